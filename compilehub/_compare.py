@@ -1,0 +1,156 @@
+"""Judging a backend's results against eager's.
+
+Rounding differs between correct backends, so a mismatch alone proves nothing. A result is wrong only when it is
+clearly further from a higher-precision run than eager is, and than eager gets when its inputs move by a few ulps.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+Results = Mapping[str, Any]  # by a label such as "output 0"; tensors are on the CPU
+
+_TOLERANCES = {torch.float64: 1e-9, torch.float32: 5e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+_CLEARLY = 5  # how many times eager's own error counts as clearly further
+_CHUNK = 1 << 18
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reason: str
+    verified: bool = False
+    wrong: bool = False
+
+
+MATCHES = Verdict("it matches eager", verified=True)
+
+
+def judge(
+    got: Results,
+    eager: Results,
+    *,
+    precision: torch.dtype | None,
+    reference: Callable[[], Results | None],
+    nudged: Callable[[], Sequence[Results]],
+) -> Verdict:
+    """`precision` is the coarsest type that the graph computes in. The two runs are asked for only after a mismatch."""
+    if problem := structural_difference(got, eager):
+        return Verdict(problem, wrong=True)
+    suspects = [label for label in eager if not _close(got[label], eager[label], precision)]
+    if not suspects:
+        return MATCHES
+
+    precise = reference() or {}
+    truths = {label: precise[label] if _same_shape(precise.get(label), eager[label]) else eager[label] for label in suspects}
+
+    def outlier(label: str, runs: Sequence[Results]) -> str | None:
+        peers = [run[label] for run in runs if _same_shape(run.get(label), eager[label])]
+        return _outlier(got[label], eager[label], truths[label], peers, precision)
+
+    suspects = [label for label in suspects if outlier(label, [eager])]
+    if not suspects:
+        return Verdict("it is as close to a higher-precision run as eager is", verified=True)
+    for label in suspects:
+        if problem := outlier(label, [eager, *nudged()]):
+            return Verdict(f"{label} {problem}", wrong=True)
+    return Verdict(f"{suspects[0]} differs from eager's, but only as a near tie or rounding explains")
+
+
+def structural_difference(got: Results, eager: Results) -> str | None:
+    for label in got.keys() - eager.keys():
+        return f"it gives {label}, and eager does not"
+    for label, want in eager.items():
+        if label not in got:
+            return f"{label} is missing"
+        value = got[label]
+        if isinstance(value, torch.Tensor) != isinstance(want, torch.Tensor):
+            return f"{label} is a {type(value).__name__}, and eager's is a {type(want).__name__}"
+        if isinstance(want, torch.Tensor):
+            for name in ("shape", "dtype"):
+                if getattr(value, name) != getattr(want, name):
+                    return f"{label} has {name} {getattr(value, name)}, and eager's has {getattr(want, name)}"
+        elif not isinstance(want, int | float) and value != want:
+            return f"{label} is {value!r}, and eager's is {want!r}"
+    return None
+
+
+def identical(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first.shape == second.shape and all(bool(_equal(a, b).all()) for a, b in _chunks(first, second))
+
+
+def _same_shape(value: Any, other: Any) -> bool:
+    return value is not None and getattr(value, "shape", ()) == getattr(other, "shape", ())
+
+
+def _numbers(value: Any) -> torch.Tensor:
+    if not isinstance(value, torch.Tensor):
+        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
+    if value.is_quantized:
+        return value.int_repr()
+    value = value if value.layout == torch.strided else value.to_dense()
+    return torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+
+
+def _chunks(*values: Any) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Flat slices, so that comparing a large tensor needs little memory."""
+    for pieces in zip(*(_numbers(value).reshape(-1).split(_CHUNK) for value in values), strict=True):
+        yield tuple(piece.double() if piece.is_floating_point() else piece for piece in pieces)
+
+
+def _equal(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    return (first == second) | ((first != first) & (second != second))
+
+
+def _slack(value: Any, precision: torch.dtype | None) -> Callable[[torch.Tensor], torch.Tensor]:
+    """The difference from an element of `value` that is plain rounding."""
+    numbers = _numbers(value)
+    tolerance = max(_TOLERANCES.get(dtype, 0.25) for dtype in (numbers.dtype, precision or numbers.dtype))
+    # The median, since one mask value of -3e38 would make any mean excuse everything.
+    sample = numbers.reshape(-1)[:: max(1, numbers.numel() // 4099) | 1].double().abs()
+    sample = sample[sample.isfinite() & (sample > 0)]
+    typical = float(sample.median()) if sample.numel() else 0.0
+    floor = torch.finfo(numbers.dtype).tiny  # backends may flush denormals
+    return lambda elements: tolerance * (elements.abs() + typical) + floor
+
+
+def _close(got: Any, want: Any, precision: torch.dtype | None) -> bool:
+    if not isinstance(want, torch.Tensor | int | float):
+        return True
+    if not _numbers(want).is_floating_point():
+        return identical(_numbers(got), _numbers(want))
+    slack = _slack(want, precision)
+    return all(bool((((a - b).abs() < slack(b)) | _equal(a, b)).all()) for a, b in _chunks(got, want))
+
+
+def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: torch.dtype | None) -> str | None:
+    """The size and place of the error, if `got` is clearly further from `truth` than its `peers` are."""
+    exact = not _numbers(eager).is_floating_point()
+    slack = None if exact else _slack(eager, precision)
+    peer_error, peer_misses, misses, worst, place, offset = 0.0, 0, 0, 0.0, 0, 0
+    for value, best, *others in _chunks(got, truth, *peers):
+        excused = _equal(value, best)
+        for other in others:
+            excused |= _equal(value, other)
+            if exact:
+                peer_misses += int((other != best).sum())
+            else:
+                peer_error = max(peer_error, float((other - best).abs().nan_to_num(0.0, 0.0).max()))
+        error = (value.double() - best.double()).abs()
+        error = error.clamp(min=1) if slack is None else error - slack(best)
+        error = error.nan_to_num(torch.inf, torch.inf).masked_fill(excused, 0)
+        misses += int((error > 0).sum())
+        if float(error.max()) > worst:
+            worst, place = float(error.max()), offset + int(error.argmax())
+        offset += value.numel()
+    if misses <= _CLEARLY * peer_misses if exact else worst <= _CLEARLY * peer_error:
+        return None
+
+    numbers = _numbers(got)
+    index = [int(i) for i in torch.unravel_index(torch.tensor(place, device="cpu"), numbers.shape)] if numbers.dim() else []
+    found, wanted = (_numbers(value).reshape(-1)[place].item() for value in (got, eager))
+    return (
+        f"is off by {abs(found - wanted):.3g} at index {index}: {found:.7g} where eager has {wanted:.7g} "
+        f"({misses} of {numbers.numel()} elements differ)"
+    )

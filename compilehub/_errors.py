@@ -1,0 +1,43 @@
+"""Our error and warning types, and the wording that messages share."""
+
+from collections.abc import Iterable
+
+# What a plugin may throw at us: some vendor packages call sys.exit() while they import.
+PLUGIN_FAULTS = (Exception, SystemExit)
+
+
+class CompilehubError(RuntimeError):
+    """The base of every error of ours. It is a RuntimeError, as torch.compile's errors are."""
+
+    __module__ = "compilehub"
+
+
+class FallbackWarning(UserWarning):
+    """A graph is not served by the backend that was first in line."""
+
+    __module__ = "compilehub"
+
+
+def near_matches(name: object, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
+    import difflib
+
+    return difflib.get_close_matches(str(name).lower(), sorted(known), cutoff=cutoff)
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, with the near matches or else the choices."""
+    choices = sorted(set(known))
+    if near := near_matches(name, choices):
+        return f"unknown {kind} {name!r}; did you mean {' or '.join(map(repr, near))}?"
+    return f"unknown {kind} {name!r}; the choices are {', '.join(choices)}"
+
+
+def summarize(error: BaseException, limit: int = 400) -> str:
+    """An exception on one line, without the debugging advice that torch appends."""
+    text = str(error).strip().split("\n\n")[0].split("\nSet TORCH")[0]
+    text = " ".join(text.split())
+    if len(text) > limit:
+        text = text[: limit - 3] + "..."
+    if isinstance(error, CompilehubError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,76 @@
+"""Copying tensors with their strides, offsets and aliasing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+# Devices whose tensors are known to be strided views of plain memory.
+_ADDRESSABLE = {"cpu", "cuda", "xpu"}
+
+
+def storage_key(tensor: torch.Tensor) -> int:
+    """Equal for live tensors that share memory."""
+    try:
+        return StorageWeakRef(tensor.untyped_storage()).cdata  # type: ignore[no-any-return]
+    except (RuntimeError, NotImplementedError):
+        return id(tensor)
+
+
+def alias_groups(args: Sequence[Any]) -> list[list[int]]:
+    """The positions of the tensors, grouped by the memory that they share."""
+    groups = defaultdict(list)
+    for index, value in enumerate(args):
+        if isinstance(value, torch.Tensor):
+            groups[storage_key(value)].append(index)
+    return list(groups.values())
+
+
+def size_in_bytes(values: Iterable[Any]) -> int:
+    return sum(value.numel() * value.element_size() for value in values if isinstance(value, torch.Tensor))
+
+
+def byte_span(tensors: Iterable[torch.Tensor]) -> tuple[int, int]:
+    """The part of their storage that the tensors reach."""
+    starts, ends = [], []
+    for tensor in tensors:
+        reach = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)) + 1
+        starts.append(int(tensor.storage_offset()) * tensor.element_size())
+        ends.append(starts[-1] + (reach * tensor.element_size() if tensor.numel() else 0))
+    return min(starts), max(ends)
+
+
+def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Detached copies of tensors that share one storage, sharing a new one in the same way."""
+    first = tensors[0]
+    if first.device.type not in _ADDRESSABLE or any(t.is_quantized or t.is_conj() or t.is_neg() for t in tensors):
+        if len(tensors) > 1:
+            raise NotImplementedError(f"aliased inputs cannot be copied on {first.device.type}")
+        return [first.detach().clone()]
+    start, end = byte_span(tensors)
+    # What lies before `start` is never touched, so on the CPU it costs no memory.
+    memory = torch.empty(end + -end % 16, dtype=torch.uint8, device=first.device)
+    if end > start:
+        memory[start:end] = torch.empty(0, dtype=torch.uint8, device=first.device).set_(first.untyped_storage())[start:end]
+    storage = memory.untyped_storage()
+    return [t.new_empty(0).set_(storage, t.storage_offset(), t.shape, t.stride()) for t in tensors]
+
+
+def dense_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
+    """The dimensions from outermost to innermost, or None where the tensor has gaps or overlaps."""
+    order = tuple(sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim)))
+    expected = 1
+    for dim in reversed(order):
+        if tensor.shape[dim] != 1 and tensor.stride(dim) != expected:
+            return None
+        expected *= tensor.shape[dim]
+    return order
+
+
+def with_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
+    """`tensor`, laid out densely with its dimensions in that order."""
+    if tensor.permute(*order).is_contiguous():
+        return tensor
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
