@@ -44,13 +44,17 @@ class Build:
 
 
 class Builder:
-    def __init__(self, name: str, backend: Backend, graph: Graph, keywords: Mapping[str, Any], *, frozen: bool, on_trial: bool) -> None:
+    def __init__(
+        self, name: str, backend: Backend, graph: Graph, keywords: Mapping[str, Any], *, frozen: bool, on_trial: bool
+    ) -> None:
         self.name = name
         self.backend = backend
         self._graph = graph
         self._keywords = keywords
         self._on_trial = on_trial
-        self._bakes = frozen and backend._manifest.weights != "inputs" and not graph.facts.needs_grad and bool(graph.weights)
+        self._bakes = (
+            frozen and backend._manifest.weights != "inputs" and not graph.facts.needs_grad and bool(graph.weights)
+        )
         self._per_shape = graph.facts.dynamic and not backend._manifest.capabilities_on(graph.device).dynamic_shapes
         self._builds: list[Build] = []
         self._shape_builds = self._weight_changes = 0
@@ -102,7 +106,9 @@ class Builder:
         self._weight_changes += 1
         if self._weight_changes >= _torch.recompile_limit():
             if self.backend._manifest.weights == "baked":
-                raise CompilehubError(f"it bakes weights in, and they changed {self._weight_changes} times; drop frozen=True")
+                raise CompilehubError(
+                    f"it bakes weights in, and they changed {self._weight_changes} times; drop frozen=True"
+                )
             self._bakes, self._builds = False, []
 
     def _build_late(self, args: Sequence[Any], given: Sequence[Any]) -> Build:
@@ -139,11 +145,19 @@ class Builder:
                 examples.append(value)
             compiled = self._compile(module, examples, {"frozen": True} if baked else {})
 
-        checks = [_same(fixed, list(graph.dynamic_dims) if self._per_shape else [], args)] if fixed or self._per_shape else []
+        checks = (
+            [_same(fixed, list(graph.dynamic_dims) if self._per_shape else [], args)]
+            if fixed or self._per_shape
+            else []
+        )
         if graph.facts.dynamic and not self._per_shape:
             checks.append(trace.guard())
-        fits = None if not checks else checks[0] if len(checks) == 1 else lambda args: all(check(args) for check in checks)
-        return Build(_taking(kept, compiled) if baked or fixed else compiled, fits, BakedWeights(baked, args) if baked else None)
+        fits = (
+            None if not checks else checks[0] if len(checks) == 1 else lambda args: all(check(args) for check in checks)
+        )
+        return Build(
+            _taking(kept, compiled) if baked or fixed else compiled, fits, BakedWeights(baked, args) if baked else None
+        )
 
     def _compile(self, module: GraphModule, examples: Sequence[Any], extra: Mapping[str, Any]) -> Callable[..., Any]:
         compiler = self.backend._load(_torch.look_up_backend)
@@ -166,7 +180,9 @@ def _constant(module: GraphModule, placeholder: torch.fx.Node, value: Any) -> An
         return value
     for user in [user for user in placeholder.users if user.target == "item"]:
         _fx.replace_input(user, value.item())
-    return module.graph.call_function(torch.tensor, (value.item(),), {"dtype": value.dtype}) if placeholder.users else None
+    return (
+        module.graph.call_function(torch.tensor, (value.item(),), {"dtype": value.dtype}) if placeholder.users else None
+    )
 
 
 def _same(numbers: Sequence[int], tensors: Sequence[int], first: Sequence[Any]) -> Check:

@@ -43,7 +43,9 @@ def judge(
         return MATCHES
 
     precise = reference() or {}
-    truths = {label: precise[label] if _same_shape(precise.get(label), eager[label]) else eager[label] for label in suspects}
+    truths = {
+        label: precise[label] if _same_shape(precise.get(label), eager[label]) else eager[label] for label in suspects
+    }
 
     def outlier(label: str, runs: Sequence[Results]) -> str | None:
         peers = [run[label] for run in runs if _same_shape(run.get(label), eager[label])]
@@ -148,7 +150,9 @@ def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: 
         return None
 
     numbers = _numbers(got)
-    index = [int(i) for i in torch.unravel_index(torch.tensor(place, device="cpu"), numbers.shape)] if numbers.dim() else []
+    index = (
+        [int(i) for i in torch.unravel_index(torch.tensor(place, device="cpu"), numbers.shape)] if numbers.dim() else []
+    )
     found, wanted = (_numbers(value).reshape(-1)[place].item() for value in (got, eager))
     return (
         f"is off by {abs(found - wanted):.3g} at index {index}: {found:.7g} where eager has {wanted:.7g} "

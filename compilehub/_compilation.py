@@ -75,7 +75,11 @@ class Compilation:
         def make_entry() -> Callable[..., Any]:
             self.start()
             if fault := dynamo_fault():
-                self.give_up(plain, f"importing it raised {summarize(fault)}; check that TORCHINDUCTOR_CACHE_DIR is writable", fault)
+                self.give_up(
+                    plain,
+                    f"importing it raised {summarize(fault)}; check that TORCHINDUCTOR_CACHE_DIR is writable",
+                    fault,
+                )
                 return plain
             return early[1] if early and early[0] is self.program else self.program.entry(plain)
 
@@ -158,7 +162,9 @@ def identity(function: Any, instance: Any = None) -> Hashable:
     """Equal for callables that may share graphs."""
     from ._program import code_identity, module_identity
 
-    return code_identity(function), module_identity(instance) if isinstance(instance, torch.nn.Module) else type(instance)
+    return code_identity(function), module_identity(instance) if isinstance(instance, torch.nn.Module) else type(
+        instance
+    )
 
 
 def never_start_at(function: Callable[..., Any]) -> Callable[..., Any]:

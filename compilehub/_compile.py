@@ -151,7 +151,9 @@ def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
             elif isinstance(backend, _router.Router):
                 journals.append(backend.journal)
     if not journals:
-        raise CompilehubError(f"this {type(compiled).__name__} was not compiled by compilehub; pass what compile() returned")
+        raise CompilehubError(
+            f"this {type(compiled).__name__} was not compiled by compilehub; pass what compile() returned"
+        )
     return list(dict.fromkeys(journals))
 
 

@@ -24,7 +24,9 @@ def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[...,
         finally:  # eager, too, keeps the changes made before an error
             for index in graph.mutated:
                 if moved[index] is not args[index]:
-                    with torch.set_grad_enabled(torch.is_grad_enabled() and not moved[index].is_leaf and not _is_parameter(args[index])):
+                    with torch.set_grad_enabled(
+                        torch.is_grad_enabled() and not moved[index].is_leaf and not _is_parameter(args[index])
+                    ):
                         args[index].copy_(moved[index])
         originals = {id(copy): original for copy, original in zip(moved, args, strict=True)}
         return tuple(

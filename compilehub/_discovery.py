@@ -50,7 +50,9 @@ def read_package_file(package: str, filename: str) -> tuple[bytes, str]:
     for folder in _folders(package):
         path = os.path.join(folder, filename)
         try:
-            return (read_head(Path(path)) if os.path.isdir(folder) else zipimport.zipimporter(folder).get_data(path)), path
+            return (
+                read_head(Path(path)) if os.path.isdir(folder) else zipimport.zipimporter(folder).get_data(path)
+            ), path
         except (OSError, zipimport.ZipImportError):
             continue
     raise CompilehubError(f"no readable {filename} in the package {package!r}; ship it as package data")

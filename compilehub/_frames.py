@@ -90,7 +90,9 @@ class Supervisor:
         # A graph break that Dynamo cannot resume from is routine, as long as something else was compiled.
         matters = attempt.outcome == "failed" or not journal.decisions
         if matters and attempt.outcome == "skipped":
-            attempt = decision.attempts[0] = Attempt(DYNAMO, "failed", f"it gave up on {code.co_name}: {attempt.reason}")
+            attempt = decision.attempts[0] = Attempt(
+                DYNAMO, "failed", f"it gave up on {code.co_name}: {attempt.reason}"
+            )
         self._abandoned[id(code)] = (decision, cause if journal.strict else None)
         if matters and journal.strict:
             journal.refuse(decision, attempt, cause)

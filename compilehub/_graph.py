@@ -61,7 +61,9 @@ def frame_name(code: CodeType | None) -> str:
 
 def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     nodes, inputs = list(_fx.all_nodes(module)), _fx.placeholders(module)
-    examples = [given if _fx.example(n) is None else _fx.example(n) for n, given in zip(inputs, example_inputs, strict=True)]
+    examples = [
+        given if _fx.example(n) is None else _fx.example(n) for n, given in zip(inputs, example_inputs, strict=True)
+    ]
     floats = {i: value for i, node in enumerate(inputs) if (value := _torch.wrapped_float(node)) is not None}
     float_nodes = {inputs[index] for index in floats}
     values = [_fx.example(node) for node in nodes if node not in float_nodes]
@@ -100,7 +102,9 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         sharded=_spmd.covers(device),
         several_devices=len(accelerators) > 1,
     )
-    weights = [i for i, node in enumerate(inputs) if _torch.is_weight(node) or isinstance(examples[i], torch.nn.Parameter)]
+    weights = [
+        i for i, node in enumerate(inputs) if _torch.is_weight(node) or isinstance(examples[i], torch.nn.Parameter)
+    ]
     return Graph(
         module=_fx.without_trace(module),
         frame=frame_name(_torch.code_being_traced()),
@@ -169,8 +173,14 @@ def _is_foreign(node: Node) -> bool:
         return False
     if operator := _torch.operator_name(node.target):
         namespace, name = operator
-        return name not in _TRANSPARENT if namespace == "higher_order" else namespace not in _TORCH_NAMESPACES or name == "_print"
-    home = getattr(node.target, "__module__", None) or getattr(getattr(node.target, "__objclass__", None), "__module__", "")
+        return (
+            name not in _TRANSPARENT
+            if namespace == "higher_order"
+            else namespace not in _TORCH_NAMESPACES or name == "_print"
+        )
+    home = getattr(node.target, "__module__", None) or getattr(
+        getattr(node.target, "__objclass__", None), "__module__", ""
+    )
     # Dynamo's own helpers run the user's hooks, custom functions and NumPy calls.
     runs_user_code = "trampoline" in str(node.target) or "hook" in str(node.target)
     return runs_user_code or str(home).split(".")[0] not in _TORCH_MODULES
@@ -178,8 +188,12 @@ def _is_foreign(node: Node) -> bool:
 
 def _lacks_kernel(node: Node, device: Device) -> bool:
     operator = _torch.operator_name(node.target)
-    on_device = any(getattr(_fx.example(source), "device", torch.device("cpu")).type != "cpu" for source in node.all_input_nodes)
-    return bool(operator and operator[0] != "higher_order" and on_device and _torch.lacks_kernel(node.target, device.type))
+    on_device = any(
+        getattr(_fx.example(source), "device", torch.device("cpu")).type != "cpu" for source in node.all_input_nodes
+    )
+    return bool(
+        operator and operator[0] != "higher_order" and on_device and _torch.lacks_kernel(node.target, device.type)
+    )
 
 
 def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, float]) -> _Effects:
@@ -198,7 +212,10 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
     restore_modes = _torch.thread_modes("cpu")
     try:
         with _torch.watching_fake_ops(observe):
-            inputs = [torch.tensor(floats[i], dtype=torch.float64) if i in floats else _like(v) for i, v in enumerate(examples)]
+            inputs = [
+                torch.tensor(floats[i], dtype=torch.float64) if i in floats else _like(v)
+                for i, v in enumerate(examples)
+            ]
             storages = [storage_key(value) if isinstance(value, torch.Tensor) else None for value in inputs]
             module.forward(*inputs)
         touched = set(map(storage_key, written))
@@ -216,5 +233,7 @@ def _like(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return _torch.hint(value)
     sizes, strides = (list(map(_torch.hint, numbers)) for numbers in (value.shape, value.stride()))
-    tensor = torch.empty_strided(sizes, strides, dtype=value.dtype, device=value.device, requires_grad=value.requires_grad)
+    tensor = torch.empty_strided(
+        sizes, strides, dtype=value.dtype, device=value.device, requires_grad=value.requires_grad
+    )
     return tensor if value.is_leaf else tensor.clone()

@@ -92,7 +92,9 @@ class Lineup:
             return  # the CPU's own lineup tells who serves there
         troubles, self._troubles = self._troubles, []
         if troubles:
-            self.journal.warn(troubles, repr(name) + (f" on the CPU, moved from {decision.device}" if decision.on_cpu else ""))
+            self.journal.warn(
+                troubles, repr(name) + (f" on the CPU, moved from {decision.device}" if decision.on_cpu else "")
+            )
 
     def for_cpu(self, graph: Graph) -> "Lineup":
         """The CPU's own plan for the moved graph, written into the same decision."""

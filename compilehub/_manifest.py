@@ -68,7 +68,9 @@ def parse_manifest(table: Mapping[str, Any]) -> Manifest:
         raise CompilehubError(f"a manifest is a mapping of keys to values, not {type(table).__name__}")
     schema = _typed("schema", _required(table, "schema", f"schema = {SCHEMA}"), int)
     if schema > SCHEMA:
-        return Manifest(fault=f"its manifest has schema {schema} and this compilehub reads {SCHEMA}: upgrade compilehub")
+        return Manifest(
+            fault=f"its manifest has schema {schema} and this compilehub reads {SCHEMA}: upgrade compilehub"
+        )
     if schema < 1:
         raise CompilehubError(f"there is no schema {schema}; write schema = {SCHEMA}")
     if not _required(table, "devices", "a [devices] table such as cpu = 60"):

@@ -39,7 +39,9 @@ class Program:
             if identity not in self._codes:
                 code = self._codes[identity] = function.__code__.replace()
                 self.router.supervisor.entries[id(code)] = code
-        clone = types.FunctionType(self._codes[identity], function.__globals__, function.__name__, function.__defaults__, function.__closure__)
+        clone = types.FunctionType(
+            self._codes[identity], function.__globals__, function.__name__, function.__defaults__, function.__closure__
+        )
         clone.__kwdefaults__ = function.__kwdefaults__
         return self.supervised(self.torch_compile(clone))
 

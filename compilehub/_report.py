@@ -69,4 +69,11 @@ class Report:
 def _describe(attempt: Attempt, indent: str) -> str:
     timing = "" if attempt.seconds is None else f" ({attempt.seconds * 1e3:.4g} ms a call)"
     text = f"{attempt.backend}: {attempt.outcome}{timing}: {attempt.reason}"
-    return textwrap.fill(text, 120, initial_indent=indent + "- ", subsequent_indent=indent + "  ", break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(
+        text,
+        120,
+        initial_indent=indent + "- ",
+        subsequent_indent=indent + "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

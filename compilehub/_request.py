@@ -26,12 +26,18 @@ class Request:
     def keywords_for(self, name: str, backends: dict[str, _registry.Backend], settings: Settings) -> dict[str, Any]:
         """`mode` and `options` for one backend. As in torch, an empty one is left out."""
         receives = name == _selection.options_recipient(self.backend, backends)
-        options = {**backends[name]._manifest.options, **settings.options.get(name, {}), **(self.options if receives else {})}
+        options = {
+            **backends[name]._manifest.options,
+            **settings.options.get(name, {}),
+            **(self.options if receives else {}),
+        }
         keywords = {"mode": self.mode if receives and self.mode != "default" else None, "options": options}
         return {key: value for key, value in keywords.items() if value}
 
 
-def make_request(backend: Any = None, strict: Any = None, verify: Any = None, frozen: Any = False, **torch_kwargs: Any) -> Request:
+def make_request(
+    backend: Any = None, strict: Any = None, verify: Any = None, frozen: Any = False, **torch_kwargs: Any
+) -> Request:
     settings = current_settings()
     _selection.check_settings(settings)
     mode, options = torch_kwargs.pop("mode", None), torch_kwargs.pop("options", None)

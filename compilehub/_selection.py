@@ -96,7 +96,8 @@ def select(facts: Facts, wishes: Sequence[Wish] | None = None, frozen: bool = Fa
     stronger_than_file = admit([*_preferences.get(platform, ()), *listing(settings.backend)], backends)
     policy = Policy(
         named=None if wishes is None else admit(wishes, backends),
-        preferred=stronger_than_file + admit([*settings.prefer.get(platform, ()), *listing(_torch_default())], backends),
+        preferred=stronger_than_file
+        + admit([*settings.prefer.get(platform, ()), *listing(_torch_default())], backends),
         disabled=frozenset(settings.disable).difference(stronger_than_file),
         frozen=frozen,
         last_resorts=_registry.defaults()["last_resorts"],

@@ -188,7 +188,9 @@ class Server:
 
     def _overflows(self, args: Sequence[Any]) -> bool:
         builder = self._lineup.builder
-        return bool(builder and builder.at_limit and not self._lineup.journal.warming and not builder.covers_shapes(args))
+        return bool(
+            builder and builder.at_limit and not self._lineup.journal.warming and not builder.covers_shapes(args)
+        )
 
     def _overflow_server(self) -> "Server":
         if self._overflow is None:

@@ -39,6 +39,8 @@ def current_settings() -> Settings:
     for variable, key in _FROM_ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
             values[key], sources[key] = _READERS[key](variable, text), variable
+    if os.environ.get("COMPILEHUB_CACHE_DIR"):
+        sources["cache_dir"] = "COMPILEHUB_CACHE_DIR"
     return Settings(**values, sources=sources)
 
 
@@ -121,7 +123,9 @@ def _read_file(named: str) -> tuple[dict[str, Any], str]:
     values = {key: _READERS[key](f"{path}: {key}", value) for key, value in table.items()}
     if not named and values.pop("options", None):
         # Options can name a program, and a file that was merely found must never run code.
-        warnings.warn(f"{path}: [options] is ignored; it counts only when COMPILEHUB_CONFIG names the file", stacklevel=2)
+        warnings.warn(
+            f"{path}: [options] is ignored; it counts only when COMPILEHUB_CONFIG names the file", stacklevel=2
+        )
     return values, str(path)
 
 

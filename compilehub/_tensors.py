@@ -53,7 +53,9 @@ def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     # What lies before `start` is never touched, so on the CPU it costs no memory.
     memory = torch.empty(end + -end % 16, dtype=torch.uint8, device=first.device)
     if end > start:
-        memory[start:end] = torch.empty(0, dtype=torch.uint8, device=first.device).set_(first.untyped_storage())[start:end]
+        memory[start:end] = torch.empty(0, dtype=torch.uint8, device=first.device).set_(first.untyped_storage())[
+            start:end
+        ]
     storage = memory.untyped_storage()
     return [t.new_empty(0).set_(storage, t.storage_offset(), t.shape, t.stride()) for t in tensors]
 

@@ -193,7 +193,11 @@ def is_weight(placeholder: torch.fx.Node) -> bool:
 def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     """The value of a Python float that Dynamo passes as a 0-dim tensor, else None."""
     argument = placeholder.meta.get("grapharg")
-    return float(argument.example.item()) if getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item") else None  # type: ignore[union-attr]
+    return (
+        float(argument.example.item())
+        if getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
+        else None
+    )  # type: ignore[union-attr]
 
 
 def hint(size: Any) -> Any:
@@ -272,7 +276,10 @@ def building(*, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None
             patches["force_non_lazy_backward_lowering"] = True
     counter = utils.counters["aot_autograd"]
     before = counter["total"]
-    with torch._functorch.config.patch(patches), own_backward_cache() if keeps_saved_tensors else contextlib.nullcontext():
+    with (
+        torch._functorch.config.patch(patches),
+        own_backward_cache() if keeps_saved_tensors else contextlib.nullcontext(),
+    ):
         try:
             yield
         except BaseException:
@@ -299,7 +306,9 @@ class LateTrace:
     def fake(self, index: int, tensor: torch.Tensor, dynamic_dims: Sequence[int] | None) -> torch.Tensor:
         if dynamic_dims is None:
             return self._mode.from_tensor(tensor, static_shapes=True)
-        kinds = [shapes.DimDynamic.DUCK if dim in dynamic_dims else shapes.DimDynamic.STATIC for dim in range(tensor.dim())]
+        kinds = [
+            shapes.DimDynamic.DUCK if dim in dynamic_dims else shapes.DimDynamic.STATIC for dim in range(tensor.dim())
+        ]
         context: Any = shapes.StatelessSymbolicContext(dynamic_sizes=kinds)
         self._guarded[index] = self._mode.from_tensor(tensor, source=LocalSource(f"t{index}"), symbolic_context=context)
         return self._guarded[index]  # type: ignore[no-any-return]
@@ -308,7 +317,13 @@ class LateTrace:
     def active(self) -> Iterator[None]:
         # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
         session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-        with compile_lock, session(), tracing(self._context), utils.maybe_disable_inference_mode(), no_saved_tensor_hooks():
+        with (
+            compile_lock,
+            session(),
+            tracing(self._context),
+            utils.maybe_disable_inference_mode(),
+            no_saved_tensor_hooks(),
+        ):
             yield
 
     def guard(self) -> Callable[[Sequence[Any]], bool]:

@@ -102,7 +102,13 @@ class Trial:
             with torch.no_grad():
                 if self.graph.facts.random or self.graph.uninitialized:
                     return self._judge_unrepeatable(got, eager)
-                return judge(got, eager, precision=self._precision, reference=lambda: self._reference, nudged=lambda: self._nudged)
+                return judge(
+                    got,
+                    eager,
+                    precision=self._precision,
+                    reference=lambda: self._reference,
+                    nudged=lambda: self._nudged,
+                )
         except Exception as error:
             return Verdict(f"the results cannot be compared: {summarize(error)}")
 
@@ -115,7 +121,9 @@ class Trial:
             return Verdict(problem, wrong=True)
         if self.graph.facts.random:
             return Verdict("it ran, but a random graph's values cannot be compared")
-        verdict = judge(got, eager, precision=self._precision, reference=lambda: self._reference, nudged=lambda: self._nudged)
+        verdict = judge(
+            got, eager, precision=self._precision, reference=lambda: self._reference, nudged=lambda: self._nudged
+        )
         return Verdict("it ran, but the graph may return uninitialized memory") if verdict.wrong else verdict
 
     def copies(self) -> list[Any]:
@@ -148,7 +156,9 @@ class Trial:
                     return f"it changed {self._input_name(index)}, which eager leaves alone"
         return None
 
-    def run(self, function: Callable[..., Any], inputs: Sequence[Any], *, backward: bool = True, autocast: bool = True) -> Run:
+    def run(
+        self, function: Callable[..., Any], inputs: Sequence[Any], *, backward: bool = True, autocast: bool = True
+    ) -> Run:
         run = Run()
         with self.isolated(autocast=autocast):
             try:
@@ -196,14 +206,21 @@ class Trial:
             return [torch.zeros_like(leaf) for leaf in leaves]
         # Random weights, since under a plain sum many gradients vanish. These are exact in every float type.
         weights = [
-            (torch.randint(-16, 17, root.shape, generator=torch.Generator().manual_seed(i), dtype=torch.int8, device="cpu") + 0.5)
+            (
+                torch.randint(
+                    -16, 17, root.shape, generator=torch.Generator().manual_seed(i), dtype=torch.int8, device="cpu"
+                )
+                + 0.5
+            )
             .to(root.dtype)
             .to(root.device)
             for i, root in roots.items()
         ]
         with _torch.private_backward():
             gradients = torch.autograd.grad(list(roots.values()), leaves, weights, retain_graph=True, allow_unused=True)
-        return [torch.zeros_like(leaf) if value is None else value for leaf, value in zip(leaves, gradients, strict=True)]
+        return [
+            torch.zeros_like(leaf) if value is None else value for leaf, value in zip(leaves, gradients, strict=True)
+        ]
 
     @contextlib.contextmanager
     def isolated(self, *, autocast: bool = True) -> Iterator[None]:
@@ -214,7 +231,10 @@ class Trial:
             torch.set_autocast_cache_enabled(False)  # or casts of our copies outlive the trial
             for name in () if autocast else filter(torch.amp.is_autocast_available, ("cpu", device.type)):
                 torch.set_autocast_enabled(name, False)
-            with _torch.no_saved_tensor_hooks(), same_random_state(device.type, device.ordinal, self.graph.facts.random):
+            with (
+                _torch.no_saved_tensor_hooks(),
+                same_random_state(device.type, device.ordinal, self.graph.facts.random),
+            ):
                 yield
         finally:
             restore_modes()

@@ -24,7 +24,9 @@ class _Link:
         self.recompile(request, now)
 
     def recompile(self, request: Request, now: bool = True) -> None:
-        self.compilation = Compilation(request, functools.partial(identity, uncompiled(self.base.forward), self.original))
+        self.compilation = Compilation(
+            request, functools.partial(identity, uncompiled(self.base.forward), self.original)
+        )
         self.forward = self.compilation.wrap(uncompiled(self.base.forward), now=now)
         self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
 
@@ -159,5 +161,7 @@ def _view_class(base: type[nn.Module]) -> type:
         never_start_at(_Forward.__get__)
         namespace: dict[str, Any] = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
         namespace |= {"__slots__": ("_compilehub_link",), "_compilehub_base": base, "forward": _Forward(base)}
-        view_class = _view_classes[id(base)] = types.new_class(base.__name__, (View, base), exec_body=lambda ns: ns.update(namespace))
+        view_class = _view_classes[id(base)] = types.new_class(
+            base.__name__, (View, base), exec_body=lambda ns: ns.update(namespace)
+        )
     return view_class

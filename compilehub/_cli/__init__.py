@@ -1,0 +1,40 @@
+"""The `compilehub` command. Exit status: 0 fine, 1 a check failed, 2 bad usage or input."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import compilehub
+
+# Each is a module here with `add_arguments(parser)` and `run(arguments)`. Only the chosen one is imported.
+_COMMANDS = {
+    "list": "show every backend, and why it is unusable here",
+    "doctor": "compile a small graph on each usable backend, and show the settings",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="compilehub", description=compilehub.__doc__)
+    parser.add_argument("--version", action="version", version=f"compilehub {compilehub.__version__}")  # type: ignore[attr-defined]
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    try:
+        for name, summary in _COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            if argv[:1] == [name]:
+                module = importlib.import_module(f"{__name__}._{name}")
+                module.add_arguments(command)
+        arguments = parser.parse_args(argv)
+        if arguments.command != "run":
+            return int(module.run(arguments))
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (compilehub.CompilehubError, OSError) as error:
+        print(f"compilehub: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return int(module.run(arguments))  # the user's program keeps its own errors
