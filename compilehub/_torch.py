@@ -6,6 +6,7 @@ import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 import torch._dynamo
@@ -16,6 +17,7 @@ from torch._dynamo import config, convert_frame, decorators, eval_frame, exc, tr
 from torch._dynamo.source import LocalSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrategy
+from torch._functorch._aot_autograd import graph_compile
 from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
@@ -265,21 +267,17 @@ def own_backward_cache() -> contextlib.AbstractContextManager[Any]:
 @contextlib.contextmanager
 def building(*, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None]:
     """The settings that a backend is called under."""
-    patches: dict[str, bool] = {}
-    if opaque:
-        patches["enable_autograd_cache"] = False  # its key omits the body of an allow_in_graph function
-    # The trial's backward must not decide whether the user's may retain the graph.
-    keeps_saved_tensors = needs_grad and (on_trial or _EAGER_BACKWARD)
-    if keeps_saved_tensors:
-        patches["donated_buffer"] = False
-        if _EAGER_BACKWARD:
-            patches["force_non_lazy_backward_lowering"] = True
-    counter = utils.counters["aot_autograd"]
+    patch, counter = torch._functorch.config.patch, utils.counters["aot_autograd"]
     before = counter["total"]
-    with (
-        torch._functorch.config.patch(patches),
-        own_backward_cache() if keeps_saved_tensors else contextlib.nullcontext(),
-    ):
+    with contextlib.ExitStack() as stack:
+        if opaque:  # that cache's key omits the body of an allow_in_graph function
+            stack.enter_context(patch(enable_autograd_cache=False))
+        if needs_grad and _EAGER_BACKWARD:
+            stack.enter_context(patch(force_non_lazy_backward_lowering=True))
+        if needs_grad and (on_trial or _EAGER_BACKWARD):
+            # The backward is compiled before the user's first, which may retain the graph: it may overwrite nothing.
+            stack.enter_context(mock.patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: []))
+            stack.enter_context(own_backward_cache())
         try:
             yield
         except BaseException:
