@@ -246,7 +246,8 @@ def watching_fake_ops(observe: Callable[[Any, dict[str, Any], list[Any]], None])
                 observe(func, named, [named[a.name] for a in formal if a.alias_info and a.alias_info.is_write])
             return super().dispatch(func, types, args, kwargs or {})
 
-    with tracing(None), Watching(allow_non_fake_inputs=True, shape_env=shapes.ShapeEnv(), static_shapes=True):
+    mode = Watching(allow_non_fake_inputs=True, shape_env=shapes.ShapeEnv(), static_shapes=True)
+    with tracing(None), no_saved_tensor_hooks(), mode:
         yield
 
 

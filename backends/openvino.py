@@ -1,0 +1,109 @@
+"""OpenVINO through its public API. Its own Dynamo backend lowers precision and hides its failures."""
+
+import functools
+import tempfile
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import openvino as ov
+import torch
+
+from ._conversion import Files
+from ._exported import ExportedGraph, Runtime, as_array
+
+_INT32 = torch.iinfo(torch.int32)
+
+
+def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], frozen: bool = False) -> Callable[..., Any]:
+    return ExportedGraph(graph, Runtime(f"openvino {ov.get_version()}", _convert, _Model))
+
+
+def _convert(program: torch.export.ExportedProgram) -> Files:
+    nodes = {node.name: node for node in program.graph.nodes}
+    examples = [nodes[name].meta["val"] for name in program.graph_signature.user_inputs]
+    shapes = [ov.PartialShape([size if isinstance(size, int) else -1 for size in value.shape]) for value in examples]
+    try:
+        model = ov.convert_model(program, input=shapes or None)
+    except Exception as error:  # the report starts with C++ locations, and ends with what went wrong
+        summary = str(error).rpartition("Summary:")[2].partition("To facilitate")[0]
+        raise RuntimeError(f"OpenVINO cannot convert the graph: {' '.join(summary.split())}") from error
+    if len(model.inputs) != len(examples):
+        raise RuntimeError(f"OpenVINO kept {len(model.inputs)} of the graph's {len(examples)} inputs")
+    with tempfile.TemporaryDirectory() as folder:
+        ov.save_model(model, Path(folder, "model.xml"), compress_to_fp16=False)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@functools.cache
+def _core() -> Any:
+    return ov.Core()
+
+
+class _Model:
+    def __init__(self, files: Files, baked: Mapping[int, torch.Tensor]) -> None:
+        model = _core().read_model(files["model.xml"], files["model.bin"])
+        self._weights = {position: as_array(weight) for position, weight in baked.items()}  # shared, so kept alive
+        parameters = model.get_parameters()
+        for position, array in self._weights.items():
+            _check_range(baked[position])
+            constant = ov.op.Constant(array, shared_memory=array.ndim > 0 and array.size > 0)
+            parameters[position].output(0).replace(constant.output(0))
+            model.remove_parameter(parameters[position])
+        model.validate_nodes_and_infer_types()
+        settings = {
+            "EXECUTION_MODE_HINT": "ACCURACY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than torch does
+            "ENABLE_CPU_PINNING": False,  # or several processes pin themselves to the same cores
+        }
+        self._compiled = _core().compile_model(model, "CPU", settings)
+        self._integers = [i for i, port in enumerate(model.inputs) if port.get_element_type() == ov.Type.i64]
+        self._output_types = [port.get_element_type().to_dtype() for port in model.outputs]
+        self._idle: deque[tuple[Any, dict[int, Any]]] = deque()  # requests, each used by one thread at a time
+
+    def __call__(self, inputs: Sequence[torch.Tensor], blanks: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
+        for index in self._integers:
+            _check_range(inputs[index])
+        try:
+            request, bound = self._idle.pop()
+        except IndexError:
+            request, bound = self._compiled.create_infer_request(), {}
+        for index, tensor in enumerate(inputs):
+            # The memory is shared, so a weight that is bound already is read as it is now.
+            place = (tensor.data_ptr(), tensor.shape) if tensor.is_contiguous() and tensor.numel() > 1 else None
+            if place is None or bound.get(index) != place:
+                request.set_input_tensor(index, _share(as_array(tensor)))
+                bound[index] = place
+
+        results = list(blanks)
+        for index, blank in enumerate(blanks):
+            if blank is not None and blank.numel() > 1 and (array := blank.numpy()).dtype == self._output_types[index]:
+                request.set_output_tensor(index, _share(array))
+            else:
+                results[index] = None
+                if bound.pop(~index, None):  # it must not write to an earlier call's output again
+                    request.set_output_tensor(index, ov.Tensor(self._compiled.output(index).get_element_type(), [0]))
+                continue
+            bound[~index] = True
+        request.infer({}, share_outputs=True, decode_strings=False)
+        outputs = [
+            torch.tensor(request.get_output_tensor(index).data, device="cpu") if result is None else result
+            for index, result in enumerate(results)
+        ]
+        self._idle.append((request, bound))
+        return outputs
+
+
+def _share(array: Any) -> Any:
+    return ov.Tensor(array, shared_memory=array.ndim > 0 and array.size > 0)
+
+
+def _check_range(tensor: torch.Tensor) -> None:
+    if tensor.dtype == torch.int64 and tensor.numel():
+        values = tensor.numpy()
+        if values.min() < _INT32.min or values.max() > _INT32.max:
+            raise OverflowError("OpenVINO computes int64 in 32 bits, and an input holds a value beyond that range")
