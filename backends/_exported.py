@@ -86,10 +86,13 @@ class ExportedGraph:
             assert shapes is not None
             if len(self._by_call) >= _MOST_REMEMBERED_SHAPES:
                 self._by_call.clear()
-            self._by_call[call] = prepared = loaded, [
-                (shape, getattr(torch, o["dtype"]), None if o["order"] == sorted(o["order"]) else o["order"])
-                for shape, o in zip(shapes, outputs, strict=True)
-            ]
+            self._by_call[call] = prepared = (
+                loaded,
+                [
+                    (shape, getattr(torch, o["dtype"]), None if o["order"] == sorted(o["order"]) else o["order"])
+                    for shape, o in zip(shapes, outputs, strict=True)
+                ],
+            )
             return prepared
 
     def _load(self, args: Sequence[Any], numbers: dict[int, Any]) -> _Loaded:

@@ -14,7 +14,9 @@ from ._exported import ExportedGraph, Runtime, as_array
 _VERSIONS = " ".join(f"{name} {importlib.metadata.version(name)}" for name in ("onnx", "onnxscript"))
 
 
-def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], frozen: bool = False) -> Callable[..., Any]:
+def compile_graph(
+    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], frozen: bool = False
+) -> Callable[..., Any]:
     return ExportedGraph(graph, Runtime(_VERSIONS, _convert, _Session))
 
 

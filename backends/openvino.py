@@ -16,7 +16,9 @@ from ._exported import ExportedGraph, Runtime, as_array
 _INT32 = torch.iinfo(torch.int32)
 
 
-def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], frozen: bool = False) -> Callable[..., Any]:
+def compile_graph(
+    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], frozen: bool = False
+) -> Callable[..., Any]:
     return ExportedGraph(graph, Runtime(f"openvino {ov.get_version()}", _convert, _Model))
 
 

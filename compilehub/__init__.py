@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 from ._errors import CompilehubError, FallbackWarning
 
 if TYPE_CHECKING:
-    from ._compile import compile, report
+    from ._compile import compile
     from ._registry import Backend, list_backends, register
     from ._report import Report
+    from ._reporting import gather_reports, report
     from ._selection import preferred_backend, set_preferred_backend
+    from ._spmd import is_spmd, use_spmd
+    from ._warmup import warmup
 
 __all__ = [
     "Backend",
@@ -17,11 +20,15 @@ __all__ = [
     "FallbackWarning",
     "Report",
     "compile",
+    "gather_reports",
+    "is_spmd",
     "list_backends",
     "preferred_backend",
     "register",
     "report",
     "set_preferred_backend",
+    "use_spmd",
+    "warmup",
 ]
 
 # Resolved on first use, so that importing compilehub imports neither torch nor a backend.
@@ -29,11 +36,15 @@ _HOMES = {
     "Backend": "_registry",
     "Report": "_report",
     "compile": "_compile",
+    "gather_reports": "_reporting",
+    "is_spmd": "_spmd",
     "list_backends": "_registry",
     "preferred_backend": "_selection",
     "register": "_registry",
-    "report": "_compile",
+    "report": "_reporting",
     "set_preferred_backend": "_selection",
+    "use_spmd": "_spmd",
+    "warmup": "_warmup",
 }
 
 

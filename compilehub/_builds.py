@@ -28,6 +28,7 @@ class Build:
     fits: Check | None = None  # None: every call that reaches the graph
     weights: BakedWeights | None = None
     verdict: Verdict | None = None  # where a search has judged it already
+    traced: bool = False  # made while Dynamo traced
 
     def holds_for(self, args: Sequence[Any]) -> bool:
         return (self.fits is None or self.fits(args)) and (self.weights is None or self.weights.match(args))
@@ -69,7 +70,7 @@ class Builder:
         return self._shape_builds >= _torch.recompile_limit()
 
     def build_while_tracing(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
-        self.pending = Build(self._compile(_fx.copy_graph(module), example_inputs, {}))
+        self.pending = Build(self._compile(_fx.copy_graph(module), example_inputs, {}), traced=True)
 
     def find(self, args: Sequence[Any]) -> Build | None:
         return next((build for build in self._builds if build.holds_for(args)), None)

@@ -79,7 +79,11 @@ def structural_difference(got: Results, eager: Results) -> str | None:
 
 
 def identical(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first.shape == second.shape and all(bool(_equal(a, b).all()) for a, b in _chunks(first, second))
+    if first.shape != second.shape:
+        return False
+    if first.layout == torch.strided and first.dtype.itemsize > 1 and torch.equal(first, second):
+        return True
+    return all(bool(_equal(a, b).all()) for a, b in _chunks(first, second))
 
 
 def _same_shape(value: Any, other: Any) -> bool:

@@ -1,4 +1,4 @@
-"""`compile` and `report`."""
+"""`compile`: each calling form, and what it returns."""
 
 import functools
 import inspect
@@ -11,8 +11,6 @@ from torch import nn
 from . import _view
 from ._compilation import Compilation, CompiledCallable, dynamo_fault, identity, uncompiled
 from ._errors import CompilehubError, summarize
-from ._journal import Journal
-from ._report import Report, process_decisions
 from ._request import Request, check_options, make_request
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
@@ -98,7 +96,7 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
         return CompiledCallable.of(model, request, now=True)
 
     if isinstance(model, torch.jit.ScriptModule) or not (inplace or _view.can_view(_view.original_of(model))):
-        return _wrap_as_torch_does(uncompiled(model), request)
+        return wrap_as_torch_does(uncompiled(model), request)
     module = _view.original_of(model)
     if _view.is_view(module):  # its class changed, so the plain twin no longer stands for it
         module._compilehub_link.recompile(request)
@@ -112,7 +110,7 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
     return module
 
 
-def _wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
+def wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
     compilation = Compilation(request, functools.partial(identity, type(module).__call__, module))
     compilation.start()
     try:
@@ -126,41 +124,3 @@ def _wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
         wrapper.forward = compilation.program.supervised(wrapper.forward)
         wrapper.forward._compilation = compilation  # type: ignore[attr-defined]
     return wrapper
-
-
-def report(compiled: Any = None) -> Report:
-    """Who serves each graph of `compiled`, and why the others do not. With no argument: of the whole process.
-
-    `compiled` may also be a module with compiled parts, such as DDP's wrapper.
-    """
-    if compiled is None:
-        return Report(list(process_decisions))
-    return Report([decision for journal in journals_of(compiled) for decision in journal.decisions])
-
-
-def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
-    parts = list(compiled.modules()) if isinstance(compiled, nn.Module) else [compiled]
-    parts += [inspect.getattr_static(part, "forward") for part in parts if isinstance(part, nn.Module)]
-    journals = [found.start() if start else found.journal for found in map(_compilation_of, parts) if found]
-    if dynamo_fault() is None:
-        from . import _router, _torch
-
-        for backend in map(_torch.backend_of, parts):
-            if backend is _router.dynamo_backend:
-                journals += [router.journal for router in _router.plain_routers] or [Journal(strict=False)]
-            elif isinstance(backend, _router.Router):
-                journals.append(backend.journal)
-    if not journals:
-        raise CompilehubError(
-            f"this {type(compiled).__name__} was not compiled by compilehub; pass what compile() returned"
-        )
-    return list(dict.fromkeys(journals))
-
-
-def _compilation_of(part: Any) -> Compilation | None:
-    if _view.is_view(part):
-        return part._compilehub_link.compilation  # type: ignore[no-any-return]
-    if isinstance(part, nn.Module):
-        return None
-    mark = getattr(part, "_compilehub", None)
-    return getattr(part, "_compilation", mark and mark.compilation)

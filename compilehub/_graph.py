@@ -56,6 +56,8 @@ def frame_name(code: CodeType | None) -> str:
     if code is None:
         return "graph"
     name = getattr(code, "co_qualname", code.co_name).replace("<locals>.", "")
+    if os.path.dirname(code.co_filename) == os.path.dirname(__file__):  # our stand-in for a frame that Dynamo skips
+        return name
     return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
 
 

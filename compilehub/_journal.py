@@ -1,14 +1,16 @@
 """A router's record: its decisions, and telling the user of a fallback once."""
 
+import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 import torch
 
 from ._errors import CompilehubError, FallbackWarning
+from ._registry import Backend
 from ._report import Attempt, Decision, process_decisions
 
 _VERBS = {"skipped": "was skipped", "failed": "failed", "wrong": "is wrong"}
@@ -21,10 +23,34 @@ class Journal:
         self.decisions: list[Decision] = []
         self.warming = 0  # the number of warm-ups under way
         self.warmed = False
+        self.rankings: dict[object, Any] = {}  # of the searches so far, for a frame's later graphs to inherit
         self._told: set[object] = set()
+        self._contexts = contextlib.ExitStack()
+        self._users: dict[Backend, bool] = {}  # with a warm-up context, and whether it is entered
 
     def clear(self) -> None:
         self.decisions, self._told, self.warmed = [], set(), False
+        self.rankings = {}
+
+    @contextlib.contextmanager
+    def warm_up(self) -> Iterator[None]:
+        self.warming += 1
+        try:
+            for backend in list(self._users):
+                self.will_use(backend)
+            yield
+            self.warmed = True
+        finally:
+            self.warming -= 1
+            if not self.warming:
+                self._users = dict.fromkeys(self._users, False)
+                self._contexts.close()
+
+    def will_use(self, backend: Backend) -> None:
+        """During a warm-up, enter the backend's own context. Which backends take part shows only as graphs arrive."""
+        if backend._manifest.warmup and not self._users.setdefault(backend, False) and self.warming:
+            self._contexts.enter_context(backend._resolve(backend._manifest.warmup)())
+            self._users[backend] = True
 
     def record(self, decision: Decision) -> None:
         if not any(decision is known for known in self.decisions):

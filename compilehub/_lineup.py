@@ -14,9 +14,11 @@ from ._compare import Verdict
 from ._errors import PLUGIN_FAULTS, summarize
 from ._graph import Graph
 from ._journal import Journal
-from ._manifest import CPU, EAGER
+from ._manifest import CPU, EAGER, FASTEST
+from ._plan import Step
 from ._report import Attempt, Decision, Outcome
 from ._request import Request
+from ._store import Standing
 
 NOBODY = "none"
 
@@ -29,6 +31,8 @@ class Lineup:
         self.decision = decision or Decision(graph.frame, str(graph.device))
         self.selection = _selection.select(graph.facts, request.backend, request.frozen)
         self.builder: Builder | None = None  # of the current step, unless that is a last resort
+        self.undecided = self.selection.plan.measure  # until a search, or an earlier one's result, orders the steps
+        self._winner: Standing | None = None
         self._steps = deque(self.selection.plan.steps)
         self._served: Attempt | None = None
         self._troubles: list[Attempt] = []  # not yet warned of
@@ -51,11 +55,12 @@ class Lineup:
 
     def build_while_tracing(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
         """Build the first candidate where torch.compile would, so that Dynamo guards what the backend assumes."""
-        while not self.selection.plan.measure:
+        while not self.undecided:
             self._skip_ahead()
             if self._refusal or self.builder is None or self.builder.needs_real_call:
                 return
             try:
+                self.journal.will_use(self.builder.backend)
                 return self.builder.build_while_tracing(module, example_inputs)
             except _torch.CONTROL_FLOW:
                 raise
@@ -77,13 +82,44 @@ class Lineup:
         self.decision.verified = False
         self._complain(attempt, cause)
         self._steps.popleft()
-        self.builder = None
+        self.builder = self._winner = None
+
+    def rank(self, ranking: Sequence[tuple[Standing, BaseException | None]], to_report: Sequence[Standing]) -> None:
+        """Put the steps in the order that a search found, without those that dropped out of it."""
+        plan, policy, backends = self.selection.plan, self.selection.policy, self.selection.backends
+        ranked = [Step(s.backend, variant=s.variant) for s, _ in ranking if s.outcome in ("served", "slower")]
+        raced = {standing.backend for standing, _ in ranking} - {EAGER}
+        others = [step for step in plan.steps if step.name not in raced and step not in ranked]
+        absent = [step for step in others if step.name not in (EAGER, CPU)]
+        if Step(EAGER) in ranked:  # a graph that eager fails on is the user's error, so no compiler comes after it
+            del ranked[ranked.index(Step(EAGER)) + 1 :]
+        self._steps = deque([*absent, *ranked, *(step for step in others if step not in absent)])
+        self._winner, self._explained, self.undecided = ranking[0][0], True, False
+        for standing, cause in ranking:
+            if standing.outcome == "served" or standing not in to_report:
+                continue
+            name = standing.backend
+            self.decision.attempts.append(attempt := _as_attempt(standing))
+            if standing.outcome in ("failed", "wrong"):
+                wanted = name in (*(policy.named or ()), *policy.preferred, EAGER)
+                if not standing.variant and (wanted or backends[name].devices.get(self.graph.device)):
+                    self._complain(attempt, cause)
+                elif standing.outcome == "wrong":  # it would not have served, but its users should know
+                    self._troubles.append(attempt)
+
+    def seat(self, builder: Builder) -> None:
+        """The winner goes on with what it built for the search."""
+        self._skip_ahead()
+        if self.builder and self.builder.name == builder.name:
+            self.builder = builder
 
     def serve(self, verdict: Verdict) -> None:
         """The current step serves. For a further build of the same step, this adds to what is known of it."""
         name, decision = self.builder.name if self.builder else self._steps[0].name, self.decision
         self._withdraw()
         self._served = Attempt(name, "served", verdict.reason)
+        if self._winner and self._winner.backend == name:
+            self._served = _as_attempt(replace(self._winner, reason=f"{self._winner.reason}; {verdict.reason}"))
         decision.attempts.append(self._served)
         decision.backend, decision.verified = name, verdict.verified
         decision.on_cpu |= name == CPU
@@ -98,7 +134,8 @@ class Lineup:
 
     def for_cpu(self, graph: Graph) -> "Lineup":
         """The CPU's own plan for the moved graph, written into the same decision."""
-        lineup = Lineup(graph, replace(self.request, backend=None, mode=None, options={}), self.journal, self.decision)
+        wish = (FASTEST,) if FASTEST in (self.request.backend or ()) else None
+        lineup = Lineup(graph, replace(self.request, backend=wish, mode=None, options={}), self.journal, self.decision)
         lineup._troubles, self._troubles = self._troubles, []
         return lineup
 
@@ -113,10 +150,10 @@ class Lineup:
     def release(self) -> None:
         self.builder = None
 
-    def make_builder(self, name: str) -> Builder:
-        backends, request = self.selection.backends, self.request
-        keywords = request.keywords_for(name, backends, self.selection.settings)
-        on_trial = bool(request.verify) and self.graph.facts.repeatable
+    def make_builder(self, step: Step) -> Builder:
+        name, backends, request = step.name, self.selection.backends, self.request
+        keywords = request.keywords_for(name, backends, self.selection.settings, step.variant)
+        on_trial = bool(request.verify or self.undecided) and self.graph.facts.repeatable
         return Builder(name, backends[name], self.graph, keywords, frozen=request.frozen, on_trial=on_trial)
 
     def _skip_ahead(self) -> None:
@@ -128,7 +165,7 @@ class Lineup:
                 return self._reach_last_resort(step.name)
             reason = step.declined or self.selection.backends[step.name].why_unusable(self.graph.device)
             if reason is None:
-                self.builder = self.make_builder(step.name)
+                self.builder = self.make_builder(step)
                 return
             self._steps.popleft()
             self.decision.attempts.append(attempt := Attempt(step.name, "skipped", reason))
@@ -162,3 +199,8 @@ class Lineup:
     def _withdraw(self) -> None:
         self.decision.attempts[:] = [attempt for attempt in self.decision.attempts if attempt is not self._served]
         self._served = None
+
+
+def _as_attempt(standing: Standing) -> Attempt:
+    variant = f"variant {standing.variant!r}: " if standing.variant else ""
+    return Attempt(standing.backend, standing.outcome, variant + standing.reason, standing.seconds)

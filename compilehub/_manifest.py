@@ -163,6 +163,14 @@ def _spmd(key: str, value: Any) -> Mapping[str, Target]:
     return targets
 
 
+def _variant(key: str, table: Any) -> Mapping[str, Any]:
+    readers = {"mode": _of(str), "options": _of(Mapping), "devices": _strings}
+    table = _typed(key, table, Mapping)
+    if not table.keys() & {"mode", "options"}:
+        raise CompilehubError(f"{key!r} changes nothing; give it a 'mode' or an 'options' table")
+    return {name: read(f"{key}.{name}", table[name]) for name, read in readers.items() if name in table}
+
+
 def _capabilities(base: Capabilities, table: Any, strays: list[str]) -> Capabilities:
     known = [capability.name for capability in fields(Capabilities)]
     changes: dict[str, Any] = {}
@@ -193,7 +201,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "spmd": _spmd,
     "env": _table_of(_of(str)),
     "options": _of(Mapping),
-    "variants": _table_of(_of(Mapping)),
+    "variants": _table_of(_variant),
     "weights": _weights,
     "measure": _of(bool),
 }

@@ -43,6 +43,7 @@ class Policy:
 class Step:
     name: str
     declined: str | None = None  # the reason that it is left out
+    variant: str | None = None
 
 
 @dataclass(frozen=True)

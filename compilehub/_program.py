@@ -37,7 +37,7 @@ class Program:
         identity = code_identity(function)
         with _lock:
             if identity not in self._codes:
-                code = self._codes[identity] = function.__code__.replace()
+                code = self._codes[identity] = _named_code(function)
                 self.router.supervisor.entries[id(code)] = code
         clone = types.FunctionType(
             self._codes[identity], function.__globals__, function.__name__, function.__defaults__, function.__closure__
@@ -117,15 +117,19 @@ def module_identity(module: torch.nn.Module) -> Hashable:
     return layers, tuple(tuple(p.shape) for p in module.parameters() if not torch.nn.parameter.is_lazy(p))
 
 
+def _named_code(function: types.FunctionType) -> types.CodeType:
+    """A copy of the code. Dynamo remembers which sizes vary by name, so a wrapper's takes that of what it wraps."""
+    keys = ("co_name", "co_qualname") if hasattr(function, "__wrapped__") else ()
+    names: dict[str, Any] = {key: function.__qualname__ for key in keys if hasattr(function.__code__, key)}
+    return function.__code__.replace(**names)
+
+
 def _calling(target: Callable[..., Any]) -> types.FunctionType:
     """A function that Dynamo does trace, named after the `target` that it calls."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return target(*args, **kwargs)
 
-    # Dynamo remembers which sizes vary by file, line and name, so the name must be the target's own.
-    name = getattr(target, "__qualname__", type(target).__qualname__)
-    names = {"co_name": name, "co_qualname": name} if hasattr(call.__code__, "co_qualname") else {"co_name": name}
-    call.__code__ = call.__code__.replace(**names)  # type: ignore[arg-type]
+    call.__qualname__ = getattr(target, "__qualname__", type(target).__qualname__)
     call.__wrapped__ = target  # type: ignore[attr-defined]
     return call  # type: ignore[return-value]

@@ -1,7 +1,8 @@
 """Decisions as data, and as a table for people."""
 
 import textwrap
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -43,13 +44,14 @@ class Report:
     """One decision per graph. Print it for a table."""
 
     graphs: list[Decision]
+    disagreements: list[str] = field(default_factory=list)  # between ranks, in a gathered report
 
     def to_dict(self) -> dict[str, Any]:
-        return {"graphs": [asdict(decision) for decision in self.graphs]}
+        return {"graphs": [asdict(decision) for decision in self.graphs], "disagreements": self.disagreements}
 
     def __str__(self) -> str:
         if not self.graphs:
-            return "compilehub: no graph has run. The compiled object was never called, or Dynamo found nothing to compile."
+            return "compilehub: no graph has run. The model was never called, or Dynamo found nothing to compile."
         rows = [("#", "frame", "device", "served by", "verified")]
         for number, decision in enumerate(self.graphs):
             device = decision.device + (" -> cpu" if decision.on_cpu else "")
@@ -61,9 +63,22 @@ class Report:
         lines = [header]
         for row, decision in zip(body, self.graphs, strict=True):
             lines += [row, *(_describe(attempt, " " * (widths[0] + 2)) for attempt in decision.attempts)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"The ranks disagree on {text}" for text in self.disagreements)])
 
     __repr__ = __str__
+
+
+def disagreements(by_rank: Mapping[int, Sequence[Decision]]) -> list[str]:
+    """The frames whose graphs differ between ranks, in number or in who serves them."""
+    found = []
+    for frame in dict.fromkeys(decision.frame for graphs in by_rank.values() for decision in graphs):
+        camps = defaultdict(list)
+        for rank, graphs in by_rank.items():
+            servers = [d.backend + (" on the CPU" if d.on_cpu else "") for d in graphs if d.frame == frame]
+            camps[", ".join(servers) or "no graph"].append(str(rank))
+        if len(camps) > 1:
+            found.append(f"{frame}: " + "; ".join(f"rank {', '.join(r)}: {servers}" for servers, r in camps.items()))
+    return found
 
 
 def _describe(attempt: Attempt, indent: str) -> str:

@@ -23,15 +23,20 @@ class Request:
     def __deepcopy__(self, memo: Any) -> "Request":
         return self
 
-    def keywords_for(self, name: str, backends: dict[str, _registry.Backend], settings: Settings) -> dict[str, Any]:
+    def keywords_for(
+        self, name: str, backends: dict[str, _registry.Backend], settings: Settings, variant: str | None = None
+    ) -> dict[str, Any]:
         """`mode` and `options` for one backend. As in torch, an empty one is left out."""
         receives = name == _selection.options_recipient(self.backend, backends)
+        changes = backends[name]._manifest.variants[variant] if variant else {}
         options = {
             **backends[name]._manifest.options,
+            **changes.get("options", {}),
             **settings.options.get(name, {}),
             **(self.options if receives else {}),
         }
-        keywords = {"mode": self.mode if receives and self.mode != "default" else None, "options": options}
+        mode = self.mode if receives and self.mode not in (None, "default") else changes.get("mode")
+        keywords = {"mode": mode, "options": options}
         return {key: value for key, value in keywords.items() if value}
 
 

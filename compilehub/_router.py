@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.fx import GraphModule
 
-from . import _builds, _torch
+from . import _builds, _torch, _tuning
 from ._frames import Supervisor
 from ._graph import capture
 from ._journal import Journal
@@ -27,6 +27,7 @@ class Router:
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
         _torch.call_on_reset(_Reset)
         lineup = Lineup(capture(module, example_inputs), self.request, self.journal)
+        _tuning.recall(lineup, example_inputs)
         lineup.build_while_tracing(module, example_inputs)
         self._servers.add(server := Server(lineup))
         return server.serve

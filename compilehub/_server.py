@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import _torch
+from . import _torch, _tuning
 from ._builds import NeedsBuild
 from ._compare import Verdict
 from ._cpu_route import move_to_cpu, through_cpu
@@ -73,6 +73,11 @@ class Server:
     def _settle(self, args: Sequence[Any], trial: Trial) -> Callable[..., Any] | None:
         """What serves this call, or None where eager raises on it, so that nobody can be judged by it."""
         lineup = self._lineup
+        _tuning.search(lineup, args)
+        if lineup.undecided:  # eager raises on this call
+            if self._is_users_error(trial, args):
+                return None
+            lineup.undecided = False
         while True:
             name = lineup.current(args)
             if self._overflows(args):
@@ -80,7 +85,8 @@ class Server:
             if self._run is not None and (lineup.builder is None or lineup.builder.find(args)):
                 return self._run  # another thread got here first
             on_trial = bool(self._verify) and name != CPU and not lineup.is_last
-            if on_trial and self._is_users_error(trial, args):
+            raced = lineup.builder and lineup.builder.pending and lineup.builder.pending.verdict
+            if on_trial and not raced and self._is_users_error(trial, args):
                 return None
             try:
                 run, verdict = self._try(name, args, trial if on_trial else None)
@@ -110,14 +116,17 @@ class Server:
                 raise error
             return graph.module.forward, Verdict("the graph runs as it is")
 
+        lineup.journal.will_use(lineup.builder.backend)
         known = lineup.builder.find(args)
         new_shape = not lineup.builder.covers_shapes(args)
         build = known or lineup.builder.build(args)
-        verdict = build.verdict or (trial.check(build.run) if trial else Verdict(self._why_no_trial()))
-        build.verdict = None
+        raced, build.verdict = build.verdict, None
+        verdict = raced or (trial.check(build.run) if trial else Verdict(self._why_no_trial()))
         if known or verdict.wrong:
             return build.run, verdict
-        build.restride(trial.restrides if trial else {})
+        # DDP compiled the next piece for the strides that this one gave on fake tensors.
+        if trial and not raced and not (graph.is_piece and build.traced):
+            build.restride(trial.restrides)
         return lineup.builder.adopt(build, counts=new_shape and not lineup.journal.warming), verdict
 
     def _recover(self, run: Callable[..., Any], error: BaseException, args: Sequence[Any]) -> Any:

@@ -17,6 +17,7 @@ from torch._dynamo import config, convert_frame, decorators, eval_frame, exc, tr
 from torch._dynamo.source import LocalSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrategy
+from torch._dynamo.variables import UserFunctionVariable
 from torch._functorch._aot_autograd import graph_compile
 from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -60,7 +61,7 @@ def call_on_reset(listener: Any) -> None:
 
 def is_never_traced(function: Any) -> bool:
     """Whether Dynamo would not start a frame at this function. It may still inline it."""
-    return bool(trace_rules.check(function)) or trace_rules.lookup(function) is not None
+    return bool(trace_rules.check(function)) or trace_rules.lookup(function) is not UserFunctionVariable
 
 
 def never_start_at(function: Callable[..., Any]) -> None:
@@ -69,6 +70,12 @@ def never_start_at(function: Callable[..., Any]) -> None:
 
 def drop_graphs(code: types.CodeType) -> None:
     c_frames.reset_code(code)
+
+
+def is_own_compile_call(depth: int) -> bool:
+    """Whether the frame `depth` above the caller belongs to torch's tracing machinery."""
+    home = str(sys._getframe(depth + 1).f_globals.get("__name__"))
+    return home.startswith(("torch._", "torch.nn.attention", "torch.export", "torch.fx"))
 
 
 def uncompiled(target: Any) -> Any:

@@ -48,7 +48,7 @@ class Trial:
         self._args = args
         self._copy_all = copy_all
         self._grad_mode = torch.is_grad_enabled()
-        self._obstacle: str | None = None
+        self.obstacle: str | None = None
         self.restrides: dict[int, tuple[int, ...]] = {}  # outputs of the last build checked that lack eager's layout
 
     @functools.cached_property
@@ -59,17 +59,17 @@ class Trial:
                 raise MemoryError("the copies and gradients would not fit")
             inputs = self.copies()
         except Exception as error:
-            self._obstacle = f"the trial cannot run: {summarize(error)}"
+            self.obstacle = f"the trial cannot run: {summarize(error)}"
             return Run()
         run = self.run(self.graph.module.forward, inputs)
         if run.error and is_out_of_memory(run.error):
-            self._obstacle, run = "the trial does not fit in memory", Run()
+            self.obstacle, run = "the trial does not fit in memory", Run()
         return run
 
     def check(self, build: Callable[..., Any], inputs: Sequence[Any] | None = None) -> Verdict:
         """Judge `build`, on `inputs` if it was built from such copies. What it raises comes out."""
         eager, self.restrides = self.eager, {}
-        if reason := self._obstacle or getattr(build, "compilehub_no_trial", None):
+        if reason := self.obstacle or getattr(build, "compilehub_no_trial", None):
             return Verdict(reason)
         try:
             inputs = inputs or self.copies()
@@ -86,9 +86,8 @@ class Trial:
             return Verdict(f"eager cannot run it, so there is nothing to compare with ({summarize(error, 150)})")
         if damage := self.damage(inputs, versions):
             return Verdict(damage, wrong=True)
-        if not self.graph.is_piece:  # the next piece was compiled for the strides that this one declared
-            orders = {index: order for index, order in eager.orders.items() if order is not None}
-            self.restrides = {index: order for index, order in orders.items() if run.orders.get(index, order) != order}
+        orders = {index: order for index, order in eager.orders.items() if order is not None}
+        self.restrides = {index: order for index, order in orders.items() if run.orders.get(index, order) != order}
         verdict = self.judge(run, with_gradients=eager.backward_error is None)
         if verdict.verified and eager.backward_error:
             return Verdict(f"its outputs match, but eager's backward raised {summarize(eager.backward_error, 150)}")
@@ -204,18 +203,7 @@ class Trial:
         roots = {i: value for i, value in enumerate(outputs) if isinstance(value, torch.Tensor) and value.requires_grad}
         if not roots:
             return [torch.zeros_like(leaf) for leaf in leaves]
-        # Random weights, since under a plain sum many gradients vanish. These are exact in every float type.
-        weights = [
-            (
-                torch.randint(
-                    -16, 17, root.shape, generator=torch.Generator().manual_seed(i), dtype=torch.int8, device="cpu"
-                )
-                + 0.5
-            )
-            .to(root.dtype)
-            .to(root.device)
-            for i, root in roots.items()
-        ]
+        weights = cotangents(roots)
         with _torch.private_backward():
             gradients = torch.autograd.grad(list(roots.values()), leaves, weights, retain_graph=True, allow_unused=True)
         return [
@@ -303,6 +291,16 @@ class Trial:
         copied = args if self._copy_all else [args[index] for index in self.graph.mutated]
         differentiated = [v for v in args if getattr(v, "requires_grad", False) and self.graph.facts.needs_grad]
         return 2 * size_in_bytes([*copied, *differentiated]) < int(fields.get("MemAvailable", "inf").split()[0]) * 1024
+
+
+def cotangents(roots: dict[int, torch.Tensor]) -> list[torch.Tensor]:
+    """Random weights for the outputs, since under a plain sum many gradients vanish. They are exact in every type."""
+
+    def draw(seed: int, shape: torch.Size) -> torch.Tensor:
+        generator = torch.Generator().manual_seed(seed)
+        return torch.randint(-16, 17, shape, generator=generator, dtype=torch.int8, device="cpu")
+
+    return [draw(seed, root.shape).to(root.dtype).add_(0.5).to(root.device) for seed, root in roots.items()]
 
 
 class _NotALeaf(torch.autograd.Function):

@@ -12,6 +12,12 @@ import compilehub
 _COMMANDS = {
     "list": "show every backend, and why it is unusable here",
     "doctor": "compile a small graph on each usable backend, and show the settings",
+    "run": "run a program with its torch.compile calls routed through compilehub",
+    "check": "test a backend against what its manifest claims",
+    "cache": "list or clear the stored decisions of backend='fastest'",
+    "bench": "measure backends against eager, and append the results to a file",
+    "summary": "summarize benchmark results, and compare them with a baseline",
+    "dashboard": "turn benchmark results into one self-contained web page",
 }
 
 
@@ -27,8 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module = importlib.import_module(f"{__name__}._{name}")
                 module.add_arguments(command)
         arguments = parser.parse_args(argv)
-        if arguments.command != "run":
-            return int(module.run(arguments))
+        outcome = module.run(arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -37,4 +42,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    return int(module.run(arguments))  # the user's program keeps its own errors
+    return int(outcome() if callable(outcome) else outcome)  # a user's program runs here, and keeps its own errors

@@ -1,0 +1,75 @@
+"""Finding the decisions behind a compiled object, on this rank or on all."""
+
+import inspect
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import _view
+from ._compilation import Compilation, dynamo_fault
+from ._errors import CompilehubError
+from ._journal import Journal
+from ._report import Report, disagreements, process_decisions
+
+
+def report(compiled: Any = None) -> Report:
+    """Who serves each graph of `compiled`, and why the others do not. With no argument: of the whole process.
+
+    `compiled` may also be a module with compiled parts, such as DDP's wrapper.
+    """
+    if compiled is None:
+        return Report(list(process_decisions))
+    return Report([decision for journal in journals_of(compiled) for decision in journal.decisions])
+
+
+def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
+    """Every rank's report in one, with the places where ranks disagree.
+
+    This is a collective: each rank of `group` (by default, of the world) must call it, and each gets the result.
+    """
+    distributed = torch.distributed
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return report(compiled)
+    mine: Report | CompilehubError
+    try:
+        mine = report(compiled)
+    except CompilehubError as error:  # raising now would leave the other ranks waiting
+        mine = error
+    rank = distributed.get_rank()
+    gathered: list[Any] = [None] * distributed.get_world_size(group)
+    distributed.all_gather_object(gathered, (rank, mine), group=group)
+    for rank, theirs in gathered:
+        if isinstance(theirs, CompilehubError):
+            raise CompilehubError(f"[rank {rank}] {theirs}")
+    by_rank = {rank: [replace(decision, rank=rank) for decision in theirs.graphs] for rank, theirs in gathered}
+    return Report([decision for graphs in by_rank.values() for decision in graphs], disagreements(by_rank))
+
+
+def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
+    parts = list(compiled.modules()) if isinstance(compiled, nn.Module) else [compiled]
+    parts += [inspect.getattr_static(part, "forward") for part in parts if isinstance(part, nn.Module)]
+    journals = [found.start() if start else found.journal for found in map(_compilation_of, parts) if found]
+    if dynamo_fault() is None:
+        from . import _router, _torch
+
+        for backend in map(_torch.backend_of, parts):
+            if backend is _router.dynamo_backend:
+                journals += [router.journal for router in _router.plain_routers] or [Journal(strict=False)]
+            elif isinstance(backend, _router.Router):
+                journals.append(backend.journal)
+    if not journals:
+        raise CompilehubError(
+            f"this {type(compiled).__name__} was not compiled by compilehub; pass what compile() returned"
+        )
+    return list(dict.fromkeys(journals))
+
+
+def _compilation_of(part: Any) -> Compilation | None:
+    if _view.is_view(part):
+        return part._compilehub_link.compilation  # type: ignore[no-any-return]
+    if isinstance(part, nn.Module):
+        return None
+    mark = getattr(part, "_compilehub", None)
+    return getattr(part, "_compilation", mark and mark.compilation)

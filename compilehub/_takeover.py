@@ -1,0 +1,55 @@
+"""Routing an unmodified program's `torch.compile` calls through the hub."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from . import _registry, _selection
+from ._compilation import CompiledCallable, dynamo_fault
+from ._compile import compile, wrap_as_torch_does
+from ._request import check_options, make_request
+
+
+def take_over(backend: str | None = None) -> None:
+    """Replace `torch.compile` and `Module.compile` for the rest of the process."""
+    _selection.read_wishes(backend)
+    original = torch.compile
+
+    def wishes(keywords: dict[str, Any]) -> dict[str, Any]:
+        # Frameworks spell out torch's default, which is no choice of the user's.
+        named = keywords.get("backend")
+        is_default = isinstance(named, str) and named == _registry.defaults()["torch_default"]
+        return {**keywords, "backend": backend or (None if is_default else named)}
+
+    @functools.wraps(original)
+    def routed(model: Any = None, **keywords: Any) -> Any:
+        if _is_internal(keywords.get("backend")):
+            return original(model, **keywords)
+        if model is None:
+            return functools.partial(routed, **keywords)
+        if not isinstance(model, torch.nn.Module) or keywords.get("disable"):
+            result = compile(model, **wishes(keywords))
+            is_function = isinstance(result, CompiledCallable) and not result.args
+            return result.func if is_function else result  # a real function, as torch returns
+        # The program may rely on torch's wrapper: its type, and the `_orig_mod.` in its checkpoints' keys.
+        request = make_request(**wishes(keywords))
+        if dynamo_fault() is None:
+            check_options(request)
+        return wrap_as_torch_does(model, request)
+
+    def compile_in_place(module: torch.nn.Module, **keywords: Any) -> None:
+        compile(module, inplace=True, **wishes(keywords))
+
+    torch.compile = routed
+    torch.nn.Module.compile = compile_in_place  # type: ignore[method-assign,assignment]
+
+
+def _is_internal(backend: Callable[..., Any] | str | None) -> bool:
+    """Our own call, or one by which torch traces an operator such as `torch.cond`."""
+    if dynamo_fault():
+        return False
+    from . import _router, _torch
+
+    return isinstance(backend, _router.Router) or _torch.is_own_compile_call(depth=2)
