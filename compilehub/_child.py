@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
+import cloudpickle
+
 from ._errors import PLUGIN_FAULTS, CompilehubError, summarize
 
 _Result = TypeVar("_Result")
@@ -30,6 +32,10 @@ serve(requests, replies)
 
 class ChildFailure(CompilehubError):
     """The call raised, hung or took the child down."""
+
+
+class ChildTimeout(ChildFailure):
+    pass
 
 
 class Child:
@@ -56,12 +62,12 @@ class Child:
         return self._process.poll() is None
 
     def call(self, function: Callable[..., _Result], *args: Any, seconds: float) -> _Result:
-        self._send(pickle.dumps((function, args)))
+        self._send(cloudpickle.dumps((function, args)))
         try:
             reply = self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
         except queue.Empty:
             self.close()
-            raise ChildFailure(f"it timed out: no answer within {seconds:g} s") from None
+            raise ChildTimeout(f"it timed out: no answer within {seconds:g} s") from None
         if reply is None:
             raise ChildFailure(self._cause_of_death())
         succeeded, value = reply

@@ -12,6 +12,16 @@ class CompilehubError(RuntimeError):
     __module__ = "compilehub"
 
 
+class MissingExtra(CompilehubError, ImportError):
+    def __init__(self, message: str, name: str | None = None) -> None:
+        super().__init__(message)
+        self.msg, self.name = message, name
+
+
+class BadInput(CompilehubError, ValueError):
+    """A test's description of its inputs makes no sense."""
+
+
 class FallbackWarning(UserWarning):
     """A graph is not served by the backend that was first in line."""
 

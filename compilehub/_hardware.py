@@ -1,4 +1,4 @@
-"""Naming the hardware, for stored decisions and benchmark records."""
+"""The hardware that is here, and its names for stored decisions and benchmark records."""
 
 import contextlib
 import functools
@@ -7,7 +7,28 @@ from pathlib import Path
 
 import torch
 
-from ._platform import Device
+from ._errors import PLUGIN_FAULTS, summarize
+from ._platform import Device, as_device
+from ._registry import Backend
+from ._selection import prepare_device
+
+
+def why_absent(device: Device) -> str | None:
+    try:
+        prepare_device(device)
+        found = as_device(torch.empty(1, device=device.for_torch).device)
+    except PLUGIN_FAULTS as error:
+        return f"this machine has no {device} device ({summarize(error, 150)})"
+    return None if found == device else f"this torch is built for {found}, not {device}"
+
+
+def usable_devices(backend: Backend) -> tuple[list[str], str]:
+    """Those of its devices that it can run on here, and the reason if there are none."""
+    if reason := backend.why_unusable():
+        return [], reason
+    devices = [as_device("cpu" if name == "*" else name) for name in backend.devices]
+    reasons = {str(device): backend.why_unusable(device) or why_absent(device) for device in devices}
+    return [name for name, why in reasons.items() if not why], "; ".join(filter(None, reasons.values()))
 
 
 @functools.cache

@@ -15,6 +15,10 @@ class Device(str):
     def type(self) -> str:
         return "cuda" if self == "rocm" else str(self)
 
+    @property
+    def for_torch(self) -> str:
+        return self.type if self.ordinal is None else f"{self.type}:{self.ordinal}"
+
 
 def as_device(device: Any) -> Device:
     """From a `torch.device`, or a string such as "cpu", "cuda:1" or "rocm"."""

@@ -21,8 +21,9 @@ from ._text import parse_toml
 class Backend:
     """A backend as its manifest describes it."""
 
-    def __init__(self, name: str, manifest: Manifest, origin: str) -> None:
+    def __init__(self, name: str, manifest: Manifest, origin: str, table: Mapping[str, Any] | None = None) -> None:
         self.name = name
+        self._table = table  # what `register` was given, for a child process to register too
         self._manifest = manifest
         self._origin = origin
         self._compiler: Callable[..., Any] | None = None
@@ -117,7 +118,7 @@ def register(name: str, manifest: Mapping[str, Any]) -> None:
     if name in RESERVED:
         raise CompilehubError(f"the name {name!r} is reserved; choose another")
     try:
-        _registered[name] = Backend(name, parse_manifest(manifest), "compilehub.register")
+        _registered[name] = Backend(name, parse_manifest(manifest), "compilehub.register", dict(manifest))
     except CompilehubError as error:
         raise CompilehubError(f"backend {name!r}: {error}") from None
 

@@ -50,7 +50,7 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
 def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
     parts = list(compiled.modules()) if isinstance(compiled, nn.Module) else [compiled]
     parts += [inspect.getattr_static(part, "forward") for part in parts if isinstance(part, nn.Module)]
-    journals = [found.start() if start else found.journal for found in map(_compilation_of, parts) if found]
+    journals = [found.start() if start else found.journal for found in map(compilation_of, parts) if found]
     if dynamo_fault() is None:
         from . import _router, _torch
 
@@ -66,7 +66,7 @@ def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
     return list(dict.fromkeys(journals))
 
 
-def _compilation_of(part: Any) -> Compilation | None:
+def compilation_of(part: Any) -> Compilation | None:
     if _view.is_view(part):
         return part._compilehub_link.compilation  # type: ignore[no-any-return]
     if isinstance(part, nn.Module):

@@ -1,8 +1,10 @@
 """Gathering the plan's inputs from the registry, the settings and the process's preferences."""
 
+import contextlib
 import functools
+import importlib
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from . import _registry
 from ._errors import CompilehubError, near_matches, unknown
 from ._manifest import CPU, EAGER, FASTEST, HUB, RESERVED
 from ._plan import Facts, Plan, Policy, make_plan
-from ._platform import as_device
+from ._platform import Device, as_device
 from ._registry import Backend
 from ._settings import Settings, current_settings
 
@@ -53,6 +55,25 @@ def set_preferred_backend(device: Any, name: str | None) -> None:
         if not backend._manifest.fault and not backend._manifest.accepts(platform):
             raise CompilehubError(f"backend {backend.name!r} accepts only {', '.join(backend.devices)}, not {platform}")
     _preferences[platform] = wishes
+
+
+@contextlib.contextmanager
+def preferences_kept() -> Iterator[None]:
+    before = dict(_preferences)
+    try:
+        yield
+    finally:
+        _preferences.clear()
+        _preferences.update(before)
+
+
+def prepare_device(device: Device) -> None:
+    """Import what the device's own backends import: torch knows some devices only after that."""
+    for backend in _registry.backends().values():
+        if device != CPU and backend.devices.get(device) and backend.why_unusable(device) is None:
+            backend._set_env_defaults()
+            for module in backend._manifest.imports:
+                importlib.import_module(module)
 
 
 def read_wishes(backend: Any) -> tuple[Wish, ...] | None:

@@ -25,6 +25,8 @@ def take_over(backend: str | None = None) -> None:
 
     @functools.wraps(original)
     def routed(model: Any = None, **keywords: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return compile(model)
         if _is_internal(keywords.get("backend")):
             return original(model, **keywords)
         if model is None:

@@ -50,6 +50,10 @@ def recompile_limit() -> int:
     return config.recompile_limit
 
 
+def no_recompile_limit() -> contextlib.AbstractContextManager[Any]:
+    return config.patch(recompile_limit=1 << 20, accumulated_recompile_limit=1 << 20)
+
+
 def freezing_is_on() -> bool:
     return bool(torch._inductor.config.freezing)
 
@@ -359,6 +363,11 @@ _version_of = operator.attrgetter("_version")
 def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """In one transfer, so that a lazy device compiles once."""
     return list(torch._to_cpu(tensors)) if tensors else []
+
+
+def collectives_so_far() -> int:
+    """In the default process group."""
+    return int(torch.distributed.distributed_c10d._get_default_group()._get_sequence_number_for_group())
 
 
 def in_backward() -> bool:

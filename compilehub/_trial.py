@@ -14,6 +14,7 @@ from . import _fx, _torch
 from ._compare import Results, Verdict, identical, judge, structural_difference
 from ._errors import summarize
 from ._graph import Graph
+from ._state import same_random_state
 from ._tensors import alias_groups, byte_span, copy_aliased, dense_order, size_in_bytes, storage_key
 
 # Inputs that the graph does not mutate are copied too while this lasts, in case the backend does.
@@ -311,19 +312,6 @@ class _NotALeaf(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
         return gradient
-
-
-@contextlib.contextmanager
-def same_random_state(device_type: str, ordinal: int | None, needed: bool = True) -> Iterator[None]:
-    """Only where needed: putting a state back would replay what other threads drew meanwhile."""
-    with contextlib.ExitStack() as stack:
-        if needed:
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            module = getattr(torch, device_type, None)
-            if device_type != "cpu" and hasattr(module, "get_rng_state"):
-                device = torch.device(device_type, ordinal)
-                stack.callback(module.set_rng_state, module.get_rng_state(device), device)  # type: ignore[union-attr]
-        yield
 
 
 def _on_cpu(values: dict[str, Any]) -> dict[str, Any]:

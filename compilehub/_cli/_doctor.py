@@ -80,19 +80,9 @@ def _examine(backend: Backend, seconds: float) -> list[dict[str, str]]:
 
 
 def _usable_devices(name: str) -> tuple[list[str], str]:
-    import torch
+    from .._hardware import usable_devices
 
-    from .._platform import as_device
-
-    backend = backends()[name]
-    devices, reason = [], backend.why_unusable()
-    for device in map(as_device, () if reason else backend.devices):
-        try:
-            if backend.why_unusable(device) is None and as_device(torch.empty(1, device=device.type).device) == device:
-                devices.append(str(device))
-        except Exception:
-            continue
-    return devices, reason or f"this machine has no {' or '.join(backend.devices)} device"
+    return usable_devices(backends()[name])
 
 
 def _compile_a_graph(name: str, device: str) -> str:

@@ -1,0 +1,95 @@
+"""The conformance suite. Its checks run in a child process, so a crash or a hang fails only the check."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from .. import _registry, _selection
+from .._child import Child, ChildFailure, ChildTimeout
+from .._errors import CompilehubError
+from .._manifest import RESERVED
+from .._platform import as_device
+from . import _behavior, _harness, _operators, _training  # noqa: F401  (importing them lists their checks)
+from ._harness import CHECKS
+
+__all__ = ["CHECKS", "TIMEOUT", "Examination", "Result", "Unusable"]
+
+TIMEOUT = 120.0
+_MOST_DEATHS = 3
+
+
+class Unusable(CompilehubError):
+    """The backend cannot run on this machine."""
+
+
+@dataclass(frozen=True)
+class Result:
+    check: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+class Examination:
+    def __init__(self, name: str, device: str | None, seconds: float) -> None:
+        if name in RESERVED:
+            raise CompilehubError(f"{name!r} is part of the hub, not a backend; `compilehub list` shows the backends")
+        _selection.read_wishes(name)
+        self._backend = _registry.backends().get(name) or _registry.undeclared(name)
+        if device and not self._backend._manifest.fault and not self._backend._manifest.accepts(as_device(device)):
+            raise CompilehubError(f"backend {name!r} accepts only {', '.join(self._backend.devices)}, not {device}")
+        self.device = device
+        self._seconds = seconds
+        self._child: Child | None = None
+        self._unusable: str | None = None
+        self._deaths: list[str] = []
+        self._slowest = 0.0
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+
+    def run(self, name: str) -> Result:
+        manifest = self._backend._manifest
+        if manifest.fault:
+            return Result(name, "failed" if name == "manifest" else "skipped", manifest.fault)
+        if name == "manifest":
+            return Result(name, "passed", "; ".join(f"ignored: {key}" for key in manifest.unknown_keys))
+        if len(self._deaths) >= _MOST_DEATHS:
+            return Result(
+                name, "skipped", f"it crashed or hung in {', '.join(dict.fromkeys(self._deaths))}; mend those first"
+            )
+        try:
+            child = self._worker()
+            if reason := _harness.why_skipped(name, manifest, str(as_device(self.device))):
+                return Result(name, "skipped", reason)
+            start = time.monotonic()
+            problem = child.call(_harness.run, name, self._backend.name, self.device, seconds=self._seconds)
+            self._slowest = max(self._slowest, time.monotonic() - start)
+        except ChildFailure as failure:
+            problem = str(failure)
+            if not (self._child and self._child.alive):
+                self._deaths += [name] if self._slowest else [name] * _MOST_DEATHS  # not even one check has run
+            if isinstance(failure, ChildTimeout):  # it is known to hang now, so the next one need not take as long
+                self._seconds = min(self._seconds, max(15.0, 5 * self._slowest))
+        if problem is None:
+            return Result(name, "passed")
+        return Result(
+            name, "failed", problem + _harness.remedy(name, self._backend, str(as_device(self.device or "cpu")))
+        )
+
+    def _worker(self) -> Child:
+        if self._unusable is None and not (self._child and self._child.alive):
+            self.close()
+            self._child = Child()
+            arguments = (self._backend.name, self._backend._table, self.device)
+            try:
+                self.device, self._unusable = self._child.call(
+                    _harness.set_up, *arguments, seconds=max(self._seconds, 120)
+                )
+            except ChildFailure:
+                self.close()
+                raise
+        if self._unusable:
+            raise Unusable(f"backend {self._backend.name!r} is unusable here: {self._unusable}")
+        assert self._child
+        return self._child

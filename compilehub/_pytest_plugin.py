@@ -1,0 +1,56 @@
+"""The pytest plugin. Every suite on the machine loads it, so it imports nothing heavy until a fixture is used."""
+
+from collections.abc import Iterator
+
+import pytest
+
+import compilehub
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("compilehub")
+    group.addoption("--compile-backend", metavar="NAME", help="the backend to test (default: the device's preferred)")
+    group.addoption("--compile-device", metavar="DEVICE", help="the device to test on (default: cpu)")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    backend, device = config.getoption("compile_backend"), config.getoption("compile_device")
+    if backend or device:  # the options apply to every test, whether or not it names a fixture
+        try:
+            compilehub.set_preferred_backend(device or "cpu", backend)
+        except compilehub.CompilehubError as error:
+            raise pytest.UsageError(f"--compile-backend, --compile-device: {error}") from None
+        for item in items:
+            getattr(item, "fixturenames", []).insert(0, "clean_compiler")
+
+
+@pytest.fixture
+def clean_compiler() -> Iterator[None]:
+    """No graphs, decisions or spent recompile budgets from other tests, and no preferences left behind."""
+    import torch
+
+    from ._report import process_decisions
+    from ._selection import preferences_kept
+
+    torch.compiler.reset()
+    process_decisions.clear()
+    with preferences_kept():
+        yield
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def compile_device(pytestconfig: pytest.Config, clean_compiler: None) -> str:
+    """The device of --compile-device, as torch names it, with its vendor's package imported."""
+    from ._platform import as_device
+    from ._selection import prepare_device
+
+    device = as_device(pytestconfig.getoption("compile_device") or "cpu")
+    prepare_device(device)
+    return device.for_torch
+
+
+@pytest.fixture
+def compile_backend(pytestconfig: pytest.Config, compile_device: str) -> str:
+    """The name of --compile-backend, else of the device's preferred backend."""
+    return str(pytestconfig.getoption("compile_backend") or compilehub.preferred_backend(compile_device))

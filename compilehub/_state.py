@@ -1,0 +1,64 @@
+"""Putting back what extra calls of a model change: buffers, gradients and the random state."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+
+@contextlib.contextmanager
+def same_random_state(device_type: str, ordinal: int | None, needed: bool = True) -> Iterator[None]:
+    """Only where needed: putting a state back would replay what other threads drew meanwhile."""
+    with contextlib.ExitStack() as stack:
+        if needed:
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            module = getattr(torch, device_type, None)
+            if device_type != "cpu" and hasattr(module, "get_rng_state"):
+                device = torch.device(device_type, ordinal)
+                stack.callback(module.set_rng_state, module.get_rng_state(device), device)  # type: ignore[union-attr]
+        yield
+
+
+def modules_of(plain: Any) -> list[nn.Module]:
+    """The modules that an uncompiled callable runs, as far as that can be told without calling it."""
+    owners = [plain, getattr(plain, "__self__", None)]
+    if code := getattr(plain, "__code__", None):  # a function may reach its models through its closure or globals
+        owners += [plain.__globals__.get(name) for name in code.co_names]
+        for cell in plain.__closure__ or ():
+            with contextlib.suppress(ValueError):
+                owners.append(cell.cell_contents)
+    return list({part: None for owner in owners if isinstance(owner, nn.Module) for part in owner.modules()})
+
+
+@contextlib.contextmanager
+def state_kept(plain: Any) -> Iterator[None]:
+    modules = modules_of(plain)
+    buffers = [
+        (module, name, buffer, buffer.detach().clone())
+        for module in modules
+        for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False)
+        if not nn.parameter.is_lazy(buffer)
+    ]
+    parameters = {p: p.grad for module in modules for p in module.parameters(recurse=False)}
+    gradients = {p: grad.clone() for p, grad in parameters.items() if grad is not None}
+    device = next((p.device for p in parameters if not p.is_cpu), torch.device("cpu"))
+    try:
+        with same_random_state(device.type, device.index):
+            yield
+    finally:
+        for module, name, buffer, before in buffers:
+            setattr(module, name, buffer)
+            _put_back(buffer, before)
+        for parameter, grad in parameters.items():  # a compiled training step may call backward()
+            parameter.grad = grad
+            if grad is not None:
+                _put_back(grad, gradients[parameter])
+
+
+def _put_back(tensor: torch.Tensor, before: torch.Tensor) -> None:
+    # A needless write would count as a change, and a frozen model would be built again.
+    if not tensor.is_meta and not torch.equal(tensor, before):
+        with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+            tensor.copy_(before)

@@ -1,0 +1,163 @@
+"""`check_generation`: a decoder, warmed up on several shapes, must generate eager's tokens on each."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._errors import BadInput, summarize
+from .._observation import snapshot
+from .._reporting import report
+from .._state import state_kept
+from .._warmup import warming
+from ._subject import Subject
+
+Shape = tuple[int, int, int]
+
+_PASSES = 3
+# Of a step's largest logit.
+_TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
+
+
+def check_generation(
+    model: Any,
+    shapes: Sequence[Shape],
+    *,
+    backend: Any = None,
+    device: Any = None,
+    vocab_size: int | None = None,
+    seed: int = 0,
+    **keywords: Any,
+) -> None:
+    """Warm one compiled decoder up on `shapes`, then generate on each three times, in changing order.
+
+    Greedy tokens must be eager's. Where they are not, eager's tokens are fed in and the logits are compared, so
+    that a near tie is no failure. A fallback, or a compile after the warm-up, is one.
+
+    Args:
+        model: One with transformers' `generate`, or any callable from tokens to logits of (batch, length, vocabulary).
+        shapes: Each is (batch, prompt length, new tokens).
+        vocab_size: Prompts are drawn below it. By default it is read from the model.
+        keywords: They go to `compile`.
+
+    Raises:
+        AssertionError: Naming the smallest failing shape.
+    """
+    __tracebackhide__ = True
+    for shape in shapes or [shapes]:
+        if not (isinstance(shape, tuple | list) and len(shape) == 3 and all(type(n) is int and n > 0 for n in shape)):
+            raise BadInput(f"each shape is (batch, prompt length, new tokens), all above 0, and {shape!r} is not")
+    if getattr(model, "training", False) and any(isinstance(m, nn.Dropout) and m.p for m in model.modules()):
+        raise BadInput("the model is in training mode, where its dropout is random; call model.eval()")
+    subject = Subject(model, backend, device, keywords)
+    vocabulary, generator = vocab_size or _vocab_size(subject.plain), torch.Generator().manual_seed(seed)
+    prompts = {
+        (batch, length, new): torch.randint(vocabulary, (batch, length), generator=generator).to(subject.device)
+        for batch, length, new in shapes
+    }
+    with torch.no_grad(), state_kept(subject.plain):
+        problems = _Check(subject, prompts).run()
+    if problems:
+        batch, length, new = smallest = min(problems, key=lambda shape: (shape[0] * (shape[1] + shape[2]), shape))
+        raise AssertionError(
+            f"{problems[smallest]}\nThe smallest failing shape is {smallest}: batch={batch}, prompt length={length}, "
+            f"new tokens={new}. {len(problems)} of {len(prompts)} shapes fail."
+        )
+
+
+class _Check:
+    def __init__(self, subject: Subject, prompts: dict[Shape, torch.Tensor]) -> None:
+        self._subject, self._prompts = subject, prompts
+        self._compiled = subject.compile()
+        self._references = {shape: self._reference(shape) for shape in prompts}
+
+    def run(self) -> dict[Shape, str]:
+        problems: dict[Shape, str] = {}
+        order = list(self._prompts)
+
+        def attempt(shape: Shape, action: Any) -> None:
+            eager = functools.partial(self._generate, self._subject.plain, shape)
+            problem = self._subject.attempt(self._compiled, functools.partial(action, shape), eager)
+            if problem := self._subject.on_any_rank(problem):
+                problems.setdefault(shape, problem)
+
+        with warming(self._compiled):
+            for shape in order * 2:  # a later, more general graph may take over an earlier shape
+                attempt(shape, self._warm_up)
+        for _ in range(_PASSES):
+            for shape in order:
+                if shape not in problems:
+                    attempt(shape, self._compare_tokens)
+                    if shape in problems and "the tokens differ" in problems[shape]:
+                        del problems[shape]  # on all ranks alike, so all run the second level
+                        attempt(shape, self._compare_logits)
+            order.reverse()
+        return problems
+
+    def _reference(self, shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
+        try:
+            with self._subject.as_eager():
+                return self._generate(self._subject.plain, shape)
+        except Exception as error:
+            raise BadInput(f"eager itself fails on the shape {shape}: {summarize(error)}") from error
+
+    def _warm_up(self, shape: Shape) -> None:
+        self._generate(self._compiled, shape)
+
+    def _compare_tokens(self, shape: Shape) -> str | None:
+        known = len(report(self._compiled).graphs)
+        tokens, _ = self._generate(self._compiled, shape)
+        for decision in report(self._compiled).graphs[known:]:
+            return f"{decision.frame} was compiled again after the warm-up"
+        return None if torch.equal(tokens, self._references[shape][0]) else "the tokens differ"
+
+    def _compare_logits(self, shape: Shape) -> str | None:
+        tokens, want = self._references[shape]
+        _, got = self._generate(self._compiled, shape, forced=tokens)
+        dtypes = [want.dtype, *(p.dtype for p in getattr(self._subject.plain, "parameters", list)())]
+        dtypes += [torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)]
+        tolerance = max(_TOLERANCES.get(dtype, 1e-4) for dtype in dtypes)
+        error = (got.float() - want.float()).abs().masked_fill(got == want, 0).nan_to_num(math.inf, math.inf)
+        excess = error.amax(-1) - tolerance * want.float().nan_to_num(0, 0, 0).abs().amax(-1)
+        for step, row in (excess.T > 0).nonzero().tolist():
+            return (
+                f"the generated tokens are not eager's, and with eager's tokens fed in, the logits of new token {step} "
+                f"in row {row} are off by {float(error[row, step].max()):.3g}"
+            )
+        return None
+
+    def _generate(self, model: Any, shape: Shape, forced: torch.Tensor | None = None) -> tuple[Any, Any]:
+        """All the tokens, and the logits as (batch, new tokens, vocabulary)."""
+        tokens, count = self._prompts[shape], shape[2]
+        if hasattr(model, "generation_config"):
+            force = None if forced is None else lambda row, so_far: [int(forced[row, len(so_far)])]
+            output = model.generate(
+                tokens,
+                attention_mask=torch.ones_like(tokens),
+                **{"max_new_tokens": count, "min_new_tokens": count, "do_sample": False, "num_beams": 1},
+                **{"output_logits": True, "return_dict_in_generate": True, "pad_token_id": 0},
+                prefix_allowed_tokens_fn=force,
+            )
+            tokens, steps = output.sequences, list(output.logits)
+        else:
+            steps = []
+            for _ in range(count):
+                output = model(tokens)
+                logits = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
+                steps.append((logits.full_tensor() if hasattr(logits, "full_tensor") else logits)[:, -1].clone())
+                chosen = steps[-1].argmax(-1) if forced is None else forced[:, tokens.shape[1]].to(tokens.device)
+                tokens = torch.cat([tokens, chosen[:, None]], dim=1)
+        found = snapshot({"tokens": tokens, "logits": torch.stack(steps, dim=1)})
+        return found["tokens"], found["logits"]
+
+
+def _vocab_size(model: Any) -> int:
+    if hasattr(model, "get_input_embeddings"):
+        model = model.get_input_embeddings()
+    for module in model.modules() if isinstance(model, nn.Module) else ():
+        if isinstance(module, nn.Embedding):
+            return module.num_embeddings
+    raise BadInput("the model has no nn.Embedding to read the vocabulary's size from; pass vocab_size")

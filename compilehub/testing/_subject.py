@@ -1,0 +1,82 @@
+"""The model under test: compiling it afresh, noticing fallbacks, and keeping ranks in step."""
+
+import contextlib
+import datetime
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import distributed, nn
+
+from .. import _torch, _view
+from .._compilation import uncompiled
+from .._compile import compile
+from .._errors import FallbackWarning, summarize
+from .._reporting import compilation_of, report
+from .._state import modules_of
+
+_PATIENCE = datetime.timedelta(minutes=5)  # another rank may be compiling
+
+
+class Subject:
+    def __init__(self, model: Any, backend: Any, device: Any, keywords: dict[str, Any]) -> None:
+        given: dict[str, Any] = {}
+        if compilation := compilation_of(model):  # it is tested with the settings that it has
+            request = compilation.request
+            given = {"backend": request.backend, "mode": request.mode, "options": dict(request.options) or None}
+            given |= {"frozen": request.frozen, **request.torch_kwargs}
+        given |= {**keywords, "backend": backend or given.get("backend")}
+        self.keywords = {key: value for key, value in given.items() if value is not None}
+        self.plain = _view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
+        devices = (tensor.device for module in modules_of(self.plain) for tensor in module.parameters(False))
+        self.device = device or next(devices, "cpu")
+        self.several_ranks = distributed.is_available() and distributed.is_initialized()
+        self.several_ranks = self.several_ranks and distributed.get_world_size() > 1
+        self.compile()  # so that a bad keyword is not taken for the backend's failure
+
+    def compile(self) -> Callable[..., Any]:
+        torch.compiler.reset()
+        # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
+        return compile(self.plain, **{**self.keywords, "strict": False, "verify": False})  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def as_eager(self) -> Iterator[None]:
+        """Parts of the model may be compiled in place."""
+        with torch.compiler.set_stance("force_eager"):
+            yield
+
+    def attempt(self, compiled: Any, run: Callable[[], str | None], eager: Callable[[], object]) -> str | None:
+        """What went wrong in `run`: what it returns or raises, or a fallback."""
+        collectives = _torch.collectives_so_far() if self.several_ranks else None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FallbackWarning)
+            try:
+                problem = run()
+            except Exception as error:
+                problem = f"it raised {summarize(error)}"
+                if self.several_ranks and collectives == _torch.collectives_so_far():
+                    with self.as_eager():
+                        eager()  # the other ranks are waiting in the model's collectives
+        for warning in caught:
+            if warning.category is FallbackWarning:
+                return f"there was a fallback: {str(warning.message).partition(' compilehub.report()')[0]}"
+        return problem or (None if report(compiled).graphs else "Dynamo captured no graph, so no backend was tested")
+
+    def on_any_rank(self, problem: str | None) -> str | None:
+        """Every rank's problem. Each rank gets the same answer, so all take the same next step."""
+        if not self.several_ranks:
+            return problem
+        problems: list[Any] = [None] * distributed.get_world_size()
+        try:
+            distributed.all_gather_object(problems, problem, group=_side_channel(distributed.group.WORLD))
+        except RuntimeError as error:
+            raise AssertionError(f"rank {distributed.get_rank()}: {problem or 'another rank is gone'}") from error
+        return "; ".join(f"rank {rank}: {text}" for rank, text in enumerate(problems) if text) or None
+
+
+@functools.lru_cache(maxsize=1)
+def _side_channel(world: Any) -> Any:
+    """A group of our own, so that a verdict can never be taken for one of the model's collectives."""
+    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
