@@ -1,0 +1,1 @@
+"""`compilehub bench`: its models, measuring one case, and writing the records."""

@@ -1,9 +1,11 @@
 """The `compilehub` command. Exit status: 0 fine, 1 a check failed, 2 bad usage or input."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 import compilehub
@@ -33,7 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 module = importlib.import_module(f"{__name__}._{name}")
                 module.add_arguments(command)
         arguments = parser.parse_args(argv)
-        outcome = module.run(arguments)
+        with warnings.catch_warnings() if arguments.command != "run" else contextlib.nullcontext():
+            if arguments.command != "run":
+                warnings.showwarning = _show_warning
+            outcome = module.run(arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -43,3 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return int(outcome() if callable(outcome) else outcome)  # a user's program runs here, and keeps its own errors
+
+
+def _show_warning(message: object, *where: object, **more: object) -> None:
+    print(f"compilehub: warning: {message}", file=sys.stderr)
