@@ -100,7 +100,7 @@ class ExportedGraph:
 
         def convert() -> Conversion:
             examples = [_blank(value) if isinstance(value, torch.Tensor) else value for value in args]
-            tail = _split.find_tail(self._module, examples)
+            tail = _split.find_tail(self._module, examples, numbers)
             core, positions, _ = split(tail)
             if not core.graph.output_node().all_input_nodes:  # the graph only makes views
                 return Conversion({}, tail, [], [])

@@ -29,16 +29,19 @@ def lift_tensors(module: GraphModule) -> tuple[GraphModule, list[torch.Tensor]]:
     return GraphModule(module, graph), tensors
 
 
-def find_tail(module: GraphModule, args: Sequence[Any]) -> list[str]:
+def find_tail(module: GraphModule, args: Sequence[Any], numbers: Mapping[int, Any]) -> list[str]:
     interpreter = torch.fx.Interpreter(module, garbage_collect_values=False)
+    inputs = module.graph.find_nodes(op="placeholder")
+    floats = {user: v for index, v in numbers.items() if isinstance(v, float) for user in inputs[index].users}
     with FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True) as mode:
-        interpreter.run(*(mode.from_tensor(value) if isinstance(value, torch.Tensor) else value for value in args))
+        fakes = [mode.from_tensor(value) if isinstance(value, torch.Tensor) else value for value in args]
+        interpreter.run(*fakes, initial_env=floats)
     memory = {
         node: {StorageWeakRef(t.untyped_storage()) for t in tree_leaves(value) if isinstance(t, torch.Tensor)}
         for node, value in interpreter.env.items()
     }
     outputs = module.graph.output_node().all_input_nodes
-    holders = Counter(s for node in {*outputs, *module.graph.find_nodes(op="placeholder")} for s in memory[node])
+    holders = Counter(s for node in {*outputs, *inputs} for s in memory[node])
 
     tail, pending = [], list(outputs)
     while pending:

@@ -27,7 +27,10 @@ def _convert(program: torch.export.ExportedProgram) -> Files:
     examples = [nodes[name].meta["val"] for name in program.graph_signature.user_inputs]
     shapes = [ov.PartialShape([size if isinstance(size, int) else -1 for size in value.shape]) for value in examples]
     try:
-        model = ov.convert_model(program, input=shapes or None)
+        try:
+            model = ov.convert_model(program, input=shapes or None)
+        except Exception:  # it has no rule for some op, but may have them for the op's parts
+            model = ov.convert_model(program.run_decompositions(), input=shapes or None)
     except Exception as error:  # the report starts with C++ locations, and ends with what went wrong
         summary = str(error).rpartition("Summary:")[2].partition("To facilitate")[0]
         raise RuntimeError(f"OpenVINO cannot convert the graph: {' '.join(summary.split())}") from error
@@ -64,7 +67,13 @@ class _Model:
         }
         self._compiled = _core().compile_model(model, "CPU", settings)
         self._integers = [i for i, port in enumerate(model.inputs) if port.get_element_type() == ov.Type.i64]
-        self._output_types = [port.get_element_type().to_dtype() for port in model.outputs]
+        # An output that is an input or another output shares that one's buffer, so it cannot be given its own.
+        sources = [result.input_value(0) for result in model.get_results()]
+        self._direct = [
+            sources.count(source) == 1 and source.get_node().get_type_name() not in ("Parameter", "Constant")
+            for source in sources
+        ]
+        self._output_types = [port.get_element_type() for port in model.outputs]
         self._idle: deque[tuple[Any, dict[int, Any]]] = deque()  # requests, each used by one thread at a time
 
     def __call__(self, inputs: Sequence[torch.Tensor], blanks: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
@@ -76,21 +85,19 @@ class _Model:
             request, bound = self._compiled.create_infer_request(), {}
         for index, tensor in enumerate(inputs):
             # The memory is shared, so a weight that is bound already is read as it is now.
-            place = (tensor.data_ptr(), tensor.shape) if tensor.is_contiguous() and tensor.numel() > 1 else None
-            if place is None or bound.get(index) != place:
-                request.set_input_tensor(index, _share(as_array(tensor)))
-                bound[index] = place
+            place = (tensor.data_ptr(), tensor.shape) if tensor.is_contiguous() and tensor.dim() else None
+            if place is None or index not in bound or bound[index][0] != place:
+                bound[index] = place, (array := as_array(tensor))  # OpenVINO does not keep the array alive
+                request.set_input_tensor(index, _share(array))
 
-        results = list(blanks)
-        for index, blank in enumerate(blanks):
-            if blank is not None and blank.numel() > 1 and (array := blank.numpy()).dtype == self._output_types[index]:
-                request.set_output_tensor(index, _share(array))
-            else:
-                results[index] = None
-                if bound.pop(~index, None):  # it must not write to an earlier call's output again
-                    request.set_output_tensor(index, ov.Tensor(self._compiled.output(index).get_element_type(), [0]))
-                continue
-            bound[~index] = True
+        results: list[torch.Tensor | None] = [None] * len(blanks)
+        for index, (blank, kind) in enumerate(zip(blanks, self._output_types, strict=True)):
+            if blank is not None and self._direct[index]:
+                if blank.dim() and blank.numel() and (array := blank.numpy()).dtype == kind.to_dtype():
+                    results[index] = blank
+                    request.set_output_tensor(index, _share(array))
+                elif blank.dim():  # it must not write to an earlier call's output again
+                    request.set_output_tensor(index, ov.Tensor(kind, list(blank.shape)))
         request.infer({}, share_outputs=True, decode_strings=False)
         outputs = [
             torch.tensor(request.get_output_tensor(index).data, device="cpu") if result is None else result

@@ -1,9 +1,21 @@
-"""torch_xla: its probe and its SPMD mode. torch itself provides the `openxla` backend."""
+"""torch's `openxla` backend with its dropout mended, and torch_xla's probe and SPMD mode."""
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._vendor import why_mismatched
+
+
+def compile_graph(graph: Any, example_inputs: Sequence[Any], **keywords: Any) -> Callable[..., Any]:
+    import torch
+    from torch._decomp import get_decompositions
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.backends.torchxla import openxla_eval_boxed
+
+    # torch_xla 2.9 lowers native_dropout with a scale of 1/p where 1/(1-p) is due, so it gets the op's parts.
+    parts = get_decompositions([torch.ops.aten.native_dropout, torch.ops.aten.native_dropout_backward])
+    return aot_autograd(fw_compiler=openxla_eval_boxed, decompositions=parts)(graph, example_inputs, **keywords)
 
 
 def why_unusable(device: Any) -> str | None:

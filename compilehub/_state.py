@@ -36,13 +36,13 @@ def modules_of(plain: Any) -> list[nn.Module]:
 def state_kept(plain: Any) -> Iterator[None]:
     modules = modules_of(plain)
     buffers = [
-        (module, name, buffer, buffer.detach().clone())
+        (module, name, buffer, _saved(buffer))
         for module in modules
         for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False)
         if not nn.parameter.is_lazy(buffer)
     ]
     parameters = {p: p.grad for module in modules for p in module.parameters(recurse=False)}
-    gradients = {p: grad.clone() for p, grad in parameters.items() if grad is not None}
+    gradients = {p: _saved(grad) for p, grad in parameters.items() if grad is not None}
     device = next((p.device for p in parameters if not p.is_cpu), torch.device("cpu"))
     try:
         with same_random_state(device.type, device.index):
@@ -57,8 +57,14 @@ def state_kept(plain: Any) -> Iterator[None]:
                 _put_back(grad, gradients[parameter])
 
 
+def _saved(tensor: torch.Tensor) -> torch.Tensor:
+    """On the CPU: on a lazy device a clone shares its source's buffer, which an in-place change gives away."""
+    stays = tensor.is_meta or type(tensor) is not torch.Tensor
+    return tensor.detach().to(tensor.device if stays else "cpu", copy=True)
+
+
 def _put_back(tensor: torch.Tensor, before: torch.Tensor) -> None:
     # A needless write would count as a change, and a frozen model would be built again.
-    if not tensor.is_meta and not torch.equal(tensor, before):
+    if not tensor.is_meta and not torch.equal(tensor.to(before.device), before):
         with torch.inference_mode(tensor.is_inference()), torch.no_grad():
             tensor.copy_(before)

@@ -48,7 +48,8 @@ def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     if first.device.type not in _ADDRESSABLE or any(t.is_quantized or t.is_conj() or t.is_neg() for t in tensors):
         if len(tensors) > 1:
             raise NotImplementedError(f"aliased inputs cannot be copied on {first.device.type}")
-        return [first.detach().clone()]
+        # On a lazy device a clone shares its source's buffer, which a later in-place change gives away.
+        return [first.detach().to("cpu", copy=True).to(first.device)]
     start, end = byte_span(tensors)
     # What lies before `start` is never touched, so on the CPU it costs no memory.
     memory = torch.empty(end + -end % 16, dtype=torch.uint8, device=first.device)

@@ -18,7 +18,7 @@ from ._plan import Step
 from ._race import Race, Runner
 from ._registry import installed_version
 from ._report import Attempt
-from ._store import Standing, Tuning
+from ._store import Tuning
 from ._trial import Trial
 
 

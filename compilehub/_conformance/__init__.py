@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from typing import Literal
 
 from .. import _registry, _selection
 from .._child import Child, ChildFailure, ChildTimeout
@@ -25,7 +24,7 @@ class Unusable(CompilehubError):
 @dataclass(frozen=True)
 class Result:
     check: str
-    status: Literal["passed", "failed", "skipped"]
+    status: _harness.Status
     detail: str = ""
 
 
@@ -63,19 +62,17 @@ class Examination:
             if reason := _harness.why_skipped(name, manifest, str(as_device(self.device))):
                 return Result(name, "skipped", reason)
             start = time.monotonic()
-            problem = child.call(_harness.run, name, self._backend.name, self.device, seconds=self._seconds)
+            status, detail = child.call(_harness.run, name, self._backend.name, self.device, seconds=self._seconds)
             self._slowest = max(self._slowest, time.monotonic() - start)
         except ChildFailure as failure:
-            problem = str(failure)
+            status, detail = "failed", str(failure)
             if not (self._child and self._child.alive):
                 self._deaths += [name] if self._slowest else [name] * _MOST_DEATHS  # not even one check has run
             if isinstance(failure, ChildTimeout):  # it is known to hang now, so the next one need not take as long
                 self._seconds = min(self._seconds, max(15.0, 5 * self._slowest))
-        if problem is None:
-            return Result(name, "passed")
-        return Result(
-            name, "failed", problem + _harness.remedy(name, self._backend, str(as_device(self.device or "cpu")))
-        )
+        if status == "failed":
+            detail += _harness.remedy(name, self._backend, str(as_device(self.device or "cpu")))
+        return Result(name, status, detail)
 
     def _worker(self) -> Child:
         if self._unusable is None and not (self._child and self._child.alive):

@@ -18,7 +18,7 @@ _WIDTHS = (5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 2
 
 
 def _mix(x: Tensor) -> tuple[Tensor, Tensor]:
-    return x.sin() * 2 + 1, x.sum(-1)
+    return x.sin() * 2 + 1, x.sum(-1) if x.dim() else x.sum()
 
 
 def _mlp() -> nn.Module:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -17,10 +17,16 @@ from .._platform import as_device
 from .._registry import Backend
 from .._reporting import report
 
+Status = Literal["passed", "failed", "skipped"]
+
 _FLOATS = ("float32", "float64", "float16", "bfloat16")
 
 
 class Mismatch(Exception):
+    pass
+
+
+class EagerFails(Exception):
     pass
 
 
@@ -102,7 +108,12 @@ class Bench:
 
             shapes = ", ".join(str(tuple(v.shape) if isinstance(v, torch.Tensor) else v) for v in call)
             where = f"call {number}, on {'' if layout == 'contiguous' else layout + ' '}{shapes}"
-            want = _observation.observe(model, model, arguments, gradients)
+            try:
+                want = _observation.observe(model, model, arguments, gradients)
+            except RuntimeError as error:
+                if self.device == "cpu":  # where every check is known to run, so the backend has broken something
+                    raise
+                raise EagerFails(f"eager itself fails on this device: {summarize(error, 150)}") from error
             try:
                 got = _observation.observe(recorded, model, arguments, gradients)
             except PLUGIN_FAULTS as error:
@@ -138,8 +149,7 @@ def set_up(name: str, table: Mapping[str, Any] | None, device: str | None) -> tu
     return (devices[0], None) if devices else (None, reason)
 
 
-def run(name: str, backend: str, device: str) -> str | None:
-    """What is wrong, if anything."""
+def run(name: str, backend: str, device: str) -> tuple[Status, str]:
     torch.compiler.reset()
     torch.manual_seed(0)
     before = _global_state()
@@ -147,11 +157,13 @@ def run(name: str, backend: str, device: str) -> str | None:
         with _torch.no_recompile_limit():
             CHECKS[name].run(Bench(_backend(backend), device))
     except Mismatch as mismatch:
-        return str(mismatch)
+        return "failed", str(mismatch)
+    except EagerFails as reason:
+        return "skipped", str(reason)
     except PLUGIN_FAULTS as error:
-        return _explain(error)
+        return "failed", _explain(error)
     changed = [key for key, value in _global_state().items() if value != before[key]]
-    return f"it left torch's {' and '.join(changed)} changed" if changed else None
+    return ("failed", f"it left torch's {' and '.join(changed)} changed") if changed else ("passed", "")
 
 
 def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:

@@ -137,7 +137,7 @@ def sorting(x: Tensor) -> Named:
 def indexing(bench: Bench) -> None:
     def look_up(table: Tensor, ids: Tensor) -> Named:
         results = {"embedding": F.embedding(ids, table), "index": table[ids[0] - 11], "gather": table.gather(0, ids)}
-        results |= {"index_select": table.index_select(0, ids[1]), "scatter_add": table.scatter_add(0, ids, table)}
+        results |= {"index_select": table.index_select(0, ids[1]), "scatter_add": table.scatter_add(0, ids, table[:3])}
         return results | {"cross_entropy": F.cross_entropy(table.t()[:3], ids[:, 0])}
 
     bench.compare(look_up, [[*bench.floats((11, 6)), torch.randint(11, (3, 6))] for _ in range(2)])
