@@ -119,6 +119,7 @@ class Server:
         lineup.journal.will_use(lineup.builder.backend)
         known = lineup.builder.find(args)
         new_shape = not lineup.builder.covers_shapes(args)
+        lineup.decision.after_warmup |= new_shape and lineup.journal.warmed and not lineup.journal.warming
         build = known or lineup.builder.build(args)
         raced, build.verdict = build.verdict, None
         verdict = raced or (trial.check(build.run) if trial else Verdict(self._why_no_trial()))

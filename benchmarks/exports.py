@@ -1,0 +1,51 @@
+"""Models exported by hand, as rivals for `compilehub bench --versus benchmarks/exports.py:openvino`."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+
+class _Positional(torch.nn.Module):
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        self.model, self.names = model, names
+
+    def forward(self, *values: torch.Tensor) -> Any:
+        output = self.model(**dict(zip(self.names, values, strict=True))) if self.names else self.model(*values)
+        return tuple(output.values()) if isinstance(output, dict) else output
+
+
+def _export(model: Any, args: list[Any], kwargs: dict[str, Any]) -> torch.export.ExportedProgram:
+    return torch.export.export(_Positional(model, list(kwargs)).eval(), (*args, *kwargs.values()))
+
+
+def openvino(model: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
+    import openvino as ov
+
+    shapes = [list(value.shape) for value in (*args, *kwargs.values())]
+    converted = ov.convert_model(_export(model, args, kwargs), input=shapes)
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
+    request = ov.compile_model(converted, "CPU", settings).create_infer_request()
+    return lambda *args, **kwargs: request.infer([v.numpy() for v in (*args, *kwargs.values())], share_inputs=True)
+
+
+def onnxruntime(model: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder:
+        torch.onnx.export(_export(model, args, kwargs), f=f"{folder}/model.onnx", dynamo=True, verbose=False)
+        session = ort.InferenceSession(f"{folder}/model.onnx", options)
+    names = [value.name for value in session.get_inputs()]
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return session.run(None, {name: v.numpy() for name, v in zip(names, (*args, *kwargs.values()), strict=True)})
+
+    return run

@@ -1,0 +1,5 @@
+from compilehub.testing import BackendConformance
+
+
+class TestAcme(BackendConformance):
+    backend = "acme"

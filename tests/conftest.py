@@ -1,0 +1,46 @@
+import os
+
+# Before any vendor is imported: no telemetry, no cloud metadata, and ranks on loopback.
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", PJRT_DEVICE="CPU", TPU_SKIP_MDS_QUERY="1")
+os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo", HF_HUB_DISABLE_TELEMETRY="1")
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from compilehub import _registry, _settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+# What is in isolated/ changes its whole process, so other tests run it in a child.
+collect_ignore = ["cases", "isolated"]
+
+
+@pytest.fixture(autouse=True)
+def clean_hub(clean_compiler, monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("COMPILEHUB_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("COMPILEHUB_CACHE_DIR", str(tmp_path / "hub-cache"))
+    monkeypatch.setattr(_registry, "_registered", {})
+    _settings._read_file.cache_clear()
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """An empty folder for distributions, which this process and its children search."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]))
+    _registry._installed.cache_clear()
+    yield folder
+    _registry._installed.cache_clear()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA or ROCm device")

@@ -1,0 +1,147 @@
+import copy
+
+import fake_device
+import pytest
+import torch
+from helpers import backend, falls_back, gate, mlp, outcomes, served
+from torch import nn
+
+import compilehub
+
+fake_device.set_up("bare")
+aten = torch.ops.aten
+pytestmark = pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+
+
+@pytest.fixture(autouse=True)
+def quick_cpu():
+    backend("quick", devices={"cpu": 90})
+
+
+@pytest.fixture
+def kernels():
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        yield library
+
+
+def moved(compiled):
+    return [(graph.backend, graph.device, graph.on_cpu) for graph in compilehub.report(compiled).graphs]
+
+
+def test_the_cpus_own_plan_serves_and_warns_once():
+    compilehub.set_preferred_backend("cpu", "inductor")
+    x, compiled = torch.randn(5), compilehub.compile(gate)
+    with falls_back("on the CPU, moved from bare") as caught:
+        results = [compiled(x.to("bare")) for _ in range(2)]
+    assert len([w for w in caught if w.category is compilehub.FallbackWarning]) == 1
+    assert results[1].device.type == "bare"
+    torch.testing.assert_close(results[1].cpu(), gate(x))
+    assert moved(compiled) == [("inductor", "bare", True)]
+    assert compilehub.report(compiled).graphs[0].verified
+
+
+def test_gradients_flow():
+    plain, x = mlp(), torch.randn(3, 4)
+    model = copy.deepcopy(plain).to("bare")
+    compiled = compilehub.compile(model)
+    compiled(x.to("bare")).cpu().square().sum().backward()
+    plain(x).square().sum().backward()
+    torch.testing.assert_close([p.grad.cpu() for p in model.parameters()], [p.grad for p in plain.parameters()])
+    assert moved(compiled) == [("quick", "bare", True)]
+
+
+def test_changes_are_copied_back_once():
+    plain, x = nn.BatchNorm1d(4), torch.randn(6, 4)
+    model = copy.deepcopy(plain).to("bare")
+    compiled = compilehub.compile(model)
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x.to("bare")).cpu(), plain(x))
+    torch.testing.assert_close([b.cpu() for b in model.buffers()], list(plain.buffers()))
+    assert moved(compiled) == [("quick", "bare", True)]
+
+
+def test_aliased_inputs_stay_aliased():
+    def update(first, second):
+        first.add_(1)
+        return second * 2
+
+    base = torch.arange(6.0)
+    there = base.to("bare")
+    compiled = compilehub.compile(update)
+    got = compiled(fake_device.view(there, (4,), (1,), 0), fake_device.view(there, (4,), (1,), 2))
+    torch.testing.assert_close(got.cpu(), update(base[:4], base[2:]))
+    torch.testing.assert_close(there.cpu(), base)
+    assert moved(compiled) == [("quick", "bare", True)]
+
+
+def test_devices_inside_the_graph_are_rewritten():
+    def shift(x, offset):
+        return x + torch.arange(3, device=x.device) + offset.to("bare"), x.cpu() * 2
+
+    compiled = compilehub.compile(shift)
+    there, here = compiled(torch.ones(3, dtype=torch.float64).to("bare"), torch.ones(3))
+    assert (there.device.type, here.device.type, there.dtype) == ("bare", "cpu", torch.float64)
+    assert there.cpu().tolist() == [2, 3, 4]
+    assert moved(compiled) == [("quick", "bare", True)]
+
+
+@torch.no_grad()
+def test_weights_move_once_and_are_never_stale():
+    model, x = nn.Linear(7, 3).to("bare"), torch.randn(2, 7)
+    compiled = compilehub.compile(model)
+    compiled(x.to("bare"))
+    fake_device.transfers.clear()
+    compiled(x.to("bare"))
+    assert fake_device.transfers[3, 7] == 0
+    other = nn.Linear(7, 3)
+    model.load_state_dict(other.state_dict())
+    torch.testing.assert_close(compiled(x.to("bare")).cpu(), other(x))
+
+
+def test_only_the_graph_with_the_missing_op_moves(kernels):
+    fake_device.lend(kernels, aten.sin.default)
+
+    def both(x):
+        y = x.sin()
+        torch._dynamo.graph_break()
+        return y.cos()
+
+    x, compiled = torch.randn(4), compilehub.compile(both)
+    torch.testing.assert_close(compiled(x.to("bare")).cpu(), x.sin().cos())
+    assert moved(compiled) == [("eager", "bare", False), ("quick", "bare", True)]
+
+
+def test_a_missing_dtype_moves_and_keeps_its_precision(kernels):
+    fake_device.lend(kernels, aten.exp.default, refuse=torch.float64)
+    x, compiled = torch.randn(4, dtype=torch.float64), compilehub.compile(lambda x: x.exp())
+    compiled(x.float().to("bare"))
+    assert torch.equal(compiled(x.to("bare")).cpu(), x.exp())
+    assert moved(compiled) == [("eager", "bare", False), ("quick", "bare", True)]
+
+
+def test_a_users_error_is_still_the_users():
+    compiled = compilehub.compile(nn.Embedding(4, 2).to("bare"))
+    with pytest.raises(IndexError):
+        compiled(torch.tensor([9]).to("bare"))
+    assert compiled(torch.tensor([1]).to("bare")).shape == (1, 2)
+    assert served(compiled) == ["quick"]
+
+
+def test_a_backend_for_the_device_comes_first():
+    backend("vendor", lambda run, x: [y.to("bare") for y in run(x.cpu())], devices={"bare": 60})
+    x, compiled = torch.randn(4), compilehub.compile(gate, strict=True)
+    torch.testing.assert_close(compiled(x.to("bare")).cpu(), gate(x))
+    assert outcomes(compiled) == [("vendor", "served")]
+
+
+def test_a_model_that_moves_after_wrapping_is_routed_afresh():
+    compiled, x = compilehub.compile(mlp()), torch.randn(3, 4)
+    want = compiled(x)
+    torch.testing.assert_close(compiled.to("bare")(x.to("bare")).cpu(), want)
+    assert moved(compiled) == [("quick", "cpu", False), ("quick", "bare", True)]
+
+
+def test_naming_the_cpu_is_no_fallback():
+    compiled = compilehub.compile(gate, backend="cpu", strict=True, verify=False)
+    compiled(torch.randn(4).to("bare"))
+    assert moved(compiled) == [("quick", "bare", True)]

@@ -1,0 +1,207 @@
+import copy
+import functools
+import inspect
+import io
+import json
+import pickle
+
+import pytest
+import torch
+from helpers import backend, fail, falls_back, gate, mlp, outcomes, python, served
+from torch import nn
+
+import compilehub
+from compilehub import CompilehubError
+
+
+@pytest.fixture(autouse=True)
+def quick():
+    return backend("quick", devices={"cpu": 90})
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 2)
+
+    def forward(self, x, scale=1.0):
+        return self.layer(x) * scale
+
+    def predict(self, x):
+        return self(x).argmax(-1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [Net, mlp, lambda: gate, lambda: Net().predict, lambda: torch.sin, lambda: functools.partial(torch.add, other=2)],
+)
+def test_every_kind_of_callable(make):
+    plain, x = make(), torch.randn(3, 4)
+    for compiled in (compilehub.compile(plain), compilehub.compile(dynamic=True)(plain)):
+        torch.testing.assert_close(compiled(x), plain(x))
+        assert served(compiled) == ["quick"]
+
+
+def test_decorators_on_functions_and_methods():
+    class Scaler:
+        factor = 3
+
+        @compilehub.compile
+        def bare(self, x):
+            return x * self.factor
+
+        @staticmethod
+        @compilehub.compile(fullgraph=True)
+        def called(x, *, shift=1):
+            """The doc."""
+            return x + shift
+
+    assert Scaler().bare(torch.ones(1)).item() == 3 and Scaler().called(torch.ones(1), shift=4).item() == 5
+    assert Scaler.called.__doc__ == "The doc." and list(inspect.signature(Scaler().bare).parameters) == ["x"]
+    assert served(Scaler().bare) == served(Scaler.called) == ["quick"]
+
+
+def test_the_view_is_the_model(quick):
+    model, x = Net(), torch.randn(3, 4)
+    compiled = compilehub.compile(model)
+    assert isinstance(compiled, Net) and compiled._orig_mod is model and type(model) is Net
+    assert not compiled.eval().training and not model.training
+    assert len(compilehub.compile(mlp())) == 3
+    model.predict(x)
+    assert "no graph has run" in str(compilehub.report(compiled))
+    compiled.predict(x)
+    assert served(compiled) == ["quick"]
+    compiled.load_state_dict(torch.compile(other := Net()).state_dict())
+    torch.testing.assert_close(compiled(x), other(x))
+    compiled._orig_mod = third = Net()
+    torch.testing.assert_close(compiled(x), third(x))
+    assert list(compiled.state_dict()) == ["layer.weight", "layer.bias"]
+
+
+def test_a_forward_set_on_the_instance_is_compiled():
+    model, x = Net(), torch.randn(3, 4)
+    compiled = compilehub.compile(model)
+    model.forward = lambda x: model.layer(x) + 5
+    torch.testing.assert_close(compiled(x), model.layer(x) + 5)
+    assert served(compiled) == ["quick"]
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_copies_stay_compiled_on_their_own_weights(inplace):
+    model, x = Net(), torch.randn(3, 4)
+    compiled = compilehub.compile(model, inplace=inplace)
+    assert (compiled is model) == inplace
+    compiled(x)
+    torch.save(compiled, file := io.BytesIO())
+    loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+    for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled)), loaded):
+        nn.init.zeros_(twin.layer.weight)
+        torch.testing.assert_close(twin(x), model.layer.bias.expand(3, 2))
+        assert served(twin) == ["quick"] and model.layer.weight.any()
+
+
+def test_compiling_again_replaces_the_settings(quick):
+    for first in (compilehub.compile(Net()), torch.compile(Net()), compilehub.compile(gate), torch.compile(gate)):
+        second = compilehub.compile(first, backend="aot_eager")
+        second(torch.randn(3, 4))
+        assert served(second) == ["aot_eager"]
+    assert quick.builds == 0
+
+
+def test_a_compiled_child_joins_its_parents_graph():
+    parent = compilehub.compile(nn.Sequential(compilehub.compile(Net()), nn.ReLU()), fullgraph=True)
+    parent(torch.randn(3, 4))
+    assert served() == ["quick"]
+
+
+def test_lazy_and_parametrized_modules():
+    lazy, x = compilehub.compile(nn.LazyLinear(2)), torch.randn(3, 4)
+    assert lazy(x).shape == (3, 2) and served(lazy) == ["quick"]
+    compiled = compilehub.compile(model := nn.Linear(4, 2))
+    nn.utils.parametrizations.weight_norm(model)
+    torch.testing.assert_close(compiled(x), model(x))
+    assert served(compiled) == ["quick"]
+
+
+def test_different_code_never_shares_a_recompile_budget():
+    for depth in range(1, 13):
+        compiled = compilehub.compile(nn.Sequential(*(nn.Linear(2, 2) for _ in range(depth))), strict=True)
+        compiled(torch.ones(2))
+        assert served(compiled) == ["quick"]
+
+
+def test_mode_and_options_reach_only_the_first_named(quick):
+    first = backend("first", fail)
+    with falls_back():
+        compilehub.compile(gate, backend=["first", "quick"], options={"level": 3})(torch.ones(2))
+    assert (first.keywords, quick.keywords) == ({"options": {"level": 3}}, {})
+    compilehub.compile(gate, mode="max-autotune")(torch.ones(2))
+    assert quick.keywords == {}
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"backend": "inducter"}, CompilehubError, "did you mean 'inductor'"),
+        ({"backend": []}, CompilehubError, "non-empty list"),
+        ({"mode": "max-autotun"}, CompilehubError, "max-autotune"),
+        ({"options": {"max_autotun": True}}, CompilehubError, "did you mean 'max_autotune'"),
+        ({"mode": "default", "options": {}}, CompilehubError, "Either mode or options"),
+        ({"verify": "sometimes"}, CompilehubError, "always"),
+        ({"fulgraph": True}, TypeError, "fulgraph"),
+    ],
+)
+def test_a_typo_raises_at_once(keywords, error, message):
+    with pytest.raises(error, match=message):
+        compilehub.compile(Net(), **keywords)
+
+
+def test_torchs_keywords_keep_their_meaning():
+    def breaks(x):
+        torch._dynamo.graph_break()
+        return x + 1
+
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        compilehub.compile(breaks, fullgraph=True)(torch.ones(2))
+    assert compilehub.compile(gate, disable=True) is gate
+
+
+def test_a_callable_is_a_backend():
+    def mine(graph, example_inputs):
+        return graph.forward
+
+    compiled = compilehub.compile(gate, backend=mine)
+    compiled(torch.ones(2))
+    assert served(compiled) == ["mine"]
+
+
+def test_through_torchs_entry_point_with_no_import():
+    output = python("""
+        import torch
+        compiled = torch.compile(lambda x: x.sigmoid() * x + 1, backend="compilehub", mode="default")
+        compiled(torch.randn(5))
+        import compilehub
+        print(compilehub.report(compiled))
+    """)
+    assert "inductor: served" in output
+
+
+def test_no_global_setting_is_left_changed():
+    configs = (torch._dynamo.config, torch._inductor.config, torch._functorch.config, torch.compiler.config)
+    backend("broken", compile=fail)
+    before = [config.get_config_copy() for config in configs]
+    with falls_back():
+        compilehub.compile(Net(), backend=["broken", "aot_eager"], frozen=True)(torch.randn(3, 4)).sum().backward()
+    assert [config.get_config_copy() for config in configs] == before
+
+
+def test_the_report_is_data_and_a_table():
+    backend("picky", capabilities={"training": False}, devices={"cpu": 99})
+    compiled = compilehub.compile(Net())
+    compiled(torch.randn(3, 4))
+    assert outcomes(compiled) == [("picky", "skipped"), ("quick", "served")]
+    (graph,) = json.loads(json.dumps(compilehub.report(compiled).to_dict()))["graphs"]
+    assert (graph["backend"], graph["device"], graph["verified"], graph["on_cpu"]) == ("quick", "cpu", True, False)
+    assert "picky: skipped: the graph needs gradients" in str(compilehub.report(compiled))
+    with pytest.raises(CompilehubError, match="not compiled by compilehub"):
+        compilehub.report(Net())

@@ -1,0 +1,76 @@
+"""OpenVINO and ONNX Runtime, for real. The conformance suite covers more, in test_conformance.py."""
+
+import pytest
+import torch
+from helpers import falls_back, gate, mlp, needs, outcomes, python, served
+
+import compilehub
+
+pytestmark = pytest.mark.parametrize("name", [pytest.param(n, marks=needs(n)) for n in ("openvino", "onnxruntime")])
+
+
+@torch.no_grad()
+def test_shapes_vary_weights_are_current_and_outputs_are_fresh(name):
+    model, kept = mlp(), []
+    compiled = compilehub.compile(model, backend=name, strict=True)
+    for shape in ((2, 3), (2, 3), (2, 5), (3, 9), (3, 9)):
+        x = torch.randn(4, *shape).permute(1, 2, 0)
+        model[0].weight.data.add_(0.1)
+        kept.append((compiled(x), model(x)))
+    torch.testing.assert_close(*zip(*kept, strict=True))
+    assert set(served(compiled)) == {name}
+
+
+def test_views_sizes_and_numbers(name):
+    def compute(x, scale):
+        y = x.t() * scale
+        row = y[0]
+        y.add_(1)
+        return y, row, x[1:], x.shape[0] * 2, x.sum()
+
+    compiled = compilehub.compile(compute, backend=name, strict=True, dynamic=True)
+    for rows, scale in ((3, 0.5), (5, 0.5), (5, 2.0)):
+        x = torch.randn(rows, 4)
+        got, want = compiled(x, scale), compute(x, scale)
+        torch.testing.assert_close(got, want)
+        assert got[1].data_ptr() == got[0].data_ptr() and got[2].data_ptr() == want[2].data_ptr()
+    assert set(served(compiled)) == {name}
+
+
+def test_gradients_and_mutation_are_declined(name):
+    for model, reason in ((mlp(), "training = false"), (lambda x: x.add_(1), "mutation = false")):
+        compiled = compilehub.compile(model, backend=name)
+        with falls_back(reason):
+            compiled(torch.ones(4))
+        assert outcomes(compiled) == [(name, "skipped"), ("eager", "served")]
+
+
+def test_a_conversion_is_stored_and_a_damaged_one_is_made_again(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    exports, export = [], torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda *args, **kwargs: exports.append(1) or export(*args, **kwargs))
+    for expected in (1, 1, 2):
+        torch.compiler.reset()
+        torch.testing.assert_close(compilehub.compile(gate, backend=name, strict=True)(x := torch.randn(5)), gate(x))
+        assert len(exports) == expected
+        if len(served()) == 2:
+            next(tmp_path.glob("compilehub/*.zip")).write_bytes(b"PK")
+
+
+def test_telemetry_is_off_before_the_import(name):
+    variable = {"openvino": "OPENVINO_TELEMETRY_OPTOUT", "onnxruntime": "ORT_DISABLE_TELEMETRY"}[name]
+    output = python(f"""
+        import os, sys, compilehub, torch
+        del os.environ[{variable!r}]
+
+        class Watch:  # it ends the process before the runtime is really imported
+            def find_spec(self, name, path, target=None):
+                if name == {name!r} and "compilehub_backends" in sys.modules and sys._getframe(2).f_code.co_name != "find_spec":
+                    print("found", os.environ.get({variable!r}), flush=True)
+                    os._exit(0)
+
+        compiled = compilehub.compile(lambda x: x + 1, backend={name!r})
+        sys.meta_path.insert(0, Watch())
+        compiled(torch.ones(2))
+    """)
+    assert "found 1" in output

@@ -1,0 +1,62 @@
+import copy
+
+import pytest
+import torch
+from helpers import backend, falls_back, mlp, needs, served
+from torch import nn
+
+import compilehub
+
+
+def baking(graph, inputs, frozen=False):
+    assert frozen and len(inputs) == 1
+    return copy.deepcopy(graph).forward
+
+
+def step(model, **keywords):
+    for weight in model.parameters():
+        weight.grad = torch.ones_like(weight)
+    torch.optim.Adam(model.parameters(), lr=0.1, **keywords).step()
+
+
+@pytest.mark.parametrize(
+    "name", ["baker", "inductor", *(pytest.param(name, marks=needs(name)) for name in ("openvino", "onnxruntime"))]
+)
+@torch.no_grad()
+def test_changed_weights_give_right_answers(name):
+    backend("baker", compile=baking, weights="baked")
+    model, x = mlp(16, 16, 2).eval(), torch.randn(3, 16)
+    compiled = compilehub.compile(model, backend=name, frozen=True, strict=True)
+    changes = [
+        lambda: None,
+        lambda: model.load_state_dict(mlp(16, 16, 2).state_dict()),
+        lambda: model.load_state_dict(mlp(16, 16, 2).state_dict(), assign=True),
+        lambda: step(model),
+        lambda: step(model, fused=True),
+        lambda: model.to(torch.bfloat16).to(torch.float32),
+    ]
+    for change in changes:
+        change()
+        torch.testing.assert_close(compiled(x), model(x))
+    other = mlp(16, 16, 2).eval()
+    torch.testing.assert_close(compilehub.compile(other, backend=name, frozen=True, strict=True)(x), other(x))
+    assert set(served()) == {name}
+
+
+@torch.no_grad()
+def test_statistics_that_training_updates_are_noticed():
+    backend("baker", compile=baking, weights="baked")
+    model, x = nn.BatchNorm1d(4), torch.randn(6, 4)
+    compiled = compilehub.compile(model, backend="baker", frozen=True, strict=True)
+    for _ in range(2):
+        torch.testing.assert_close(compiled.eval()(x), model(x))
+        model.train()(x + 3)
+    assert served(compiled) == ["baker"]
+
+
+@torch.no_grad()
+def test_baking_takes_the_callers_promise():
+    backend("baker", compile=baking, weights="baked")
+    with falls_back("frozen=True"):
+        compilehub.compile(mlp(), backend="baker")(torch.ones(4))
+    assert served() == ["eager"]

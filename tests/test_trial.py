@@ -1,0 +1,110 @@
+import copy
+
+import pytest
+import torch
+from helpers import backend, falls_back, gate, mlp, off_by_one, outcomes, same_gradients, served
+from torch import nn
+
+import compilehub
+
+
+def one_element_off(run, *args):
+    output = run(*args)[0].clone()
+    output[1, 2] += 0.01
+    return [output]
+
+
+def skews_gradients(run, *args):
+    return [value + 0.01 * (value - value.detach()) for value in run(*args)]
+
+
+def damages_its_input(run, *args):
+    outputs = run(*args)
+    args[0].data.zero_()
+    return outputs
+
+
+@pytest.mark.parametrize(
+    ("around", "reason"),
+    [
+        (one_element_off, r"output 0 is off by 0.01 at index \[1, 2\]"),
+        (lambda run, x: [run(x.bfloat16())[0].float()], "is off by"),
+        (lambda run, x: [run(x)[0].double()], "dtype torch.float64"),
+        (lambda run, x: [run(x)[0].t()], "shape"),
+        (lambda run, x: [run(x)[0] * torch.nan], "nan"),
+        (lambda run, x: [run(x)[0].detach()], "the gradient of input 0"),
+        (skews_gradients, "the gradient of input 0"),
+        (damages_its_input, "it changed input 0"),
+    ],
+)
+def test_a_wrong_backend_is_passed_over(around, reason):
+    backend("wrong", around)
+    backend("spare")
+    x = torch.randn(3, 4, requires_grad=True)
+    before, compiled = x.detach().clone(), compilehub.compile(gate, backend=["wrong", "spare"])
+    with falls_back(reason):
+        torch.testing.assert_close(compiled(x), gate(before))
+    assert outcomes(compiled) == [("wrong", "wrong"), ("spare", "served")]
+
+
+def test_a_dropped_mutation_is_wrong():
+    backend("pure", lambda run, *args: run(*[arg.clone() for arg in args]))
+    x = torch.zeros(4, 6)
+    with falls_back("mutated input 0"):
+        compilehub.compile(lambda x: x.add_(1).sum(), backend="pure")(x[1:, ::2])
+    assert x.sum() == 9
+
+
+def test_the_trial_leaves_no_trace():
+    model, x, fired = nn.Sequential(mlp(), nn.BatchNorm1d(2), nn.Dropout()), torch.randn(6, 4), []
+    plain = copy.deepcopy(model)
+    model[0][0].weight.register_hook(fired.append)
+    seen = backend("acme")
+    states = []
+    for function in (compilehub.compile(model, backend="acme"), plain):
+        torch.manual_seed(1)
+        function(x).square().sum().backward()
+        states.append(torch.get_rng_state())
+    assert seen.runs == 2 and len(fired) == 1 and torch.equal(*states)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict())
+    same_gradients(model, plain)
+    assert not compilehub.report().graphs[0].verified  # it is random
+
+
+def test_outputs_keep_eagers_strides():
+    backend("dense", lambda run, *args: [value.contiguous() for value in run(*args)])
+    compiled = compilehub.compile(gate, backend="dense")
+    for rows in (3, 5, 7):
+        x = torch.randn(rows, 4).t()
+        assert compiled(x).stride() == gate(x).stride()
+    assert set(served(compiled)) == {"dense"}
+
+
+def test_always_catches_what_one_trial_misses():
+    backend("moody", lambda run, x: off_by_one(run, x) if x.sum() > 100 else run(x))
+    compiled, x = compilehub.compile(gate, backend="moody", verify="always"), torch.full((3,), 50.0)
+    compiled(torch.ones(3))
+    with falls_back("is wrong"):
+        torch.testing.assert_close(compiled(x), gate(x))
+    assert served(compiled) == ["eager"]
+
+
+def test_without_verify_there_is_no_extra_run():
+    seen = backend("acme")
+    compilehub.compile(gate, backend="acme", verify=False)(torch.ones(2))
+    assert seen.runs == 1 and not compilehub.report().graphs[0].verified
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: x.softmax(-1).topk(5), torch.randn(64, 300).bfloat16()),
+        (lambda x: (x * 1000).cumsum(0).sum() - (x * 1000).sum() * 3, torch.randn(20_000)),
+        (lambda x: (x.unfold(0, 3, 1) * 2, x[:1].expand(4) + 1), torch.randn(12)[2::2]),
+    ],
+    ids=["near ties", "cancellation", "overlapping views"],
+)
+def test_no_false_alarm_on_inductor(function, x):
+    compiled = compilehub.compile(function, strict=True)
+    compiled(x)
+    assert served(compiled) == ["inductor"]

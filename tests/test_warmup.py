@@ -1,0 +1,69 @@
+import contextlib
+import copy
+
+import pytest
+import torch
+from helpers import backend, gate, mlp, served
+from torch import nn
+
+import compilehub
+
+
+@pytest.mark.parametrize("dynamic", [None, False, True])
+@pytest.mark.parametrize("takes_symbols", [True, False])
+def test_warmed_shapes_compile_nothing_in_any_order(dynamic, takes_symbols):
+    seen = backend("acme", capabilities={"dynamic_shapes": takes_symbols})
+    compiled = compilehub.compile(gate, backend="acme", dynamic=dynamic, strict=True)
+    calls = [(torch.randn(size, 3),) for size in range(1, 13)]
+    report = compilehub.warmup(compiled, iter(calls))
+    builds = seen.builds
+    for (x,) in calls[::-1] + calls:
+        torch.testing.assert_close(compiled(x), gate(x))
+    assert seen.builds == builds and served(compiled) == ["acme"] * len(report.graphs)
+    compiled(torch.ones(2).double())
+    assert [graph.after_warmup for graph in compilehub.report(compiled).graphs][-2:] == [False, True]
+    assert "after warm-up" in str(compilehub.report(compiled))
+
+
+def test_a_later_build_for_a_new_shape_shows_in_the_report():
+    backend("static", capabilities={"dynamic_shapes": False})
+    compiled = compilehub.compile(gate, backend="static", dynamic=True)
+    assert not compilehub.warmup(compiled, [(torch.ones(3),)]).graphs[0].after_warmup
+    compiled(torch.ones(4))
+    assert compilehub.report(compiled).graphs[0].after_warmup
+
+
+def test_it_leaves_no_trace():
+    backend("acme")
+    model, x = nn.Sequential(nn.ReLU(inplace=True), mlp(), nn.BatchNorm1d(2), nn.Dropout()), torch.randn(5, 4)
+    model(x.clone()).square().sum().backward()
+
+    def state():
+        return copy.deepcopy((x, model.state_dict(), [p.grad for p in model.parameters()], torch.get_rng_state()))
+
+    before = state()
+    assert compilehub.warmup(compilehub.compile(model, backend="acme"), [(x,), {"input": x[:3]}]).graphs
+    torch.testing.assert_close(state(), before, rtol=0, atol=0)
+
+
+def test_it_runs_inside_the_serving_backends_context():
+    events = []
+
+    @contextlib.contextmanager
+    def context():
+        events.append("enter")
+        yield
+        events.append("exit")
+
+    backend("acme", lambda run, *args: events.append("run") or run(*args), warmup=context)
+    backend("idle", warmup=lambda: events.append("idle"))
+    compiled = compilehub.compile(gate, backend=["acme", "idle"], verify=False)
+    for _ in range(2):
+        compilehub.warmup(compiled, [(torch.ones(2),)])
+    assert events == ["enter", "run", "exit"] * 2
+
+
+@pytest.mark.parametrize(("target", "calls"), [(gate, []), (None, torch.ones(2)), (None, [3])])
+def test_bad_arguments(target, calls):
+    with pytest.raises(compilehub.CompilehubError, match=r"pass|must be"):
+        compilehub.warmup(target or compilehub.compile(gate), calls)
