@@ -48,7 +48,9 @@ class _Forward:
         if view is None:
             return self.base.forward
         forward = view.__dict__.get("forward")
-        link = None if is_dynamo_compiling() else getattr(view, "_compilehub_link", None)
+        if is_dynamo_compiling():  # inside a compiled parent, whose graph this joins
+            return functools.partial(self.base.forward, view) if forward is None else forward
+        link = getattr(view, "_compilehub_link", None)
         if link is None:
             return types.MethodType(self.base.forward, view) if forward is None else forward
         pristine = type(view) is link.view_class
@@ -117,6 +119,12 @@ class View:
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[misc]
 
 
+class _LinkedView(View):
+    """With the slot here, all view classes have one layout, and a view can follow its module to another class."""
+
+    __slots__ = ("_compilehub_link",)
+
+
 _view_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 
 
@@ -160,8 +168,11 @@ def _view_class(base: type[nn.Module]) -> type:
     if view_class is None:
         never_start_at(_Forward.__get__)
         namespace: dict[str, Any] = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
-        namespace |= {"__slots__": ("_compilehub_link",), "_compilehub_base": base, "forward": _Forward(base)}
-        view_class = _view_classes[id(base)] = types.new_class(
-            base.__name__, (View, base), exec_body=lambda ns: ns.update(namespace)
-        )
+        namespace |= {"_compilehub_base": base, "forward": _Forward(base)}
+        try:
+            view_class = types.new_class(base.__name__, (_LinkedView, base), exec_body=lambda ns: ns.update(namespace))
+        except TypeError:  # the module's class has slots of its own
+            namespace["__slots__"] = _LinkedView.__slots__
+            view_class = types.new_class(base.__name__, (View, base), exec_body=lambda ns: ns.update(namespace))
+        _view_classes[id(base)] = view_class
     return view_class

@@ -26,6 +26,7 @@ def clean_hub(clean_compiler, monkeypatch, tmp_path):
     monkeypatch.setenv("COMPILEHUB_CACHE_DIR", str(tmp_path / "hub-cache"))
     monkeypatch.setattr(_registry, "_registered", {})
     _settings._read_file.cache_clear()
+    torch._dynamo.utils.counters.clear()
     torch.manual_seed(0)
 
 

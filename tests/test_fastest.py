@@ -189,7 +189,7 @@ def test_a_corrupt_decision_costs_a_warning(damage):
 
 
 def test_an_unwritable_or_full_cache_costs_a_warning(monkeypatch, tmp_path):
-    def full(*args):
+    def full(*args, **kwargs):
         raise OSError(28, "No space left on device")
 
     costing("winner", 1)

@@ -1,0 +1,117 @@
+"""Backends with one fault each. The conformance suite's child process imports this too."""
+
+import os
+import time
+
+import torch
+
+
+def tensors(values):
+    return [value for value in values if torch.is_tensor(value)]
+
+
+def each(values, change):
+    return [change(value) if torch.is_tensor(value) and value.is_floating_point() else value for value in values]
+
+
+def honest(graph, args, state):
+    return graph(*args)
+
+
+def ignores_strides(graph, args, state):
+    def as_if_dense(x):
+        return x.as_strided(x.shape, torch.empty(x.shape).stride()) if 0 not in x.stride() else x
+
+    return graph(*each(args, as_if_dense))
+
+
+def ignores_offsets(graph, args, state):
+    return graph(*each(args, lambda x: x.as_strided(x.shape, x.stride(), 0)))
+
+
+def fails_on_empty(graph, args, state):
+    assert all(x.numel() for x in tensors(args))
+    return graph(*args)
+
+
+def drops_the_tail(graph, args, state):
+    def spoil(y):
+        return torch.cat([y[..., :-1], y[..., -1:] * 0], -1) if y.dim() and y.shape[-1] % 128 == 1 < y.shape[-1] else y
+
+    return each(graph(*args), spoil)
+
+
+def keeps_the_first_shape(graph, args, state):
+    sizes = state.setdefault("sizes", [arg for arg in args if isinstance(arg, int)])
+    assert sizes == [arg for arg in args if isinstance(arg, int)]
+    return graph(*args)
+
+
+def rounds_to_half(graph, args, state):
+    return each(graph(*args), lambda y: y.half().to(y.dtype))
+
+
+def narrows_float64(graph, args, state):
+    return each(graph(*args), lambda y: y.float().to(y.dtype))
+
+
+def drops_mutations(graph, args, state):
+    return graph(*each(args, torch.clone))
+
+
+def bakes_weights(graph, args, state):
+    return graph(
+        *(state.setdefault(i, a.clone()) if isinstance(a, torch.nn.Parameter) else a for i, a in enumerate(args))
+    )
+
+
+def reuses_outputs(graph, args, state):
+    return [state.setdefault(i, y).copy_(y) for i, y in enumerate(graph(*args))]
+
+
+def damages_inputs(graph, args, state):
+    outputs = graph(*args)
+    tensors(args)[-1].data.mul_(2)
+    return outputs
+
+
+def detaches(graph, args, state):
+    return each(graph(*args), torch.detach)
+
+
+def shares_scratch(graph, args, state):
+    state["args"] = args
+    time.sleep(0.001)
+    return graph(*state["args"])
+
+
+def tires(graph, args, state):
+    state["calls"] = state.get("calls", 0) + 1
+    return each(graph(*args), lambda y: y + (state["calls"] > 100))
+
+
+def hides_nan(graph, args, state):
+    return each(graph(*args), torch.nan_to_num)
+
+
+def approximates_gelu(graph, args, state):
+    for node in graph.graph.find_nodes(op="call_function", target=torch.nn.functional.gelu):
+        node.update_kwarg("approximate", "tanh")
+    graph.recompile()
+    return graph(*args)
+
+
+def exits(graph, args, state):
+    return graph(*args) if all(x.numel() for x in tensors(args)) else os._exit(134)
+
+
+def hangs(graph, args, state):
+    return graph(*args) if all(x.numel() for x in tensors(args)) else time.sleep(600)
+
+
+def manifest(fault, **keys):
+    def build(graph, inputs):
+        state = {}
+        return lambda *args: fault(graph, args, state)
+
+    return {"schema": 1, "compile": build, "devices": {"cpu": 0}, **keys}
