@@ -106,7 +106,9 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
     if _view.is_view(model):
         _view.point_at(model, module, request, now=True)
         return model
-    module.forward = CompiledCallable.of(module.forward, request, now=True)
+    inner = _view.viewable_in_ddp(module)
+    inner = module if inner is None else inner
+    inner.forward = CompiledCallable.of(inner.forward, request, now=True)
     return module
 
 
@@ -120,7 +122,9 @@ def wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
     except (RuntimeError, OSError) as error:  # some versions of torch refuse scripted modules
         compilation.give_up(module, f"it cannot take this module: {summarize(error)}", error)
         return module
-    if wrapper is not module:
+    if wrapper is not module and _view.viewable_in_ddp(module) is not None:
+        wrapper.forward = _view.make_view(module, request).__call__
+    elif wrapper is not module:
         wrapper.forward = compilation.program.supervised(wrapper.forward)
         wrapper.forward._compilation = compilation  # type: ignore[attr-defined]
     return wrapper

@@ -30,6 +30,9 @@ class Supervisor:
         self._traced: Counter[int] = Counter()
         self._abandoned: dict[int, tuple[Decision, BaseException | None]] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:  # torch's wrapper of a module pickles its callback, and so this
+        return Supervisor, (Journal(self._journal.strict), self._fullgraph)
+
     def clear(self) -> None:
         self._graphs.clear()
         self._abandoned.clear()
@@ -65,7 +68,7 @@ class Supervisor:
                 "Keep that value steady, pass dynamic=True, or raise Dynamo's recompile_limit"
             )
             self._abandon(frame.code, Attempt(DYNAMO, "failed", reason), None)
-        elif frame.skip_reason:
+        elif frame.skip_reason and not frame.code.co_name.endswith(("comp>", "expr>")):  # those are parts of a frame
             return self._doubt(frame, Attempt(DYNAMO, "skipped", frame.skip_reason), None)
         return answer
 

@@ -42,7 +42,7 @@ class Graph:
     output_devices: tuple[torch.device | None, ...]
     uninitialized: bool  # it may return memory that nothing wrote
     is_piece: bool  # of a graph that DDP split
-    missing_kernels: tuple[str, ...]  # custom ops that the device cannot run
+    missing_kernels: tuple[str, ...]  # ops of an opaque graph that the device cannot run
 
 
 @dataclass
@@ -86,6 +86,10 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     # Dynamo's own pass saw what ours cannot: opaque ops, and the backward of a custom function.
     effects.mutated |= {i for i, value in enumerate(examples) if _torch.is_fake(value) and _torch.version(value)}
 
+    missing = [str(node.target) for node in foreign if _lacks_kernel(node, device)]
+    if effects.opaque and accelerators and _torch.lacks_kernel(torch.ops.aten.add.out, device.type):
+        missing.append("aten.add")  # such a graph cannot be tried, and a device without this op runs nothing
+
     dynamic_dims = {
         index: tuple(dim for dim, size in enumerate(value.shape) if _varies(size))
         for index, value in enumerate(examples)
@@ -120,7 +124,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         output_devices=tuple(value.device if isinstance(value, torch.Tensor) else None for value in outputs),
         uninitialized=any(getattr(node.target, "__name__", node.target) in _UNINITIALIZED for node in nodes),
         is_piece=any(map(_torch.is_fake, example_inputs)),
-        missing_kernels=tuple(dict.fromkeys(str(node.target) for node in foreign if _lacks_kernel(node, device))),
+        missing_kernels=tuple(dict.fromkeys(missing)),
     )
 
 

@@ -67,6 +67,8 @@ def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
 
 
 def compilation_of(part: Any) -> Compilation | None:
+    if inspect.ismethod(part) and _view.is_view(part.__self__):
+        part = part.__self__
     if _view.is_view(part):
         return part._compilehub_link.compilation  # type: ignore[no-any-return]
     if isinstance(part, nn.Module):

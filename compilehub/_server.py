@@ -112,6 +112,9 @@ class Server:
         if lineup.builder is None:
             if not lineup.is_last and graph.missing_kernels:
                 raise NotImplementedError(f"{', '.join(graph.missing_kernels)} has no kernel for {graph.device}")
+            if graph.facts.mutates and graph.facts.repeatable and not lineup.is_last:
+                # It cannot be run again after a failure, so ask first, even where there is no trial.
+                trial = Trial(graph, args, keep_aliasing=False)
             if trial and (error := trial.eager.error or trial.eager.backward_error) and self._device_lacks(trial, args):
                 raise error
             return graph.module.forward, Verdict("the graph runs as it is")

@@ -44,10 +44,11 @@ class Run:
 
 
 class Trial:
-    def __init__(self, graph: Graph, args: Sequence[Any], *, copy_all: bool = False) -> None:
+    def __init__(self, graph: Graph, args: Sequence[Any], *, copy_all: bool = False, keep_aliasing: bool = True) -> None:
         self.graph = graph
         self._args = args
         self._copy_all = copy_all
+        self._keep_aliasing = keep_aliasing  # which some devices cannot do
         self._grad_mode = torch.is_grad_enabled()
         self.obstacle: str | None = None
         self.restrides: dict[int, tuple[int, ...]] = {}  # outputs of the last build checked that lack eager's layout
@@ -139,8 +140,9 @@ class Trial:
                     if groups[group] > spare or (len(group) > 1 and any(args[index].is_conj() for index in group)):
                         continue
                     spare -= groups[group]
-                for index, copy in zip(group, copy_aliased([args[index] for index in group]), strict=True):
-                    inputs[index] = copy
+                for part in [group] if self._keep_aliasing else [(index,) for index in group]:
+                    for index, copy in zip(part, copy_aliased([args[index] for index in part]), strict=True):
+                        inputs[index] = copy
         return inputs
 
     def damage(self, inputs: Sequence[Any], versions: Sequence[int | None] = ()) -> str | None:

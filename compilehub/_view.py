@@ -8,6 +8,7 @@ import weakref
 from typing import Any
 
 from torch import jit, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from ._compilation import Compilation, dynamo_fault, identity, is_dynamo_compiling, never_start_at, uncompiled, untraced
 from ._errors import CompilehubError
@@ -24,11 +25,20 @@ class _Link:
         self.recompile(request, now)
 
     def recompile(self, request: Request, now: bool = True) -> None:
+        self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
+        self.compilation: Compilation
+        if (inner := viewable_in_ddp(self.original)) is not None:
+            # Dynamo cannot trace DDP's own forward, and would then pass over a module made only of torch's layers.
+            replica: Any = make_view(inner, request, now)
+            shadow: Any = object.__new__(type(self.base.__name__, (self.base,), {"module": property(lambda _: replica)}))
+            shadow.__dict__ = self.original.__dict__
+            self.compilation = replica._compilehub_link.compilation
+            self.forward = never_start_at(lambda _, *args, **kwargs: self.base.forward(shadow, *args, **kwargs))
+            return
         self.compilation = Compilation(
             request, functools.partial(identity, uncompiled(self.base.forward), self.original)
         )
         self.forward = self.compilation.wrap(uncompiled(self.base.forward), now=now)
-        self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
 
     def compile_instance_forward(self, forward: Any) -> None:
         plain = uncompiled(forward)
@@ -161,6 +171,11 @@ def can_view(module: nn.Module) -> bool:
     """Lazy modules change their own class, scripted ones have no Python `forward`, and some do their work in `__call__`."""
     lacks_forward = type(module).forward is nn.Module.forward and "forward" not in vars(module)
     return not (lacks_forward or isinstance(module, nn.modules.lazy.LazyModuleMixin | jit.ScriptModule))
+
+
+def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
+    inner = vars(module).get("_modules", {}).get("module") if isinstance(module, DistributedDataParallel) else None
+    return inner if inner is not None and can_view(inner := original_of(inner)) and not is_view(inner) else None
 
 
 def _view_class(base: type[nn.Module]) -> type:

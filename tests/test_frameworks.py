@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from helpers import mlp, served
+from helpers import mlp
 
 import compilehub
 
@@ -28,7 +28,8 @@ def gpt():
 
 
 def ran(compiled):
-    return set(served(compiled)) == {"aot_eager"}
+    graphs = [graph for graph in compilehub.report(compiled).graphs if graph.attempts[0].outcome != "skipped"]
+    return {graph.backend for graph in graphs} == {"aot_eager"}
 
 
 def test_generate():

@@ -16,6 +16,8 @@ wrapped, in_place = torch.compile(nn.Linear(2, 2), backend="inductor"), nn.Seque
 in_place.compile()
 double(x), wrapped(x), in_place(x)
 assert torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,))[0] == 2
+import copy, pickle
+assert torch.equal(pickle.loads(pickle.dumps(copy.deepcopy(wrapped))).weight, wrapped.weight)
 print(__name__, sys.argv[1:], list(wrapped.state_dict()))
 sys.exit(3)
 """

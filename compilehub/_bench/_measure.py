@@ -109,12 +109,12 @@ def measure(case: Case, cache: str | None) -> Measurement:
                 return Measurement("fail_accuracy", problem, result.served_by)
             del got, want
 
-        calls |= {name: stepping(_contender(name, model, arguments)) for name in case.versus}
+        calls |= {f"speedup_over_{name}": stepping(_contender(name, model, arguments)) for name in case.versus}
         times = _interleave(calls, device)
 
     mine = times.pop(case.label)
     result.metrics = {"speedup": _timing.ratios(times.pop(EAGER), mine), "abs_latency": [t * 1e3 for t in mine]}
-    result.metrics |= {f"speedup_over_{name}": _timing.ratios(theirs, mine) for name, theirs in times.items()}
+    result.metrics |= {name: _timing.ratios(theirs, mine) for name, theirs in times.items()}
     result.metrics["compilation_latency"] = [first - eager_first]
     if eager_peak and peak and first_peak:
         result.metrics |= {"eager_peak_mem": [eager_peak], "dynamo_peak_mem": [peak]}

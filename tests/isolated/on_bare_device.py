@@ -50,10 +50,24 @@ def test_gradients_flow():
     assert moved(compiled) == [("quick", "bare", True)]
 
 
-def test_changes_are_copied_back_once():
+def test_a_custom_op_runs_once():
+    calls = []
+
+    @torch.library.custom_op("bare::count", mutates_args=())
+    def count(x: torch.Tensor) -> torch.Tensor:
+        calls.append(x.device.type)
+        return x + 1
+
+    count.register_fake(torch.empty_like)
+    assert compilehub.compile(lambda x: count(x) * 2)(torch.ones(1).to("bare")).cpu().item() == 4
+    assert calls == ["cpu"]
+
+
+@pytest.mark.parametrize("verify", [True, False])
+def test_changes_are_copied_back_once(verify):
     plain, x = nn.BatchNorm1d(4), torch.randn(6, 4)
     model = copy.deepcopy(plain).to("bare")
-    compiled = compilehub.compile(model)
+    compiled = compilehub.compile(model, verify=verify)
     for _ in range(2):
         torch.testing.assert_close(compiled(x.to("bare")).cpu(), plain(x))
     torch.testing.assert_close([b.cpu() for b in model.buffers()], list(plain.buffers()))

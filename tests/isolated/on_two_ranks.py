@@ -19,11 +19,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
 
 
 def blocks():
-    return nn.Sequential(*(mlp(64, 64, 64) for _ in range(3)))
+    return nn.Sequential(*(mlp(64, 4096, 64) for _ in range(3)))
 
 
 def in_buckets(model):
-    return DistributedDataParallel(model, bucket_cap_mb=0.02)
+    return DistributedDataParallel(model, bucket_cap_mb=1)
 
 
 def tensor_parallel(model, first="0", second="2"):
