@@ -74,8 +74,8 @@ def export(
         conditions = [(f"sizes[{i}] == {{}}", str(args[p].shape[d])) for i, (p, d) in places.items()]
 
     outputs = []
-    for node in program.graph.output_node().args[0]:  # type: ignore[union-attr]
-        value = node.meta["val"]  # type: ignore[union-attr]
+    for node in program.graph.output_node().args[0]:
+        value = node.meta["val"]
         shape = [show(size) for size in value.shape]
         outputs.append(
             {

@@ -46,8 +46,8 @@ class ExportedGraph:
         examples = [node.meta.pop("example_value", None) for node in inputs]
         for node in self._module.graph.nodes:
             node.meta = {}  # it would keep Dynamo's trace alive
-        symbols = {
-            (index, dim): size.node.expr
+        symbols: dict[tuple[int, int], Any] = {
+            (index, dim): size.node.expr  # type: ignore[attr-defined]
             for index, value in enumerate(examples)
             if isinstance(value, torch.Tensor)
             for dim, size in enumerate(value.shape)
@@ -137,7 +137,7 @@ def _blank(tensor: torch.Tensor) -> torch.Tensor:
 def _laid_out(result: torch.Tensor, dtype: torch.dtype, order: Sequence[int] | None) -> torch.Tensor:
     if order is None or result.permute(*order).is_contiguous():
         return result if result.dtype == dtype else result.to(dtype)
-    return torch.empty_permuted(result.shape, order, dtype=dtype, device="cpu").copy_(result)
+    return torch.empty_permuted(result.shape, tuple(order), dtype=dtype, device="cpu").copy_(result)
 
 
 def as_array(tensor: torch.Tensor) -> Any:

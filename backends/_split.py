@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 def lift_tensors(module: GraphModule) -> tuple[GraphModule, list[torch.Tensor]]:
     """The graph with the tensors that it holds as further inputs, and those tensors."""
-    graph, copies, tensors = Graph(), {}, []
+    graph, copies, tensors = Graph(), {}, list[torch.Tensor]()
     for node in module.graph.find_nodes(op="placeholder"):
         copies[node] = graph.node_copy(node)
     for node in module.graph.find_nodes(op="get_attr"):

@@ -12,7 +12,7 @@ def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) ->
     from torch._dynamo.utils import counters
 
     skips = counters["inductor"]["cudagraph_skips"]
-    compiled = look_up("cudagraphs")(graph, example_inputs)
+    compiled: Callable[..., Any] = look_up("cudagraphs")(graph, example_inputs)
     if counters["inductor"]["cudagraph_skips"] > skips:
         raise RuntimeError("it cannot capture this graph; TORCH_LOGS=cudagraphs shows the op or device in the way")
     compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]

@@ -113,6 +113,6 @@ def _share(array: Any) -> Any:
 
 def _check_range(tensor: torch.Tensor) -> None:
     if tensor.dtype == torch.int64 and tensor.numel():
-        values = tensor.numpy()
-        if values.min() < _INT32.min or values.max() > _INT32.max:
+        values = tensor.flatten().tolist() if tensor.numel() < 512 else torch.aminmax(tensor)
+        if min(values) < _INT32.min or max(values) > _INT32.max:
             raise OverflowError("OpenVINO computes int64 in 32 bits, and an input holds a value beyond that range")

@@ -1,4 +1,4 @@
-"""One backend's builds of one graph: the one made while Dynamo traces, or later ones for a shape or a set of weights."""
+"""One backend's builds of one graph: the one made while Dynamo traces, or later ones per shape or set of weights."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -68,7 +68,7 @@ class Compilation:
         return self.journal
 
     def wrap(self, plain: Callable[..., Any], *, now: bool = False) -> Callable[..., Any]:
-        """A function that calls `plain` compiled. With `now`, torch refuses bad keywords here, not at the first call."""
+        """A function that calls `plain` compiled. With `now`, bad keywords raise here, not at the first call."""
         entry: Callable[..., Any] | None = None
         early = (self.program, self.program.entry(plain)) if now and dynamo_fault() is None else None
 
@@ -131,7 +131,7 @@ class CompiledCallable(functools.partial[Any]):
             setattr(owner, name, self.func)
 
     def __reduce__(self) -> Any:
-        holder = inspect.getmodule(self._plain)
+        holder: Any = inspect.getmodule(self._plain)
         for part in (name := getattr(self._plain, "__qualname__", "")).split("."):
             holder = getattr(holder, part, None)
         # Used as a decorator, it has taken the name that the plain function would be pickled by.
@@ -162,9 +162,8 @@ def identity(function: Any, instance: Any = None) -> Hashable:
     """Equal for callables that may share graphs."""
     from ._program import code_identity, module_identity
 
-    return code_identity(function), module_identity(instance) if isinstance(instance, torch.nn.Module) else type(
-        instance
-    )
+    owner: Any = module_identity(instance) if isinstance(instance, torch.nn.Module) else type(instance)
+    return code_identity(function), owner
 
 
 def never_start_at(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -64,7 +64,8 @@ class Supervisor:
 
         if frame.failing_guard:
             reason = (
-                f"{frame.code.co_name} reached the recompile limit; the guard that kept failing: {frame.failing_guard}. "
+                f"{frame.code.co_name} reached the recompile limit; "
+                f"the guard that kept failing: {frame.failing_guard}. "
                 "Keep that value steady, pass dynamic=True, or raise Dynamo's recompile_limit"
             )
             self._abandon(frame.code, Attempt(DYNAMO, "failed", reason), None)

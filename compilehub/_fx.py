@@ -55,8 +55,8 @@ def example(node: Any) -> Any:
 
 
 def map_constants(node: Node, change: Callable[[Any], Any]) -> None:
-    node.args = torch.fx.node.map_aggregate(node.args, change)  # type: ignore[assignment]
-    node.kwargs = torch.fx.node.map_aggregate(node.kwargs, change)  # type: ignore[assignment]
+    node.args = torch.fx.node.map_aggregate(node.args, change)
+    node.kwargs = torch.fx.node.map_aggregate(node.kwargs, change)
 
 
 def replace_input(placeholder: Node, replacement: Any) -> None:

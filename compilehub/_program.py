@@ -1,4 +1,4 @@
-"""Handing functions to `torch.compile`, so that equal code and settings share graphs and nothing else shares a budget."""
+"""Handing functions to `torch.compile`, so that only equal code and settings share graphs and a budget."""
 
 import functools
 import threading
@@ -46,7 +46,7 @@ class Program:
         return self.supervised(self.torch_compile(clone))
 
     def torch_compile(self, target: Any) -> Any:
-        keywords = {k: dict(v) if k == "options" else v for k, v in self.router.request.torch_kwargs.items()}
+        keywords: Any = {k: dict(v) if k == "options" else v for k, v in self.router.request.torch_kwargs.items()}
         compiled = torch.compile(target, backend=self.router, **keywords)
         _torch.supervise_frames(compiled, self.router.supervisor)
         return compiled
@@ -72,7 +72,7 @@ class Program:
         return call
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _conclude(supervisor: Any, *, call_raised: bool) -> None:
     supervisor.conclude(call_raised=call_raised)
 
@@ -112,7 +112,7 @@ def code_identity(function: Any) -> Hashable:
 
 
 def module_identity(module: torch.nn.Module) -> Hashable:
-    """Equal for modules that could share a graph. Two `nn.Sequential`s have one `forward`, yet may run different code."""
+    """Equal for modules that could share a graph. Two `nn.Sequential`s have one `forward`, yet may differ."""
     layers = tuple(type(layer).__dict__.get("_compilehub_base", type(layer)) for layer in module.modules())
     return layers, tuple(tuple(p.shape) for p in module.parameters() if not torch.nn.parameter.is_lazy(p))
 

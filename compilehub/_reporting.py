@@ -70,7 +70,7 @@ def compilation_of(part: Any) -> Compilation | None:
     if inspect.ismethod(part) and _view.is_view(part.__self__):
         part = part.__self__
     if _view.is_view(part):
-        return part._compilehub_link.compilation  # type: ignore[no-any-return]
+        return part._compilehub_link.compilation
     if isinstance(part, nn.Module):
         return None
     mark = getattr(part, "_compilehub", None)

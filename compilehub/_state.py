@@ -16,7 +16,7 @@ def same_random_state(device_type: str, ordinal: int | None, needed: bool = True
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             module = getattr(torch, device_type, None)
             if device_type != "cpu" and hasattr(module, "get_rng_state"):
-                device = torch.device(device_type, ordinal)
+                device = torch.device(device_type if ordinal is None else f"{device_type}:{ordinal}")
                 stack.callback(module.set_rng_state, module.get_rng_state(device), device)  # type: ignore[union-attr]
         yield
 

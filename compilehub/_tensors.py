@@ -63,7 +63,7 @@ def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 
 def dense_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
     """The dimensions from outermost to innermost, or None where the tensor has gaps or overlaps."""
-    order = tuple(sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim)))
+    order = tuple(sorted(range(tensor.dim()), key=lambda dim: -tensor.stride()[dim]))
     expected = 1
     for dim in reversed(order):
         if tensor.shape[dim] != 1 and tensor.stride(dim) != expected:
@@ -76,4 +76,4 @@ def with_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     """`tensor`, laid out densely with its dimensions in that order."""
     if tensor.permute(*order).is_contiguous():
         return tensor
-    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device).copy_(tensor)
+    return torch.empty_permuted(tensor.shape, tuple(order), dtype=tensor.dtype, device=tensor.device).copy_(tensor)

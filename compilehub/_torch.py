@@ -20,10 +20,13 @@ from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrate
 from torch._dynamo.variables import UserFunctionVariable
 from torch._functorch._aot_autograd import graph_compile
 from torch._guards import TracingContext, tracing
+from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
 from torch.utils import _pytree
 from torch.utils.checkpoint import _StopRecomputationError
+
+cache_dir()  # where it cannot be made, torch 2.13 raises as it imports, and 2.9 only later
 
 compile_lock = convert_frame.compile_lock
 OptimizedModule = eval_frame.OptimizedModule
@@ -39,7 +42,7 @@ REQUESTED_ERRORS = (exc.Unsupported, exc.UserError, exc.RecompileError, exc.Fail
 
 
 def backend_names() -> list[str]:
-    return torch._dynamo.list_backends(exclude_tags=())  # type: ignore[no-any-return]
+    return torch._dynamo.list_backends(exclude_tags=())
 
 
 def look_up_backend(name: str) -> Callable[..., Any]:
@@ -51,7 +54,7 @@ def recompile_limit() -> int:
 
 
 def no_recompile_limit() -> contextlib.AbstractContextManager[Any]:
-    return config.patch(recompile_limit=1 << 20, accumulated_recompile_limit=1 << 20)
+    return config.patch(recompile_limit=1 << 20, accumulated_recompile_limit=1 << 20)  # type: ignore[no-any-return]
 
 
 def freezing_is_on() -> bool:
@@ -205,12 +208,9 @@ def is_weight(placeholder: torch.fx.Node) -> bool:
 
 def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     """The value of a Python float that Dynamo passes as a 0-dim tensor, else None."""
-    argument = placeholder.meta.get("grapharg")
-    return (
-        float(argument.example.item())
-        if getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
-        else None
-    )  # type: ignore[union-attr]
+    argument: Any = placeholder.meta.get("grapharg")
+    is_wrapped = getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
+    return float(argument.example.item()) if is_wrapped else None
 
 
 def hint(size: Any) -> Any:
@@ -223,7 +223,8 @@ def operator_name(target: Any) -> tuple[str, str] | None:
     if isinstance(target, torch._ops.HigherOrderOperator):
         return "higher_order", target.name()
     if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        namespace, name = getattr(target, "overloadpacket", target)._qualified_op_name.split("::")
+        packet: Any = getattr(target, "overloadpacket", target)
+        namespace, name = packet._qualified_op_name.split("::")
         return namespace, name
     return None
 
@@ -236,7 +237,7 @@ def lacks_kernel(target: Any, device_type: str) -> bool:
 
 def copy_node_marks(source: torch.fx.Node, copy: torch.fx.Node) -> None:
     if hasattr(source, "_dynamo_source"):
-        copy._dynamo_source = source._dynamo_source  # type: ignore[attr-defined]
+        copy._dynamo_source = source._dynamo_source
 
 
 def mark_as_constant(module: torch.fx.GraphModule, name: str) -> None:
@@ -367,7 +368,8 @@ def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
 
 def collectives_so_far() -> int:
     """In the default process group."""
-    return int(torch.distributed.distributed_c10d._get_default_group()._get_sequence_number_for_group())
+    group: Any = torch.distributed.group.WORLD
+    return int(group._get_sequence_number_for_group())
 
 
 def in_backward() -> bool:

@@ -44,7 +44,9 @@ class Run:
 
 
 class Trial:
-    def __init__(self, graph: Graph, args: Sequence[Any], *, copy_all: bool = False, keep_aliasing: bool = True) -> None:
+    def __init__(
+        self, graph: Graph, args: Sequence[Any], *, copy_all: bool = False, keep_aliasing: bool = True
+    ) -> None:
         self.graph = graph
         self._args = args
         self._copy_all = copy_all
@@ -84,8 +86,8 @@ class Trial:
             if is_out_of_memory(error):
                 return Verdict("the trial does not fit in memory")
             raise
-        if error := eager.error:
-            return Verdict(f"eager cannot run it, so there is nothing to compare with ({summarize(error, 150)})")
+        if eager.error:
+            return Verdict(f"eager cannot run it, so there is nothing to compare with ({summarize(eager.error, 150)})")
         if damage := self.damage(inputs, versions):
             return Verdict(damage, wrong=True)
         orders = {index: order for index, order in eager.orders.items() if order is not None}

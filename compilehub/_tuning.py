@@ -1,5 +1,7 @@
 """Ordering a graph's lineup by speed: from a sibling graph, from the store, or else by a race."""
 
+import contextlib
+import ctypes
 import gc
 import hashlib
 import re
@@ -73,7 +75,13 @@ def search(lineup: Lineup, args: Sequence[Any]) -> None:
         lineup.journal.rankings[_family(lineup, args)] = standings
         _store.save(_key(lineup, args), Tuning(graph.frame, standings, budget if race.cut_short else None))
     del race, ranking, runners, winner, trial
-    gc.collect()  # the losers, which FX graphs hold in cycles
+    _free_the_losers()
+
+
+def _free_the_losers() -> None:
+    gc.collect()  # FX graphs hold them in cycles
+    with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _contenders(lineup: Lineup) -> list[Step]:

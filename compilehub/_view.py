@@ -5,7 +5,7 @@ import functools
 import inspect
 import types
 import weakref
-from typing import Any
+from typing import Any, TypeGuard
 
 from torch import jit, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -30,7 +30,9 @@ class _Link:
         if (inner := viewable_in_ddp(self.original)) is not None:
             # Dynamo cannot trace DDP's own forward, and would then pass over a module made only of torch's layers.
             replica: Any = make_view(inner, request, now)
-            shadow: Any = object.__new__(type(self.base.__name__, (self.base,), {"module": property(lambda _: replica)}))
+            shadow: Any = object.__new__(
+                type(self.base.__name__, (self.base,), {"module": property(lambda _: replica)})
+            )
             shadow.__dict__ = self.original.__dict__
             self.compilation = replica._compilehub_link.compilation
             self.forward = never_start_at(lambda _, *args, **kwargs: self.base.forward(shadow, *args, **kwargs))
@@ -156,7 +158,7 @@ def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) 
         _torch.share_distributed_state(module, view)
 
 
-def is_view(thing: Any) -> bool:
+def is_view(thing: Any) -> TypeGuard[View]:
     return isinstance(thing, View) and hasattr(thing, "_compilehub_link")
 
 
@@ -168,7 +170,7 @@ def original_of(module: nn.Module) -> nn.Module:
 
 
 def can_view(module: nn.Module) -> bool:
-    """Lazy modules change their own class, scripted ones have no Python `forward`, and some do their work in `__call__`."""
+    """Lazy modules change their class, scripted ones have no Python `forward`, and some work in `__call__`."""
     lacks_forward = type(module).forward is nn.Module.forward and "forward" not in vars(module)
     return not (lacks_forward or isinstance(module, nn.modules.lazy.LazyModuleMixin | jit.ScriptModule))
 

@@ -18,7 +18,7 @@ NO_GRAPH = ("guard_exception_after_append", "guard_iterator_consumed_once")
 def test_case(name, tmp_path):
     case = importlib.import_module(f"cases.{name}")
     if hasattr(case, "ENV"):
-        code = f"import cases.{name} as case, compilehub, helpers; case.check(compilehub.compile); print(*helpers.served())"
+        code = f"import cases.{name} as c, compilehub, helpers; c.check(compilehub.compile); print(*helpers.served())"
         env = {key: value.format(tmp=tmp_path) for key, value in case.ENV.items()}
         servers = python(code, env={**env, "PYTHONWARNINGS": "ignore"}).split()
     else:

@@ -70,11 +70,13 @@ def test_bad_usage():
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("inductor")
 class TestInductor(BackendConformance):
     backend = "inductor"
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("openvino")
 @needs("openvino")
 class TestOpenVINO(BackendConformance):
     backend = "openvino"
@@ -86,6 +88,7 @@ class TestOpenVINO(BackendConformance):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("onnxruntime")
 @needs("onnxruntime")
 class TestONNXRuntime(BackendConformance):
     backend = "onnxruntime"

@@ -65,7 +65,7 @@ def test_telemetry_is_off_before_the_import(name):
 
         class Watch:  # it ends the process before the runtime is really imported
             def find_spec(self, name, path, target=None):
-                if name == {name!r} and "compilehub_backends" in sys.modules and sys._getframe(2).f_code.co_name != "find_spec":
+                if name == {name!r}:
                     print("found", os.environ.get({variable!r}), flush=True)
                     os._exit(0)
 

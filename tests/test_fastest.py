@@ -3,7 +3,6 @@
 import gc
 import json
 import shutil
-
 import weakref
 
 import pytest

@@ -31,7 +31,7 @@ def test_importing_and_listing_load_no_torch_and_no_plugin(site):
     plugin(site, "loud", "raise SystemExit('imported')")
     output = python("""
         import sys, compilehub
-        print([backend.name for backend in compilehub.list_backends()], compilehub.preferred_backend("hpu", usable=False))
+        print([each.name for each in compilehub.list_backends()], compilehub.preferred_backend("hpu", usable=False))
         assert not {"torch", "loud_pkg", "compilehub_backends", "openvino", "hypothesis"} & set(sys.modules)
     """)
     assert "'loud'" in output and output.split()[-1] == "hpu_backend"

@@ -137,7 +137,7 @@ def many_calls(bench: Bench) -> None:
     x = x.to(bench.device)
     with torch.no_grad():
         for number in range(21, 131):
-            x.copy_(*bench.floats((4, 8)))
+            x.copy_(bench.floats((4, 8))[0])
             bench.same(compiled(x), model(x), f"call {number}, on an input that was changed in place: output")
 
 
@@ -166,7 +166,7 @@ def views_of_inputs(bench: Bench) -> None:
 
 def _changed_weights(frozen: bool, bench: Bench) -> None:
     model, calls = bench.place(_mlp()), [bench.floats((4, 8))]
-    keywords = {"frozen": True} if frozen else {}
+    keywords: dict[str, Any] = {"frozen": True} if frozen else {}
     compiled = bench.compile(model, **keywords)
     changes = {
         "the first weights": lambda: None,

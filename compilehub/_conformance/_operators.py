@@ -1,5 +1,6 @@
 """Checks of the op families that real models use. A result's key names the op, so a failure does too."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from ._harness import Bench, check
 Named = dict[str, Any]
 
 
-def family(*shapes: tuple[int, ...]) -> Any:
+def family(*shapes: tuple[int, ...]) -> Callable[[Any], Any]:
     """A check that calls the function twice, on random floats of these shapes."""
 
     def add(function: Any) -> Any:

@@ -45,8 +45,8 @@ def training_steps(bench: Bench) -> None:
         first, second = (x.to(bench.device) for x in bench.floats((5, 8), (5, 8)))
         for function in (compiled, plain):
             (function(first).square().mean() + function(second).sin().mean()).backward()
-        found = [{name: p.grad for name, p in each.named_parameters()} for each in (model, plain)]
-        bench.same(*found, what=f"in step {step}, the accumulated gradients")  # type: ignore[call-arg]
+        got, want = ({name: p.grad for name, p in each.named_parameters()} for each in (model, plain))
+        bench.same(got, want, f"in step {step}, the accumulated gradients")
         for each in (model, plain):
             torch.optim.SGD(each.parameters(), lr=0.1).step()
     bench.require_served(compiled)

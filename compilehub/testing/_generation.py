@@ -47,7 +47,7 @@ def check_generation(
         AssertionError: Naming the smallest failing shape.
     """
     __tracebackhide__ = True
-    for shape in shapes or [shapes]:
+    for shape in shapes or [None]:  # type: ignore[list-item]
         if not (isinstance(shape, tuple | list) and len(shape) == 3 and all(type(n) is int and n > 0 for n in shape)):
             raise BadInput(f"each shape is (batch, prompt length, new tokens), all above 0, and {shape!r} is not")
     if getattr(model, "training", False) and any(isinstance(m, nn.Dropout) and m.p for m in model.modules()):
@@ -146,7 +146,7 @@ class _Check:
             steps = []
             for _ in range(count):
                 output = model(tokens)
-                logits = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
+                logits: Any = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
                 steps.append((logits.full_tensor() if hasattr(logits, "full_tensor") else logits)[:, -1].clone())
                 chosen = steps[-1].argmax(-1) if forced is None else forced[:, tokens.shape[1]].to(tokens.device)
                 tokens = torch.cat([tokens, chosen[:, None]], dim=1)

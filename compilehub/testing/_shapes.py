@@ -114,7 +114,7 @@ class _Check:
                 want = observe(watched)
         except Exception as error:
             cause = error
-        if failure := subject.on_any_rank(cause and summarize(cause)):
+        if failure := subject.on_any_rank(summarize(cause) if cause else None):
             raise BadInput(f"eager itself fails on {self._name(example)} ({failure}); narrow the inputs") from cause
         problem = subject.attempt(compiled, compare, lambda: observe(plain))
         if problem and drew_numbers and not problem.startswith(("there was a fallback", "it raised")):

@@ -39,7 +39,7 @@ class Subject:
     def compile(self) -> Callable[..., Any]:
         torch.compiler.reset()
         # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
-        return compile(self.plain, **{**self.keywords, "strict": False, "verify": False})  # type: ignore[no-any-return]
+        return compile(self.plain, **{**self.keywords, "strict": False, "verify": False})
 
     @contextlib.contextmanager
     def as_eager(self) -> Iterator[None]:

@@ -1,0 +1,51 @@
+# Each target makes the environment that it needs. TORCH is pinned because an open range pulls a CUDA build.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+VENV ?= .venv
+EXTRAS ?= dev
+XLA_VENV := .venv-xla
+BIN := $(VENV)/bin
+# Two test processes share the cores, so each gets one.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
+
+.PHONY: demo test test-slow test-xla test-versions lint bench
+
+demo: $(VENV)/.ready
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.ready
+	$(PYTEST) -m "not slow" --dist loadfile
+
+test-slow: $(VENV)/.ready
+	$(PYTEST) -m slow --dist loadgroup
+
+# torch_xla needs torch 2.9, our oldest, so the core tests run there too.
+test-xla: $(XLA_VENV)/.ready
+	OMP_NUM_THREADS=1 $(XLA_VENV)/bin/python -m pytest -q -n 2 -m "not slow" --dist loadfile
+
+# The oldest Python with the usual torch, and the newest Python with the newest torch.
+test-versions: test test-xla
+	$(MAKE) test PYTHON=python3.10 VENV=.venv-3.10 EXTRAS=test
+	$(MAKE) test PYTHON=python3.13 VENV=.venv-3.13 EXTRAS=test TORCH=torch
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.ready
+	PATH="$(abspath $(BIN)):$$PATH" sh benchmarks/run.sh results.jsonl
+
+$(VENV)/.ready: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q "$(TORCH)"
+	$(BIN)/python -m pip install -q -e ".[$(EXTRAS)]"
+	touch $@
+
+$(XLA_VENV)/.ready: pyproject.toml
+	test -x $(XLA_VENV)/bin/python || if command -v micromamba; then \
+		micromamba create -q -y -p "$(abspath $(XLA_VENV))" -c conda-forge python=3.11 "pytorch-cpu=2.9" pip; \
+	else $(PYTHON) -m venv $(XLA_VENV); fi
+	$(XLA_VENV)/bin/python -m pip install -q -e ".[xla,test]"
+	touch $@

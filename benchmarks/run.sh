@@ -1,0 +1,22 @@
+#!/bin/sh
+# The figures of docs/benchmarks.md. Run it from the repository's root on an idle machine: sh benchmarks/run.sh FILE
+set -eu
+bench="compilehub bench -o ${1:?name the file for the results}"
+exports=benchmarks/exports.py
+
+echo "The hub's cost, on cold caches"
+$bench --suite builtin,pretrained --model mlp,minilm --backend default --versus torch.compile
+$bench --suite pretrained --model distilgpt2 --mode inference,training --backend default --versus torch.compile
+$bench --suite pretrained --model distilgpt2 --mode inference,training --backend torch.compile
+torchrun --nproc-per-node=2 --master-addr=127.0.0.1 benchmarks/ddp.py
+python -X importtime -c "import compilehub" 2>&1 | tail -n 1
+
+echo "The search"
+COMPILEHUB_CACHE_DIR=$(mktemp -d)
+export COMPILEHUB_CACHE_DIR
+trap 'rm -r "$COMPILEHUB_CACHE_DIR"' EXIT
+$bench --suite pretrained --warm --backend fastest+frozen --versus "torch.compile,$exports:openvino,$exports:onnxruntime"
+$bench --suite pretrained --warm --backend fastest --versus torch.compile
+
+echo "The first call with a stored decision, and torch.compile's on a warm cache"
+compilehub bench -o "${1%.*}-warm.jsonl" --suite pretrained --warm --backend fastest+frozen,torch.compile
