@@ -11,12 +11,25 @@ from torch import distributed, nn
 
 import compilehub
 
+
+class Network(nn.Module):
+    """With a `forward` of its own: under DDP, torch.compile leaves a bare `nn.Sequential` uncompiled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(512, 512), nn.LayerNorm(512), nn.GELU()) for _ in range(6))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+
 distributed.init_process_group("gloo")
 models = {}
 for name, compiler in {"torch.compile": torch.compile, "compilehub": compilehub.compile}.items():
     torch.manual_seed(0)
-    layers = [layer for _ in range(6) for layer in (nn.Linear(512, 512), nn.LayerNorm(512), nn.GELU())]
-    model = compiler(nn.parallel.DistributedDataParallel(nn.Sequential(*layers), bucket_cap_mb=2))
+    model = compiler(nn.parallel.DistributedDataParallel(Network(), bucket_cap_mb=2))
     models[name] = model, torch.optim.SGD(model.parameters(), lr=1e-3)
 
 batch, times = torch.randn(64, 512), {name: [] for name in models}
