@@ -18,8 +18,9 @@ from ._report import Outcome
 from ._store import Standing
 from ._trial import Trial, cotangents
 
-_LEAST_ROUNDS, _MOST_ROUNDS = 3, 15
-_SECONDS_EACH = 1.5  # past the least rounds
+_LEAST_ROUNDS, _MOST_ROUNDS = 5, 25
+# A decision is stored, so a close race gets this long for each runner, or this share of what the builds took.
+_SECONDS_EACH, _SHARE_OF_BUILDS = 1.5, 0.3
 
 
 @dataclass
@@ -35,6 +36,10 @@ class Runner:
         seconds = statistics.median(self.times) if self.times and outcome in ("served", "slower") else None
         return Standing(self.step.name, self.step.variant, outcome, reason, seconds)
 
+    def against(self, other: "Runner") -> float:
+        """Its time over the other's, round by round, so that a machine that slows down harms neither."""
+        return statistics.median(_timing.ratios(self.times, other.times) or [1])
+
     def drop_out(self, outcome: Outcome, reason: str, cause: BaseException | None = None) -> None:
         self.out, self.cause, self.build, self.builder = self.standing(outcome, reason), cause, None, None
 
@@ -47,7 +52,8 @@ class Race:
         self._trial = trial
         self._args = args
         self._budget = budget
-        self._deadline = time.monotonic() + budget
+        self._start = time.monotonic()
+        self._deadline = self._start + budget
         self._copies = trial.copies()
         self.cut_short = False
 
@@ -63,17 +69,16 @@ class Race:
         ranking = [(runner, runner.out) for runner in self._runners if runner.out]
         if not running:
             return ranking
-        by_speed = sorted(running, key=lambda runner: statistics.median(runner.times or [0]))
-        favorite, best = running[0], by_speed[0]
+        favorite, best = running[0], _leader(running)
         if best is favorite or _timing.clearly_faster(best.times, favorite.times):
             winner, why = best, "it is the fastest"
         else:
             winner, why = favorite, "it is preferred, and no other is clearly faster"
-        slower = []
-        for runner in by_speed:
-            if runner is not winner:
-                ratio = statistics.median(_timing.ratios(runner.times, winner.times))
-                slower.append((runner, runner.standing("slower", f"it takes {ratio:.2f} times as long as the winner")))
+        slower = [
+            (runner, runner.standing("slower", f"it takes {runner.against(winner):.2f} times as long as the winner"))
+            for runner in sorted(running, key=lambda runner: runner.against(winner))
+            if runner is not winner
+        ]
         return [(winner, winner.standing("served", why)), *slower, *ranking]
 
     def _running(self) -> list[Runner]:
@@ -104,15 +109,19 @@ class Race:
 
     def _time(self) -> None:
         start, device_type = time.monotonic(), self._trial.graph.device.type
+        running = self._running()
+        if any(getattr(runner.build and runner.build.run, "compilehub_no_trial", None) for runner in running[:1]):
+            for runner in running[1:]:
+                runner.drop_out("skipped", "the preferred backend may not be run an extra time to compare with")
+            return
+        allowance = max(_SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (start - self._start))
         for done in range(_MOST_ROUNDS):
-            running = self._running()
-            if any(getattr(runner.build and runner.build.run, "compilehub_no_trial", None) for runner in running[:1]):
-                for runner in running[1:]:
-                    runner.drop_out("skipped", "the preferred backend may not be run an extra time to compare with")
-                return
-            enough = time.monotonic() > min(self._deadline, start + _SECONDS_EACH * len(running))
-            if not running or (done >= _LEAST_ROUNDS and (enough or self._is_decided(running))):
-                return
+            running = [runner for runner in running if runner.out is None]
+            if running and done >= _LEAST_ROUNDS:
+                leader = _leader(running)
+                running = [runner for runner in running if not _timing.far_behind(runner.times, leader.times)]
+                if len(running) < 2 or time.monotonic() > min(self._deadline, start + allowance):
+                    return
             for runner in running if done % 2 else running[::-1]:
                 try:
                     with self._trial.isolated():
@@ -122,11 +131,6 @@ class Race:
                 if damage := self._trial.damage(self._copies):
                     runner.drop_out("wrong", damage)
                     self._repair(range(len(self._args)))
-
-    @staticmethod
-    def _is_decided(running: Sequence[Runner]) -> bool:
-        best, *others = sorted(running, key=lambda runner: statistics.median(runner.times))
-        return all(_timing.ratios(other.times, best.times)[0] > 1.15 for other in others)
 
     def _call(self, runner: Runner) -> Callable[[], Any]:
         assert runner.build
@@ -158,3 +162,8 @@ class Race:
                     copy.copy_(self._args[index])
         if len(positions) == len(self._args) and self._trial.damage(self._copies):
             self._copies = self._trial.copies()
+
+
+def _leader(runners: Sequence[Runner]) -> Runner:
+    """The one whose worst pairing is best."""
+    return min(runners, key=lambda runner: max(map(runner.against, runners)))

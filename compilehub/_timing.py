@@ -10,7 +10,7 @@ import torch
 from . import _torch
 
 _TURN_SECONDS = 0.02
-_NOISE = 0.03
+_NOISE, _FAR = 0.03, 0.15
 
 
 def time_turn(call: Callable[[], Any], device_type: str) -> float:
@@ -34,6 +34,12 @@ def clearly_faster(times: Sequence[float], others: Sequence[float]) -> bool:
     """By more than the noise, and in three rounds of four."""
     paired = ratios(times, others)
     return statistics.median(paired) < 1 - _NOISE and paired[(3 * len(paired) - 1) // 4] < 1
+
+
+def far_behind(times: Sequence[float], others: Sequence[float]) -> bool:
+    """In four rounds of five, so that one disturbed turn decides nothing."""
+    paired = ratios(times, others)
+    return paired[len(paired) // 5] > 1 + _FAR
 
 
 def synchronize(results: Any, device_type: str) -> None:

@@ -61,6 +61,17 @@ def test_within_noise_the_preferred_wins(usual, other, winner):
     assert served(fastest()) == [winner]
 
 
+def test_a_few_disturbed_turns_decide_nothing_and_a_clear_loser_is_soon_left_out():
+    def disturbed(run, *args):
+        COST[0] = next(costs, 1)
+        return run(*args)
+
+    costs = iter([1, 1.3, 1.3, 1.3])  # the trial, and then the first turns
+    costing("usual", 1.1, priority=50), costing("quick", 1, disturbed)
+    slow = costing("slow", 3)
+    assert served(fastest()) == ["quick"] and slow.runs < 10
+
+
 def test_variants_are_measured():
     def build(graph, inputs, options=None):
         return lambda *args: (COST.__setitem__(0, 1 if options else 3), graph(*args))[1]

@@ -28,7 +28,9 @@ SIGNATURES = {
 TESTING_SIGNATURES = {
     "Input": "shape dtype * low high layouts transform",
     "check_generation": "model shapes * backend device vocab_size seed keywords",
-    "check_shapes": "model args * dims kwargs backend device gradients max_examples max_elements rtol atol seed keywords",
+    "check_shapes": (
+        "model args * dims kwargs backend device gradients max_examples max_elements rtol atol seed keywords"
+    ),
     "input_sequences": "specs * dims min_size max_size device max_elements",
     "inputs": "specs * dims device max_elements",
     "tensors": "spec * dims device max_elements",
@@ -96,4 +98,6 @@ def test_flags(command):
 def test_private_torch_names_are_in_one_module_and_vendors_in_none():
     for path in (ROOT / "compilehub").glob("*.py"):
         code = re.sub(r'(?s)""".*?"""', "", path.read_text())
-        assert path.name == "_torch.py" or not re.search(r"(?<!_)torch\._(?!_)|inductor|openvino|xla|hpu|mtia", code), path
+        assert path.name == "_torch.py" or not re.search(r"(?<!_)torch\._(?!_)|inductor|openvino|xla|hpu|mtia", code), (
+            path
+        )

@@ -87,7 +87,9 @@ def measure(case: Case, cache: str | None) -> Measurement:
         random_state = torch.get_rng_state()
         eager_first, eager_peak = _run_once(calls[EAGER], device)
         is_random = not torch.equal(random_state, torch.get_rng_state()) or _has_dropout(model)
+        start = time.perf_counter()  # some import their compiler as they wrap, and others at the first call
         calls[case.label] = stepping(compiled := _contender(case.backend, model, arguments))
+        wrapping = time.perf_counter() - start
         first, first_peak = _run_once(calls[case.label], device)
         _, peak = _run_once(calls[case.label], device)
 
@@ -115,7 +117,7 @@ def measure(case: Case, cache: str | None) -> Measurement:
     mine = times.pop(case.label)
     result.metrics = {"speedup": _timing.ratios(times.pop(EAGER), mine), "abs_latency": [t * 1e3 for t in mine]}
     result.metrics |= {name: _timing.ratios(theirs, mine) for name, theirs in times.items()}
-    result.metrics["compilation_latency"] = [first - eager_first]
+    result.metrics["compilation_latency"] = [wrapping + first - eager_first]
     if eager_peak and peak and first_peak:
         result.metrics |= {"eager_peak_mem": [eager_peak], "dynamo_peak_mem": [peak]}
         result.metrics |= {"first_call_peak_mem": [first_peak], "compression_ratio": [eager_peak / peak]}
