@@ -1,11 +1,12 @@
 """Inductor, configured as `torch.compile` configures it, and probes for what it needs on each platform."""
 
+import contextlib
 import difflib
 import importlib.util
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -27,12 +28,29 @@ def compile_graph(
     compiler = _configure(mode, options)
     if frozen or config.freezing or compiler.config.get("freezing"):
         compiler.config.update(freezing=frozen, freezing_discard_parameters=False)
-    compiled: Callable[..., Any] = compiler(graph, list(example_inputs))
+    with _holding_no_weights() if frozen else contextlib.nullcontext():
+        compiled: Callable[..., Any] = compiler(graph, list(example_inputs))
 
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
     if on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs):
         compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]
     return compiled
+
+
+@contextlib.contextmanager
+def _holding_no_weights() -> Iterator[None]:
+    """Inductor keeps each module that it generates for good, and a frozen one holds a copy of the weights."""
+    from torch._inductor.codecache import PyCodeCache
+
+    known = len(PyCodeCache.modules)
+    try:
+        yield
+    finally:
+        for module in PyCodeCache.modules[known:]:
+            if any(isinstance(value, torch.Tensor) for value in vars(module).values()):
+                PyCodeCache.modules.remove(module)
+                if sys.modules.get(module.__name__) is module:
+                    del sys.modules[module.__name__]
 
 
 def check_options(*, mode: str | None = None, options: Mapping[str, Any] | None = None) -> None:

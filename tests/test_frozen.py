@@ -1,4 +1,5 @@
 import copy
+import gc
 
 import pytest
 import torch
@@ -41,6 +42,24 @@ def test_changed_weights_give_right_answers(name):
     other = mlp(16, 16, 2).eval()
     torch.testing.assert_close(compilehub.compile(other, backend=name, frozen=True, strict=True)(x), other(x))
     assert set(served()) == {name}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@torch.no_grad()
+def test_inductor_lets_go_of_weights_that_it_baked():
+    def copies():
+        gc.collect()
+        return sum(
+            type(value) in (torch.Tensor, nn.Parameter) and value.numel() == 37 * 41 for value in gc.get_objects()
+        )
+
+    model, x, counts = nn.Linear(37, 41), torch.randn(3, 37), []
+    compiled = compilehub.compile(model, backend="inductor", frozen=True, strict=True)
+    for _ in range(3):
+        model.reset_parameters()
+        torch.testing.assert_close(compiled(x), model(x))
+        counts.append(copies())
+    assert len(set(counts)) == 1 and served(compiled) == ["inductor"]
 
 
 @torch.no_grad()
