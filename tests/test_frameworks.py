@@ -1,10 +1,11 @@
 """The real frameworks, on tiny models that need no download."""
 
 import copy
+import importlib.util
 
 import pytest
 import torch
-from helpers import mlp
+from helpers import mlp, torchrun
 
 import compilehub
 
@@ -137,3 +138,26 @@ def test_lora(compile_first):
         gradients.append({name: p.grad for name, p in model.named_parameters() if p.requires_grad})
     torch.testing.assert_close(*gradients)
     assert gradients[0] and ran(model)
+
+
+DEEPSPEED = """
+import copy, deepspeed, torch, compilehub, helpers
+
+deepspeed.init_distributed("gloo")
+plain, x = helpers.mlp(), torch.randn(3, 4)
+for model in (plain, compiled := copy.deepcopy(plain)):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    engine, *_ = deepspeed.initialize(model=model, optimizer=optimizer, config={"train_micro_batch_size_per_gpu": 3})
+    if model is compiled:
+        engine.compile(backend="compilehub")
+    for _ in range(2):
+        engine.backward(engine(x).square().sum()), engine.step()
+torch.testing.assert_close(compiled.state_dict(), plain.state_dict())
+assert set(helpers.served()) == {"inductor"}, compilehub.report()
+"""
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("deepspeed"), reason="DeepSpeed is not installed")
+def test_deepspeed(tmp_path):
+    (tmp_path / "train.py").write_text(DEEPSPEED)
+    torchrun(tmp_path / "train.py", env={"DS_ACCELERATOR": "cpu"})
