@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.comptime import comptime
 
 import compilehub
 from compilehub import CompilehubError
@@ -140,10 +141,8 @@ def test_a_static_backend_is_built_per_shape_up_to_the_limit():
 
 def test_a_frame_that_cannot_be_traced_runs_as_python():
     def flatten(x):
-        try:
-            return x.view(-1)
-        except RuntimeError:
-            return x.reshape(-1)
+        comptime(fail)  # it runs only while Dynamo traces
+        return x.reshape(-1)
 
     x = torch.randn(3, 4).t()
     with falls_back("'dynamo' failed"):
