@@ -134,7 +134,7 @@ function drawPanels({ models }) {
     panel("Pass rate", now.passed == null ? MISSING : `${Math.floor((100 * now.passed) / now.total)}%`, now.passed == null ? "no accuracy results" : `${now.passed} of ${now.total}`),
     panel("Speed-up", figure("speedup", now), "geometric mean, over eager"),
     panel("Compile time", figure("compile_seconds", now), "mean"),
-    panel("Memory ratio", figure("memory_ratio", now), "eager's peak over compiled; higher is better"),
+    panel("Memory ratio", figure("memory_ratio", now), "eager's peak over compiled"),
     panel("Regressions", element("span", { className: regressed ? "worse" : "" }, paired ? `${regressed}` : MISSING), paired ? `of ${paired} compared with the base` : "no base commit"),
   );
 }
@@ -167,6 +167,8 @@ function drawTables(state, { summaries, listed, varying }) {
   const figures = Object.entries(FIGURES).map(([name, { title }]) => [title, (row) => row[name], (row) => figure(name, row), "number"]);
   const status = (row) => row.accuracy ?? (row.passed === false ? "did not run" : null);
   const showStatus = (row) => compared(row.base && status(row.base) !== status(row) ? status(row.base) : null, status(row) ?? MISSING, row.passed === false ? "failed" : "");
+  // PyTorch's own files lack these, and empty columns would push the failure reasons out of sight.
+  const ifKnown = (...columns) => columns.filter(([, value]) => listed.some((row) => value(row) != null));
   drawTable("summary", state, [
     ...FIELDS.map((field) => [FILTERS[field], (row) => row[field]]),
     ["Pass rate", (row) => (row.passed == null ? null : row.passed / row.total), passRate, "number"],
@@ -176,10 +178,12 @@ function drawTables(state, { summaries, listed, varying }) {
     ["Model", (row) => row.model],
     ...varying.map((field) => [FILTERS[field], (row) => row.group[field]]),
     ["Accuracy", status, showStatus],
-    ["Served by", (row) => row.served || null],
+    ...ifKnown(["Served by", (row) => row.served || null]),
     figures[0],
-    ["Spread", (row) => row.spread, (row) => (row.spread == null ? null : `±${(100 * row.spread).toFixed(1)}%`), "number"],
-    ["ms a call", (row) => row.latency, (row) => (row.latency == null ? null : `${Number(row.latency.toPrecision(3))}`), "number"],
+    ...ifKnown(
+      ["Spread", (row) => row.spread, (row) => (row.spread == null ? null : `±${(100 * row.spread).toFixed(1)}%`), "number"],
+      ["ms a call", (row) => row.latency, (row) => (row.latency == null ? null : `${Number(row.latency.toPrecision(3))}`), "number"],
+    ),
     ...figures.slice(1),
     ["Notes", (row) => row.reason, null, "text"],
   ], listed);
