@@ -58,8 +58,9 @@ def test_pytorchs_csv_files_join_and_take_their_labels_from_the_path(tmp_path):
         ("sep=;\n" + CSV.replace(",", ";").replace(".", ",").replace("1200", "1.200")).encode("cp1252"),
         CSV.replace("\n", ",,\r").replace("name", '" Name"').replace("1200.5", '"1,200.5"') + ",,,,\r",
         CSV.rstrip(),
+        'Results; of "May,,,\n,,,\n' + CSV.replace("abs_latency", "Abs Latency"),
     ],
-    ids=["excel", "unicode text", "german", "mac", "no newline"],
+    ids=["excel", "unicode text", "german", "mac", "no newline", "titled"],
 )
 def test_csv_as_spreadsheets_save_it(tmp_path, saved):
     assert _files.load([write(tmp_path / "saved" / NAME, saved)]) == _files.load([write(tmp_path / NAME, CSV)])

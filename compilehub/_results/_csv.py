@@ -13,6 +13,7 @@ from ._row import Row
 
 _FIGURES = ("speedup", "abs_latency", "compilation_latency", "compression_ratio", "eager_peak_mem", "dynamo_peak_mem")
 _MISSING = ("", "-", "na", "n/a", "#n/a", "none", "null")
+_HEADER_WITHIN = 1 << 16
 
 
 class NotResults(CompilehubError):
@@ -20,25 +21,15 @@ class NotResults(CompilehubError):
 
 
 def read_csv(path: Path, text: str) -> Iterator[Row]:
-    text = re.sub(r"""\A\s*"?sep=."?.*""", "", text, count=1)  # Excel's hint, which the header makes needless
-    delimiter = max(",;\t|", key=text.lstrip("\n ").partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    header_line, delimiter, header = _find_header(path, text)
+    lines = (line if number > header_line else "" for number, line in enumerate(io.StringIO(text)))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     last_line = text.count("\n") + 1  # a complete line ends with a newline, so none has this number
-    base, header = configuration_in(str(path.absolute())), list[str]()
+    base = configuration_in(str(path.absolute()))
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if not any(cells):
-                continue
-            if not header:
-                header = [cell.lower() for cell in cells]
-                if "name" not in header or not {"accuracy", "speedup"} & set(header):
-                    raise NotResults(
-                        f"{path}, line {reader.line_num}: these are not benchmark results; "
-                        "the header needs the column 'name', and 'accuracy' or 'speedup'"
-                    )
-                continue
-            if [cell.lower() for cell in cells] == header:  # files that were joined
+            if not any(cells) or _as_header(cells) == header:  # files that were joined repeat it
                 continue
             fields = dict(zip(header, cells, strict=False))
             if reader.line_num == last_line and any(header[len(cells) :]):
@@ -56,6 +47,23 @@ def read_csv(path: Path, text: str) -> Iterator[Row]:
             yield row
     except (csv.Error, ValueError) as error:
         raise CompilehubError(f"{path}, line {reader.line_num}: {error}; mend or delete that line") from None
+
+
+def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
+    """Its line's index, the delimiter and the columns. A title, or Excel's `sep=` hint, may stand above it."""
+    for number, line in enumerate(text[:_HEADER_WITHIN].split("\n")):
+        delimiter = max(",;\t|", key=line.count)
+        header = _as_header(next(csv.reader([line.replace("\0", "")], delimiter=delimiter, skipinitialspace=True)))
+        if "name" in header and {"accuracy", "speedup"} & set(header):
+            return number, delimiter, header
+    raise NotResults(
+        f"{path}, line 1: these are not benchmark results; "
+        "the header needs the column 'name', and 'accuracy' or 'speedup'"
+    )
+
+
+def _as_header(cells: list[str]) -> list[str]:
+    return ["_".join(cell.lower().split()) for cell in cells]
 
 
 def _number(name: str, cell: str) -> float:
