@@ -23,6 +23,8 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, SymExprPrinter
 
+from . import _edge_cases
+
 Files = Mapping[str, bytes]
 
 
@@ -84,6 +86,7 @@ def export(
                 "shape": "None" if None in shape else f"[{', '.join(map(str, shape))}]",
             }
         )
+    _edge_cases.mend(program)
     return program, [form.format(text) for form, text in conditions], outputs
 
 

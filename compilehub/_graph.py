@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from types import CodeType
 from typing import Any
 
@@ -215,6 +216,8 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
         if torch.Tag.nondeterministic_seeded in operator.tags and training:
             effects.random |= arguments.get("dropout_p", arguments.get("dropout")) != 0
 
+    # An optimizer's state is held by the graph. Fake mode would really change such a tensor if it is a small one.
+    held = {node: attrgetter(str(node.target))(module) for node in module.graph.nodes if node.op == "get_attr"}
     restore_modes = _torch.thread_modes("cpu")
     try:
         with _torch.watching_fake_ops(observe):
@@ -223,15 +226,15 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
                 for i, v in enumerate(examples)
             ]
             storages = [storage_key(value) if isinstance(value, torch.Tensor) else None for value in inputs]
-            module.forward(*inputs)
+            stand_ins = {node: _like(value) for node, value in held.items() if isinstance(value, torch.Tensor)}
+            torch.fx.Interpreter(module).run(*inputs, initial_env=dict(stand_ins))
         touched = set(map(storage_key, written))
     except Exception:
         return _Effects(opaque=True)
     finally:
         restore_modes()
     effects.mutated = {index for index, storage in enumerate(storages) if storage in touched}
-    # Plain torch.compile leaves weights inside the graph when freezing is on, where we cannot copy them.
-    effects.opaque = any(storage_key(constant) in touched for constant in module.state_dict().values())
+    effects.opaque = any(storage_key(value) in touched for value in stand_ins.values())  # a trial cannot copy those
     return effects
 
 

@@ -11,9 +11,13 @@ import torch
 
 from ._errors import CompilehubError, FallbackWarning
 from ._registry import Backend
-from ._report import Attempt, Decision, process_decisions
+from ._report import DYNAMO, Attempt, Decision, process_decisions
 
 _VERBS = {"skipped": "was skipped", "failed": "failed", "wrong": "is wrong"}
+_BACKEND_REMEDY = (
+    "compilehub.report() has the details, `compilehub doctor` tests the backends, and backend= picks another."
+)
+_FRAME_REMEDY = "compilehub.report() has the details, and TORCH_LOGS=graph_breaks,recompiles shows what Dynamo met."
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (__file__, torch.__file__))
 
 
@@ -70,15 +74,15 @@ class Journal:
         topic = (frozenset((trouble.backend, trouble.outcome) for trouble in troubles), serving)
         if topic not in self._told:
             self._told.add(topic)
-            warn(" ".join([*map(_sentence, troubles), f"Now served by {serving}."]))
+            remedy = _FRAME_REMEDY if troubles[0].backend == DYNAMO else _BACKEND_REMEDY
+            _warn(" ".join([*map(_sentence, troubles), f"Now served by {serving}.", remedy]))
 
 
-def warn(message: str) -> None:
+def _warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
-    remedy = "compilehub.report() has the details, `compilehub doctor` tests the backends, and backend= picks another."
-    warnings.warn(f"{_prefix()}{message} {remedy}", FallbackWarning, stacklevel=level)
+    warnings.warn(_prefix() + message, FallbackWarning, stacklevel=level)
 
 
 def _sentence(trouble: Attempt) -> str:

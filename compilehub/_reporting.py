@@ -48,7 +48,9 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
 
 
 def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
-    parts = list(compiled.modules()) if isinstance(compiled, nn.Module) else [compiled]
+    parts = [compiled]
+    if isinstance(compiled, nn.Module):  # with duplicates, since a view equals its module
+        parts = [part for _, part in compiled.named_modules(remove_duplicate=False)]
     parts += [inspect.getattr_static(part, "forward") for part in parts if isinstance(part, nn.Module)]
     journals = [found.start() if start else found.journal for found in map(compilation_of, parts) if found]
     if dynamo_fault() is None:

@@ -64,7 +64,7 @@ class Server:
         else:
             if self._verify == "always" and lineup.builder and not self._overflows(args):
                 # The trial was another call, and it is this one's results that the user gets.
-                verdict = trial.judge(trial.observe(_torch.leaves(outputs), args), with_gradients=False)
+                verdict = trial.judge(trial.observe(outputs, args), with_gradients=False)
                 if verdict.wrong:
                     return self._take_back(verdict, args, args_before)
             return outputs
@@ -197,7 +197,7 @@ class Server:
     def _why_no_trial(self) -> str:
         if self._graph.facts.repeatable:
             return "it built; there was no trial"
-        return "it built; a graph with custom ops or collectives is never run an extra time, so there was no trial"
+        return "it built, with no trial: a graph with custom ops, collectives or state of its own is never run twice"
 
     def _overflows(self, args: Sequence[Any]) -> bool:
         builder = self._lineup.builder

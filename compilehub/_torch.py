@@ -416,13 +416,3 @@ def thread_modes(device_type: str) -> Callable[[], None]:
             torch.autocast_decrement_nesting()
 
     return restore
-
-
-# Modules
-
-
-def share_distributed_state(source: torch.nn.Module, view: torch.nn.Module) -> None:
-    """FSDP2 finds a module's state by the module's identity."""
-    states = sys.modules.get("torch.distributed._composable_state")
-    if states and (state := states._get_module_state(source)) and not states._get_module_state(view):
-        states._insert_module_state(view, state)

@@ -59,6 +59,8 @@ class Trial:
     def eager(self) -> Run:
         """Eager's run, which is empty where the trial cannot be set up."""
         try:
+            if self.graph.device == "meta":
+                raise ValueError("meta tensors hold no values")
             if not self._fits_in_memory():
                 raise MemoryError("the copies and gradients would not fit")
             inputs = self.copies()
@@ -167,23 +169,25 @@ class Trial:
         with self.isolated(autocast=autocast):
             try:
                 leaves, inputs = self.attach(inputs)
-                outputs = _torch.leaves(function(*inputs))
+                outputs = function(*inputs)
                 run = self.observe(outputs, inputs)
             except Exception as error:
                 run.error = error
                 return run
             if backward and leaves and self.graph.facts.needs_grad:
                 try:
-                    roots = [*outputs, *(inputs[index] for index in sorted(self.graph.mutated))]
+                    roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
                     gradients = zip(leaves, self.backward(roots, list(leaves.values())), strict=True)
                     run.gradients = _on_cpu({f"the gradient of {self._input_name(i)}": value for i, value in gradients})
                 except Exception as error:
                     run.backward_error = error
         return run
 
-    def observe(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> Run:
-        run = Run()
+    def observe(self, returned: Any, inputs: Sequence[Any]) -> Run:
+        run, outputs = Run(), _torch.leaves(returned)
         values = {f"output {index}": value for index, value in enumerate(outputs)}
+        if outputs:  # Dynamo indexes what it gets, so of a bare tensor it would take the first row
+            values["the result"] = "a tuple" if isinstance(returned, tuple | list) else f"a {type(returned).__name__}"
         values |= {f"mutated {self._input_name(index)}": inputs[index] for index in self.graph.mutated}
         borrowed = {storage_key(value) for value in inputs if isinstance(value, torch.Tensor)}
         for index, value in enumerate(outputs):

@@ -1,5 +1,6 @@
 """The compiled view of a module: an instance of a subclass that shares the module's `__dict__`."""
 
+import abc
 import copy
 import functools
 import inspect
@@ -10,7 +11,7 @@ from typing import Any, TypeGuard
 from torch import jit, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ._compilation import Compilation, dynamo_fault, identity, is_dynamo_compiling, never_start_at, uncompiled, untraced
+from ._compilation import Compilation, identity, is_dynamo_compiling, never_start_at, uncompiled, untraced
 from ._errors import CompilehubError
 from ._request import Request
 
@@ -27,6 +28,7 @@ class _Link:
     def recompile(self, request: Request, now: bool = True) -> None:
         self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
         self.compilation: Compilation
+        self.class_forward = self.base.forward
         if (inner := viewable_in_ddp(self.original)) is not None:
             # Dynamo cannot trace DDP's own forward, and would then pass over a module made only of torch's layers.
             replica: Any = make_view(inner, request, now)
@@ -70,6 +72,10 @@ class _Forward:
             untraced(point_at)(view, link.original, link.compilation.request)
             return view.forward
         if forward is None:
+            if link.base.forward is not link.class_forward:  # the class was patched, or an FX graph recompiled
+                if not can_view(link.original):
+                    return link.original.forward
+                untraced(link.recompile)(link.compilation.request)
             return types.MethodType(link.forward, link.original if pristine else view)
         if link.instance_forward[0] is not forward:
             untraced(link.compile_instance_forward)(forward)
@@ -89,8 +95,11 @@ class _Forward:
 
 
 class View:
-    __slots__ = ()
+    """An instance has no link where the model's code made it, as with `type(self)()`. It is then a plain model."""
+
+    __slots__ = ("_compilehub_link",)
     _compilehub_link: _Link
+    _compilehub_base: type[nn.Module]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         """Stops here, so that a registry of the model's subclasses does not gain the view."""
@@ -98,6 +107,17 @@ class View:
     @property
     def _orig_mod(self) -> nn.Module:
         return self._compilehub_link.original
+
+    # Hooks are handed whichever of the two was called, and often look it up in a dict.
+    def __eq__(self, other: Any) -> Any:
+        return self._orig_mod == (other._orig_mod if is_view(other) else other) if is_view(self) else self is other
+
+    def __hash__(self) -> int:
+        return hash(self._orig_mod) if is_view(self) else object.__hash__(self)
+
+    def __del__(self) -> None:
+        if not is_view(self):  # or the state is the original's, which lives on
+            getattr(super(), "__del__", bool)()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_orig_mod":  # as a child, it would make state_dict() recurse
@@ -109,13 +129,17 @@ class View:
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         if not is_view(self):
-            raise TypeError(f"cannot pickle a {type(self).__name__} made from a compiled model's class")
+            return object.__new__, (self._compilehub_base,), self.__getstate__()
         return make_view, (self._orig_mod, self._compilehub_link.compilation.request)
 
     def __copy__(self) -> nn.Module:
+        if not is_view(self):
+            return _plain_copy(self, copy.copy)
         return make_view(copy.copy(self._orig_mod), self._compilehub_link.compilation.request)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        if not is_view(self):
+            return _plain_copy(self, functools.partial(copy.deepcopy, memo=memo))
         original = copy.deepcopy(self._orig_mod, memo)
         if id(self) not in memo:  # the module's state may lead back here
             memo[id(self)] = make_view(original, self._compilehub_link.compilation.request)
@@ -131,10 +155,10 @@ class View:
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[misc]
 
 
-class _LinkedView(View):
-    """With the slot here, all view classes have one layout, and a view can follow its module to another class."""
-
-    __slots__ = ("_compilehub_link",)
+def _plain_copy(unlinked: Any, copier: Any) -> nn.Module:
+    plain: nn.Module = object.__new__(unlinked._compilehub_base)
+    plain.__setstate__(copier(unlinked.__getstate__()))
+    return plain
 
 
 _view_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
@@ -152,10 +176,6 @@ def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) 
     object.__setattr__(view, "__class__", view_class)
     object.__setattr__(view, "__dict__", module.__dict__)
     object.__setattr__(view, "_compilehub_link", link)
-    if dynamo_fault() is None:
-        from . import _torch
-
-        _torch.share_distributed_state(module, view)
 
 
 def is_view(thing: Any) -> TypeGuard[View]:
@@ -170,9 +190,15 @@ def original_of(module: nn.Module) -> nn.Module:
 
 
 def can_view(module: nn.Module) -> bool:
-    """Lazy modules change their class, scripted ones have no Python `forward`, and some work in `__call__`."""
-    lacks_forward = type(module).forward is nn.Module.forward and "forward" not in vars(module)
-    return not (lacks_forward or isinstance(module, nn.modules.lazy.LazyModuleMixin | jit.ScriptModule))
+    """A view needs a class that stays, all state in `__dict__`, and a `forward` that is an ordinary method."""
+    kind = type(module)
+    if isinstance(module, View):
+        return True
+    if isinstance(module, nn.modules.lazy.LazyModuleMixin | jit.ScriptModule):
+        return False
+    forward = uncompiled(inspect.getattr_static(kind, "forward"))
+    has_forward = inspect.isfunction(forward) and (forward is not nn.Module.forward or "forward" in vars(module))
+    return has_forward and kind.__basicsize__ == nn.Module.__basicsize__
 
 
 def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
@@ -183,13 +209,12 @@ def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
 def _view_class(base: type[nn.Module]) -> type:
     view_class = _view_classes.get(id(base))
     if view_class is None:
-        never_start_at(_Forward.__get__)
+        for method in (_Forward.__get__, View.__eq__, View.__hash__, View.__del__):
+            never_start_at(method)
         namespace: dict[str, Any] = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
         namespace |= {"_compilehub_base": base, "forward": _Forward(base)}
-        try:
-            view_class = types.new_class(base.__name__, (_LinkedView, base), exec_body=lambda ns: ns.update(namespace))
-        except TypeError:  # the module's class has slots of its own
-            namespace["__slots__"] = _LinkedView.__slots__
-            view_class = types.new_class(base.__name__, (View, base), exec_body=lambda ns: ns.update(namespace))
-        _view_classes[id(base)] = view_class
+        # Past the model's own metaclass, which may keep a registry.
+        make: Any = (abc.ABCMeta if isinstance(base, abc.ABCMeta) else type).__new__
+        bases = (base,) if issubclass(base, View) else (View, base)
+        view_class = _view_classes[id(base)] = make(type(base), base.__name__, bases, namespace)
     return view_class

@@ -1,5 +1,7 @@
+import abc
 import copy
 import functools
+import gc
 import inspect
 import io
 import json
@@ -121,6 +123,89 @@ def test_lazy_and_parametrized_modules():
     nn.utils.parametrizations.weight_norm(model)
     torch.testing.assert_close(compiled(x), model(x))
     assert served(compiled) == ["quick"]
+
+
+def test_hooks_find_the_module_whichever_was_called():
+    model, seen = Net(), []
+    compiled = compilehub.compile(model)
+    for names in ({model: "model"}, {compiled: "view"}):
+        with model.register_forward_hook(lambda module, *_, names=names: seen.append(names[module])):
+            compiled(torch.ones(4)), model(torch.ones(4))
+    assert seen == ["model", "model", "view", "view"] and compiled != Net()
+    assert served(nn.ModuleList([model, compiled])) == ["quick"]
+
+
+def test_a_forward_that_changes_on_the_class_is_followed():
+    class Patched(Net):
+        pass
+
+    x, traced = torch.ones(4), torch.fx.symbolic_trace(nn.ReLU())
+    patched, edited = compilehub.compile(Patched()), compilehub.compile(traced)
+    patched(x), edited(x)
+    Patched.forward = lambda self, x: x * 5
+    traced.graph.find_nodes(op="call_function", target=nn.functional.relu)[0].target = nn.functional.elu
+    traced.recompile()
+    torch.testing.assert_close((patched(x), edited(-x)), (x * 5, nn.functional.elu(-x)))
+    assert set(served(patched) + served(edited)) == {"quick"}
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"forward": staticmethod(gate)},
+        {"forward": classmethod(lambda cls, x: gate(x))},
+        {"forward": functools.singledispatchmethod(lambda self, x: gate(x))},
+        {"forward": lambda self, x: gate(x), "__slots__": ("extra",)},
+    ],
+    ids=["static", "class", "dispatching", "slots"],
+)
+def test_modules_that_cannot_have_a_view(members):
+    model, x = type("Odd", (nn.Module,), members)(), torch.randn(3)
+    model.extra = 7
+    compiled = compilehub.compile(model)
+    torch.testing.assert_close(compiled(x), gate(x))
+    assert compiled.extra == 7 and served(compiled) == ["quick"]
+
+
+def test_the_views_class_goes_unnoticed():
+    events = []
+
+    class Registering(abc.ABCMeta):
+        def __init__(cls, name, *args):
+            events.append(name)
+
+    class Model(Net, metaclass=Registering):
+        def __del__(self):
+            events.append("closed")
+
+    model = Model()
+    compiled = compilehub.compile(model)
+    fresh = type(compiled)()
+    del compiled
+    gc.collect()
+    assert events == ["Model"]
+    assert type(copy.deepcopy(fresh)) is type(copy.copy(fresh)) is Model
+    assert type(pickle.loads(pickle.dumps(type(compilehub.compile(Net()))()))) is Net
+
+
+@pytest.mark.parametrize("name", ["Adam", "NAdam", "Adagrad"])
+def test_an_optimizers_step_counts_once(name):
+    weights = [nn.Parameter(torch.zeros(2)) for _ in range(2)]
+    ours, plain = (getattr(torch.optim, name)([weight], lr=0.1) for weight in weights)
+    step = compilehub.compile(ours.step)
+    for weight in weights:
+        weight.grad = torch.ones(2)
+    for _ in range(2):
+        step(), plain.step()
+    torch.testing.assert_close(ours.state[weights[0]], plain.state[weights[1]], check_dtype=False)
+    torch.testing.assert_close(*weights)
+    assert "quick" in served(step)
+
+
+@pytest.mark.parametrize(("name", "server"), [(None, "eager"), ("fastest", "eager"), ("aot_eager", "aot_eager")])
+def test_meta_tensors_give_their_shapes(name, server):
+    compiled = compilehub.compile(Net().to("meta"), backend=name)
+    assert compiled(torch.ones(3, 4, device="meta")).shape == (3, 2) and served(compiled) == [server]
 
 
 def test_different_code_never_shares_a_recompile_budget():

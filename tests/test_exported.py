@@ -37,6 +37,19 @@ def test_views_sizes_and_numbers(name):
     assert set(served(compiled)) == {name}
 
 
+def test_values_that_the_trial_did_not_meet(name):
+    def compute(x, mask):
+        attend, bias = torch.nn.functional.scaled_dot_product_attention, torch.where(mask, 0, -torch.inf)
+        return attend(x, x, x, mask), attend(x, x, x, attn_mask=bias), torch.nn.functional.logsigmoid(x)
+
+    compiled = compilehub.compile(compute, backend=name, strict=True, dynamic=True)
+    x, mask = torch.randn(2, 3, 5, 4), torch.ones(5, 5, dtype=torch.bool)
+    compiled(x, mask)
+    mask[:2], x[0, 0, 0, 0] = False, -200  # as under left padding
+    torch.testing.assert_close(compiled(x, mask), compute(x, mask), rtol=1e-4, atol=1e-4)
+    assert served(compiled) == [name]
+
+
 def test_gradients_and_mutation_are_declined(name):
     for model, reason in ((mlp(), "training = false"), (lambda x: x.add_(1), "mutation = false")):
         compiled = compilehub.compile(model, backend=name)

@@ -108,3 +108,10 @@ def test_no_false_alarm_on_inductor(function, x):
     compiled = compilehub.compile(function, strict=True)
     compiled(x)
     assert served(compiled) == ["inductor"]
+
+
+def test_a_bare_tensor_in_place_of_a_tuple_is_wrong():
+    backend("bare", lambda run, *args: run(*args)[0])
+    with falls_back("a tuple"):
+        torch.testing.assert_close(compilehub.compile(gate, backend="bare")(x := torch.randn(3, 4)), gate(x))
+    assert served() == ["eager"]

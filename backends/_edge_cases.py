@@ -1,0 +1,43 @@
+"""Spelling out what torch does at the edges, where the runtimes' own ops do otherwise.
+
+A trial would seldom meet these, since they depend on the values.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch.fx import Node
+
+aten = torch.ops.aten
+
+
+def mend(program: torch.export.ExportedProgram) -> None:
+    graph = program.graph
+    made: dict[tuple[Any, ...], Node] = {}  # layers share their mask, so they can share what is read from it
+
+    def call(op: Callable[..., Any], *args: Any) -> Node:
+        if (key := (op, *args)) not in made:
+            node = made[key] = graph.call_function(op, args)
+            values = torch.fx.map_arg(args, lambda source: source.meta["val"])
+            with detect_fake_mode(values):  # type: ignore[union-attr]
+                node.meta["val"] = op(*values)
+        return made[key]
+
+    def become(node: Node, op: Callable[..., Any], *args: Any) -> None:
+        """In place, since the program's signature may name the node."""
+        node.target, node.args, node.kwargs = op, args, {}
+
+    for node in list(graph.nodes):
+        with graph.inserting_before(node):
+            if node.target is aten.scaled_dot_product_attention.default:
+                # A row that attends to nothing, as under left padding, is 0. A NaN there would spread to real tokens.
+                mask = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
+                if isinstance(mask, Node):
+                    seen = mask if mask.meta["val"].dtype == torch.bool else call(aten.ne.Scalar, mask, -torch.inf)
+                    blind = call(aten.logical_not.default, call(aten.any.dim, seen, -1, True))
+                    become(node, aten.masked_fill.Scalar, graph.node_copy(node), blind, 0.0)
+            elif node.target is aten.log_sigmoid.default:  # as log(sigmoid(x)), it underflows
+                become(node, aten.neg.default, call(aten.softplus.default, call(aten.neg.default, node.args[0])))
+    program.graph_module.recompile()
