@@ -20,8 +20,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             compilehub.set_preferred_backend(device or "cpu", backend)
         except compilehub.CompilehubError as error:
             raise pytest.UsageError(f"--compile-backend, --compile-device: {error}") from None
-        for item in items:
-            getattr(item, "fixturenames", []).insert(0, "clean_compiler")
+    for item in items:
+        fixtures = getattr(item, "fixturenames", [])
+        if backend or device or "compile_device" in fixtures:
+            fixtures.insert(0, "clean_compiler")
 
 
 @pytest.fixture
@@ -39,8 +41,8 @@ def clean_compiler() -> Iterator[None]:
     torch.compiler.reset()
 
 
-@pytest.fixture
-def compile_device(pytestconfig: pytest.Config, clean_compiler: None) -> str:
+@pytest.fixture(scope="session")  # Hypothesis refuses fixtures of a function's scope
+def compile_device(pytestconfig: pytest.Config) -> str:
     """The device of --compile-device, as torch names it, with its vendor's package imported."""
     from ._platform import as_device
     from ._selection import prepare_device
@@ -50,7 +52,7 @@ def compile_device(pytestconfig: pytest.Config, clean_compiler: None) -> str:
     return device.for_torch
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def compile_backend(pytestconfig: pytest.Config, compile_device: str) -> str:
     """The name of --compile-backend, else of the device's preferred backend."""
     return str(pytestconfig.getoption("compile_backend") or compilehub.preferred_backend(compile_device))

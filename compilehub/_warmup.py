@@ -1,12 +1,12 @@
 """`warmup`: compiling a list of calls ahead of serving, and leaving no trace of them."""
 
 import contextlib
-import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from ._arguments import copy_arguments
 from ._compilation import uncompiled
 from ._errors import CompilehubError
 from ._journal import Journal
@@ -14,7 +14,6 @@ from ._progress import progress
 from ._report import Report
 from ._reporting import journals_of, report
 from ._state import state_kept
-from ._tensors import copy_aliased
 
 
 def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) -> Report:
@@ -41,8 +40,10 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
         for label in ("", "again"):
             for call in calls:
                 begin(label)
-                arguments = _copied(call)
-                compiled(**arguments) if isinstance(arguments, Mapping) else compiled(*arguments)
+                if isinstance(call, Mapping):
+                    compiled(**copy_arguments(call))
+                else:
+                    compiled(*copy_arguments(dict(enumerate(call))).values())
             if sum(len(journal.decisions) for journal in journals) < 2:
                 break
     return report(compiled)
@@ -56,21 +57,3 @@ def warming(compiled: Any) -> Iterator[list[Journal]]:
         for journal in journals:
             stack.enter_context(journal.warm_up())
         yield journals
-
-
-def _copied(value: Any) -> Any:
-    """The call may change its arguments. Layouts and marks such as `mark_dynamic`'s are kept, as Dynamo guards them."""
-    if isinstance(value, tuple | list) and type(value) in (tuple, list):
-        return type(value)(map(_copied, value))
-    if isinstance(value, Mapping):
-        result: Any = copy.copy(value) if isinstance(value, dict) else dict(value)
-        result.update({key: _copied(item) for key, item in value.items()})
-        return result
-    if type(value) is not torch.Tensor or value.layout != torch.strided:
-        return value
-    with torch.inference_mode(value.is_inference()), torch.no_grad():
-        twin = copy_aliased([value])[0]
-    if value.requires_grad:
-        twin = twin.requires_grad_() if value.is_leaf else twin.requires_grad_().clone()
-    vars(twin).update(vars(value))
-    return twin

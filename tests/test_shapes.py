@@ -61,8 +61,11 @@ def failure(model, *specs, **keywords):
     with pytest.raises(AssertionError) as caught:
         check_shapes(model, *specs, **{"dims": DIMS, "backend": "acme", **keywords})
     message = str(caught.value)
+    code = textwrap.dedent(message.partition("To reproduce:\n")[2])
     with pytest.raises((AssertionError, CompilehubError)):
-        exec(textwrap.dedent(message.partition("To reproduce:\n")[2]), {"model": model})
+        exec(code, {"model": model, "gate": gate})
+    if "recompile limit" not in message:
+        exec(code.replace("'acme'", "'eager'"), {"model": model, "gate": gate})
     return message
 
 
@@ -102,6 +105,31 @@ def test_layouts_and_dtypes_shrink_too():
     assert "batch=1, seq=1: float32 (1, 1) sliced" in failure(gate, spec)
 
 
+@pytest.mark.parametrize(
+    ("model", "specs"),
+    [
+        (lambda x: {"outer": {"inner": x * 2}}, [Input("batch")]),
+        (lambda x, weights: x * weights[0].sum(), [Input("batch"), (torch.ones(3),)]),
+        (lambda x: x * 1e-8, [Input("batch")]),
+        (lambda x: x.log(), [Input("9 batch")]),
+        (lambda x: (x > 0.7) * 1.0, [Input("batch", low=0, high=0.5, transform=gate)]),
+    ],
+    ids=["nested", "constant", "small", "nan", "transform"],
+)
+def test_the_snippet_reproduces(model, specs):
+    backend("acme", lambda run, *args: [value * 1.5 for value in run(*args)])
+    assert "output" in failure(model, *specs)
+
+
+def test_each_call_gets_its_own_copy_of_the_constants():
+    def step(x, cache):
+        cache.append(cache[0].add_(1))
+        return x * sum(cache)
+
+    check_shapes(step, Input("batch"), cache := [torch.zeros(1)], dims=DIMS, backend="aot_eager", rtol=1e-4)
+    assert cache == [0] and set(served()) == {"aot_eager"}
+
+
 def test_a_fault_that_takes_a_second_shape():
     def static_only(graph, inputs):
         return fail() if any(isinstance(value, torch.SymInt) for value in inputs) else graph.forward
@@ -119,6 +147,7 @@ def test_the_recompile_limit_is_a_failure():
 def test_dropped_mutations_and_wrong_gradients():
     backend("acme", lambda run, *args: run(*(arg.clone() if torch.is_tensor(arg) else arg for arg in args)))
     assert "afterwards, args[0]" in failure(lambda x: x.add_(1) * 2, Input("batch"))
+    assert "the buffer" in failure(nn.BatchNorm1d(3), Input("2 3 batch"))
     backend("acme", lambda run, *args: [2 * value - value.detach() for value in run(*args)])
     check_shapes(mlp(), Input("batch 4"), dims=DIMS, backend="acme")
     assert "the gradient of" in failure(mlp(), Input("batch 4"), gradients=True)
@@ -137,6 +166,9 @@ def test_dropped_mutations_and_wrong_gradients():
         (lambda: tensors("9999 9999"), "max_elements"),
         (lambda: check_shapes(mlp(), Input("batch 5"), dims=DIMS), "eager itself fails on batch=1"),
         (lambda: check_shapes(gate, Input("3"), backend="inducter"), "did you mean"),
+        (lambda: check_shapes(gate, Input("3"), rtol="1e-3"), "rtol must be a number"),
+        (lambda: check_shapes(gate, Input("3"), seed=None), "seed must be a whole number"),
+        (lambda: check_generation(mlp(), [(1, 2, 3)], vocab_size=-1), "vocab_size must be"),
         (lambda: check_generation(mlp(), [(1, 2)]), "batch, prompt length, new tokens"),
     ],
 )
@@ -158,6 +190,9 @@ def test_generation_forgives_near_ties_but_not_wrong_logits():
     backend("acme", lambda run, *args: [y.flip(-1) if y.shape[1] > 7 else y for y in run(*args)])
     with pytest.raises(AssertionError, match=r"(?s)logits .* shape is \(1, 8, 4\).*2 of 3"):
         check_generation(decoder, shapes, backend="acme")
+    decoder[1][2].bias.data[[0, -1]] = -1e9  # masked tokens must not widen the tolerance
+    with pytest.raises(AssertionError, match="2 of 3"):
+        check_generation(decoder, iter(shapes), backend="acme")
     nn.init.zeros_(decoder[1][2].weight), nn.init.ones_(decoder[1][2].bias)
     backend("acme", lambda run, *args: [y + torch.arange(20) * 1e-6 for y in run(*args)])
     check_generation(decoder, shapes, backend="acme")
@@ -174,13 +209,15 @@ def test_the_pytest_plugin(tmp_path):
     (tmp_path / "test_using.py").write_text(
         textwrap.dedent("""
         import compilehub, pytest, torch
+        from hypothesis import given, strategies as st
 
         @pytest.mark.parametrize("turn", [1, 2])
         def test_preferred(turn):
             compilehub.compile(lambda x: x + 1)(torch.ones(2))
             assert [graph.backend for graph in compilehub.report().graphs] == ["aot_eager"]
 
-        def test_fixtures(compile_backend, compile_device):
+        @given(turn=st.booleans())
+        def test_fixtures(compile_backend, compile_device, turn):
             assert (compile_backend, compile_device) == ("aot_eager", "cpu")
         """)
     )

@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import dataclasses
 
 import pytest
 import torch
@@ -7,6 +8,12 @@ from helpers import backend, gate, mlp, served
 from torch import nn
 
 import compilehub
+
+
+@dataclasses.dataclass
+class Cache:
+    keys: list
+    total: torch.Tensor
 
 
 @pytest.mark.parametrize("dynamic", [None, False, True])
@@ -44,6 +51,18 @@ def test_it_leaves_no_trace():
     before = state()
     assert compilehub.warmup(compilehub.compile(model, backend="acme"), [(x,), {"input": x[:3]}]).graphs
     torch.testing.assert_close(state(), before, rtol=0, atol=0)
+
+
+def test_arguments_keep_their_aliasing_and_objects_are_left_alone():
+    def step(query, key, cache):
+        cache.keys.append(cache.total.add_(1))
+        return query * key
+
+    seen, x, cache = backend("acme"), torch.ones(3), Cache([], torch.zeros(1))
+    compilehub.warmup(compiled := compilehub.compile(step, backend="acme"), [(x, x, cache)])
+    assert cache == Cache([], 0)
+    compiled(x, x, cache)
+    assert seen.builds == 1
 
 
 def test_it_runs_inside_the_serving_backends_context():

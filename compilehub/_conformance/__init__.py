@@ -8,7 +8,7 @@ from .._child import Child, ChildFailure, ChildTimeout
 from .._errors import CompilehubError
 from .._manifest import RESERVED
 from .._platform import as_device
-from . import _behavior, _harness, _operators, _training  # noqa: F401  (importing them lists their checks)
+from . import _behavior, _edges, _harness, _operators, _training  # noqa: F401  (importing them lists their checks)
 from ._harness import CHECKS
 
 __all__ = ["CHECKS", "TIMEOUT", "Examination", "Result", "Unusable"]

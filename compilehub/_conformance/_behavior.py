@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
+from .. import _torch
 from .._layouts import LAYOUTS
+from .._warmup import warmup
 from ._harness import Bench, Mismatch, check
 from ._operators import Decoder, convnet
 
@@ -217,7 +219,7 @@ def mutated_inputs(bench: Bench) -> None:
 
 @check("mutation")
 def mutated_buffers(bench: Bench) -> None:
-    model, plain = bench.twins(nn.BatchNorm1d(6))
+    model, plain = bench.twins(nn.BatchNorm1d(6, momentum=0.3))
     compiled = bench.compile(model)
     with torch.no_grad():
         for x in bench.floats((5, 6), (5, 6), (5, 6)):
@@ -264,9 +266,23 @@ def collectives(bench: Bench) -> None:
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
     try:
-        bench.compare(total, [bench.floats((4, 5)) for _ in range(2)])
+        compiled = bench.compile(total)
+        bench.compare(total, [bench.floats((4, 5)) for _ in range(2)], compiled=compiled)
+        before = _torch.collectives_so_far()  # on one rank the values cannot tell
+        compiled(*bench.floats((4, 5)))
+        if (count := _torch.collectives_so_far() - before) != 1:
+            raise Mismatch(f"a graph with one all_reduce ran {count} collectives")
     finally:
         distributed.destroy_process_group()
+
+
+@check()
+def warming_up(bench: Bench) -> None:
+    """Inside the backend's own context, where it declares one."""
+    compiled, calls = bench.compile(_mix, dynamic=False), [bench.floats((4, 8)), bench.floats((6, 8))]
+    with torch.no_grad():
+        warmup(compiled, [[x.to(bench.device)] for (x,) in calls])
+    bench.compare(_mix, calls, compiled=compiled)
 
 
 @check()

@@ -12,11 +12,15 @@ from ._harness import Bench, check
 Named = dict[str, Any]
 
 
+FAMILIES: dict[str, tuple[Callable[..., Named], tuple[tuple[int, ...], ...]]] = {}
+
+
 def family(*shapes: tuple[int, ...]) -> Callable[[Any], Any]:
     """A check that calls the function twice, on random floats of these shapes."""
 
     def add(function: Any) -> Any:
         check(name=function.__name__)(lambda bench: bench.compare(function, [bench.floats(*shapes) for _ in range(2)]))
+        FAMILIES[function.__name__] = function, shapes
         return function
 
     return add
@@ -77,7 +81,8 @@ def normalizations(x: Tensor, last: Tensor, channel: Tensor) -> Named:
         "layer_norm": F.layer_norm(x, (8,), last, -last),
         "layer_norm's eps": F.layer_norm(x / 100, (5, 8), eps=1e-3),
         "group_norm": F.group_norm(x, 3, channel, -channel),
-        "batch_norm": F.batch_norm(x, channel, channel.abs() + 0.1, channel * 2, -channel),
+        "batch_norm": F.batch_norm(x, channel.detach(), channel.detach().abs() + 0.1, channel * 2, -channel),
+        "instance_norm": F.instance_norm(x, eps=0.1),
         "rms norm": x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * last,
         "normalize": F.normalize(x, dim=1),
     }
@@ -101,6 +106,10 @@ def pooling_and_padding(x: Tensor) -> Named:
     return {
         "max_pool2d": F.max_pool2d(x - 5, 3, stride=2, padding=1),
         "avg_pool2d": F.avg_pool2d(x, 3, stride=2, padding=1),
+        "ceil_mode": F.max_pool2d(x, 3, stride=2, ceil_mode=True),
+        "count_include_pad": F.avg_pool2d(x, 3, stride=2, padding=1, count_include_pad=False),
+        "align_corners": F.interpolate(x, size=(15, 12), mode="bilinear", align_corners=True),
+        "replicate": F.pad(x, (2, 1, 1, 2), mode="replicate"),
         "adaptive_avg_pool2d": F.adaptive_avg_pool2d(x, 1),
         "nearest": F.interpolate(x, scale_factor=2.0),
         "bilinear": F.interpolate(x, size=(15, 12), mode="bilinear"),
@@ -115,6 +124,8 @@ def attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Named:
     return {
         "plain": attend(query, key, value),
         "causal": attend(query, key, value, is_causal=True),
+        "fewer queries": attend(query[:, :, :4], key, value, is_causal=True),
+        "grouped queries": attend(torch.cat([query, -query], 1), key, value, enable_gqa=True),
         "boolean mask": attend(query, key, value, attn_mask=bias >= bias.mean(-1, keepdim=True)),
         "bias and scale": attend(query, key, value, attn_mask=bias, scale=0.2),
     }
@@ -131,17 +142,29 @@ def shape_ops(x: Tensor) -> Named:
 
 @family((5, 23))
 def sorting(x: Tensor) -> Named:
-    return {"topk": tuple(x.topk(4)), "sort": tuple(x.sort(descending=True)), "argsort": x.argsort(0)}
+    results = {"topk": tuple(x.topk(4)), "smallest": tuple(x.topk(2, dim=0, largest=False))}
+    return results | {"sort": tuple(x.sort(descending=True)), "argsort": x.argsort(0)}
+
+
+def look_up(table: Tensor, ids: Tensor) -> Named:
+    """`ids` has repeats, and zeros for padding."""
+    results = {"embedding": F.embedding(ids, table, padding_idx=0), "index": table[ids[0] - 11]}
+    results |= {"gather": table.gather(0, ids), "index_select": table.index_select(0, ids[1])}
+    results |= {"scatter_add": table.scatter_add(0, ids, table[:3])}
+    results |= {"accumulate": table.index_put((ids[0],), table[:6], accumulate=True)}
+    results |= {"cross_entropy": F.cross_entropy(table.t()[:3], ids[:, 0])}
+    return results | {"ignore_index": F.cross_entropy(table.t(), ids[0], ignore_index=0)}
+
+
+def look_up_arguments(bench: Bench) -> list[Tensor]:
+    ids = torch.randint(11, (3, 6))
+    ids[0, :3] = torch.tensor([0, 4, 4])
+    return [*bench.floats((11, 6)), ids]
 
 
 @check()
 def indexing(bench: Bench) -> None:
-    def look_up(table: Tensor, ids: Tensor) -> Named:
-        results = {"embedding": F.embedding(ids, table), "index": table[ids[0] - 11], "gather": table.gather(0, ids)}
-        results |= {"index_select": table.index_select(0, ids[1]), "scatter_add": table.scatter_add(0, ids, table[:3])}
-        return results | {"cross_entropy": F.cross_entropy(table.t()[:3], ids[:, 0])}
-
-    bench.compare(look_up, [[*bench.floats((11, 6)), torch.randint(11, (3, 6))] for _ in range(2)])
+    bench.compare(look_up, [look_up_arguments(bench) for _ in range(2)])
 
 
 @check()
@@ -157,28 +180,6 @@ def integers(bench: Bench) -> None:
 
     bench.compare(compute, [call(), call()])
     bench.compare(lambda a: a * 3 + 1, [[torch.randint(-(2**28), 2**28, (5, 7))]])
-
-
-@check()
-def large_integers(bench: Bench) -> None:
-    bench.compare(lambda a: a * 3 + 1, [[torch.randint(2**54, 2**60, (9,))]])
-
-
-@check()
-def nan_and_infinity(bench: Bench) -> None:
-    def compute(x: Tensor) -> Named:
-        return {"add": x + 1, "exp": x.exp(), "sum": x.sum(1), "isnan": x.isnan(), "isinf": x.isinf(), "less": x < 0}
-
-    ordinary, special = bench.floats((4, 9), (4, 9))
-    special[0, 1], special[1, 2], special[2, 8] = torch.nan, torch.inf, -torch.inf
-    bench.compare(compute, [[ordinary], [special]])
-
-
-@check()
-def nan_through_maxima(bench: Bench) -> None:
-    (x,) = bench.floats((4, 9))
-    x[0, 1] = torch.nan
-    bench.compare(lambda x: {"relu": x.relu(), "amax": x.amax(1), "maximum": torch.maximum(x, -x.flip(0))}, [[x]])
 
 
 class Decoder(nn.Module):

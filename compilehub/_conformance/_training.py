@@ -1,10 +1,12 @@
 """Checks of gradients."""
 
+import functools
+
 import torch
 from torch import Tensor, nn
 
-from ._harness import Bench, check
-from ._operators import Decoder, convnet
+from ._harness import Bench, Mismatch, check
+from ._operators import FAMILIES, Decoder, convnet, look_up, look_up_arguments
 
 
 def _loss(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -16,6 +18,29 @@ def _loss(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
 def gradients(bench: Bench) -> None:
     bench.compare(_loss, [bench.floats((5, 8), (8, 6), (6,)) for _ in range(3)], gradients=True)
     bench.compare(_loss, [bench.floats((5, 8), (8, 6), (6,))], gradients=True, layout="transposed")
+
+
+def _differentiate(name: str, bench: Bench) -> None:
+    function, shapes = FAMILIES[name]
+    bench.compare(function, [bench.floats(*shapes)], gradients=True)
+
+
+for _name in FAMILIES:
+    check("training", name=f"gradients_of_{_name}")(functools.partial(_differentiate, _name))
+
+
+@check("training")
+def gradients_of_indexing(bench: Bench) -> None:
+    bench.compare(look_up, [look_up_arguments(bench)], gradients=True)
+
+
+@check("training", "random")
+def gradients_of_dropout(bench: Bench) -> None:
+    ones = torch.ones(20, 20, dtype=bench.dtype, device=bench.device, requires_grad=True)
+    kept = bench.compile(lambda x: nn.functional.dropout(x, 0.5))(ones)
+    kept.sum().backward()
+    if ones.grad is None or not torch.equal(ones.grad, kept):
+        raise Mismatch("dropout's backward must use the mask and the scale of its forward")
 
 
 @check("training")

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -13,18 +13,20 @@ from .._observation import snapshot
 from .._reporting import report
 from .._state import state_kept
 from .._warmup import warming
+from ._inputs import require_whole
 from ._subject import Subject
 
 Shape = tuple[int, int, int]
 
 _PASSES = 3
+_MASKED = -1e4  # a logit down there rules its token out, and says nothing of the others' scale
 # Of a step's largest logit.
 _TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
 
 
 def check_generation(
     model: Any,
-    shapes: Sequence[Shape],
+    shapes: Iterable[Shape],
     *,
     backend: Any = None,
     device: Any = None,
@@ -47,6 +49,9 @@ def check_generation(
         AssertionError: Naming the smallest failing shape.
     """
     __tracebackhide__ = True
+    require_whole("seed", seed, least=0)
+    require_whole("vocab_size", 1 if vocab_size is None else vocab_size, least=1)
+    shapes = list(shapes)
     for shape in shapes or [None]:  # type: ignore[list-item]
         if not (isinstance(shape, tuple | list) and len(shape) == 3 and all(type(n) is int and n > 0 for n in shape)):
             raise BadInput(f"each shape is (batch, prompt length, new tokens), all above 0, and {shape!r} is not")
@@ -121,7 +126,9 @@ class _Check:
         dtypes += [torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)]
         tolerance = max(_TOLERANCES.get(dtype, 1e-4) for dtype in dtypes)
         error = (got.float() - want.float()).abs().masked_fill(got == want, 0).nan_to_num(math.inf, math.inf)
-        excess = error.amax(-1) - tolerance * want.float().nan_to_num(0, 0, 0).abs().amax(-1)
+        sizes = want.float().nan_to_num(0, 0, 0).abs()
+        scale = sizes.masked_fill(want <= _MASKED, 0).amax(-1, keepdim=True)
+        excess = (error - tolerance * torch.maximum(sizes, scale)).amax(-1)
         for step, row in (excess.T > 0).nonzero().tolist():
             return (
                 f"the generated tokens are not eager's, and with eager's tokens fed in, the logits of new token {step} "

@@ -10,6 +10,11 @@ from .._errors import BadInput, unknown
 from .._layouts import LAYOUTS, laid_out
 
 
+def require_whole(name: str, value: Any, *, least: int) -> None:
+    if not isinstance(value, int) or value < least:
+        raise BadInput(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
 class Input:
     """A tensor whose sizes are named.
 

@@ -12,9 +12,10 @@ from typing import Any
 import torch
 
 from .. import _observation
+from .._arguments import copy_arguments
 from .._errors import BadInput, summarize
 from .._warmup import warming
-from ._inputs import Input
+from ._inputs import Input, require_whole
 from ._snippet import snippet
 from ._space import Dims, Example, Space
 from ._subject import Subject
@@ -51,8 +52,11 @@ def check_shapes(
         AssertionError: For a wrong result, an error or a fallback, with the smallest failing input.
     """
     __tracebackhide__ = True
-    if not isinstance(max_examples, int) or max_examples < 1:
-        raise BadInput(f"max_examples must be 1 or more, not {max_examples!r}")
+    require_whole("max_examples", max_examples, least=1)
+    require_whole("seed", seed, least=0)
+    for name, tolerance in {"rtol": rtol, "atol": atol}.items():
+        if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
+            raise BadInput(f"{name} must be a number, 0 or more, not {tolerance!r}")
     varying = {key: value for key, value in keywords.items() if isinstance(value, Input)}
     arguments: dict[int | str, Any] = {**dict(enumerate(args)), **(kwargs or {}), **varying}  # type: ignore[dict-item]
     specs = [value for value in arguments.values() if isinstance(value, Input)]
@@ -87,7 +91,8 @@ class _Check:
 
         def arguments(edit: Callable[[Any], Any]) -> tuple[list[Any], dict[str, Any]]:
             made = iter(self._space.make(example, subject.device, edit))
-            values = {k: next(made) if isinstance(v, Input) else _fresh(v) for k, v in self._arguments.items()}
+            constants = copy_arguments({k: v for k, v in self._arguments.items() if not isinstance(v, Input)})
+            values = {key: constants[key] if key in constants else next(made) for key in self._arguments}
             keywords = {key: value for key, value in values.items() if isinstance(key, str)}
             return [value for key, value in values.items() if key not in keywords], keywords
 
@@ -190,9 +195,5 @@ class _Check:
 
     def describe(self, calls: Sequence[Example], problem: str) -> str:
         lead_up = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
-        code = snippet(self._subject, self._space, self._arguments, calls, self._gradients)
+        code = snippet(self._subject, self._space, self._arguments, calls, self._gradients, self._tolerance)
         return f"{problem}\nThe smallest failing input is {self._name(calls[-1])}{lead_up}.\nTo reproduce:\n\n{code}"
-
-
-def _fresh(value: Any) -> Any:
-    return value.detach().clone() if isinstance(value, torch.Tensor) else value
