@@ -1,5 +1,6 @@
 """Backends with one fault each. The conformance suite's child process imports this too."""
 
+import operator
 import os
 import time
 
@@ -99,6 +100,25 @@ def approximates_gelu(graph, args, state):
         node.update_kwarg("approximate", "tanh")
     graph.recompile()
     return graph(*args)
+
+
+def _replacing(target, replacement, graph, args):
+    for node in graph.graph.find_nodes(op="call_function", target=target):
+        node.target = replacement
+    graph.recompile()
+    return graph(*args)
+
+
+def shortens_long_products(graph, args, state):
+    return _replacing(operator.matmul, lambda a, b: a[..., :256] @ b[:256], graph, args)
+
+
+def mistakes_silus_gradient(graph, args, state):
+    return _replacing(torch.nn.functional.silu, lambda x: x * x.sigmoid().detach(), graph, args)
+
+
+def overflows_in_softplus(graph, args, state):
+    return _replacing(torch.nn.functional.softplus, lambda x: x.exp().log1p(), graph, args)
 
 
 def exits(graph, args, state):

@@ -30,6 +30,9 @@ from compilehub.testing import BackendConformance
         (planted.tires, "many_calls"),
         (planted.hides_nan, "nan_and_infinity"),
         (planted.approximates_gelu, "activations"),
+        (planted.shortens_long_products, "long_rows"),
+        (planted.mistakes_silus_gradient, "gradients_of_activations"),
+        (planted.overflows_in_softplus, "saturation"),
     ],
 )
 def test_a_planted_fault_is_caught(fault, check):
