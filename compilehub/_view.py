@@ -115,10 +115,6 @@ class View:
     def __hash__(self) -> int:
         return hash(self._orig_mod) if is_view(self) else object.__hash__(self)
 
-    def __del__(self) -> None:
-        if not is_view(self):  # or the state is the original's, which lives on
-            getattr(super(), "__del__", bool)()
-
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_orig_mod":  # as a child, it would make state_dict() recurse
             if not isinstance(value, nn.Module):
@@ -209,10 +205,12 @@ def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
 def _view_class(base: type[nn.Module]) -> type:
     view_class = _view_classes.get(id(base))
     if view_class is None:
-        for method in (_Forward.__get__, View.__eq__, View.__hash__, View.__del__):
+        for method in (_Forward.__get__, View.__eq__, View.__hash__):
             never_start_at(method)
         namespace: dict[str, Any] = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
         namespace |= {"_compilehub_base": base, "forward": _Forward(base)}
+        if finalize := getattr(base, "__del__", None):  # a view's state is the original's, which lives on
+            namespace["__del__"] = lambda view: None if hasattr(view, "_compilehub_link") else finalize(view)
         # Past the model's own metaclass, which may keep a registry.
         make: Any = (abc.ABCMeta if isinstance(base, abc.ABCMeta) else type).__new__
         bases = (base,) if issubclass(base, View) else (View, base)
