@@ -46,15 +46,21 @@ class Conversion:
 
 
 def export(
-    core: GraphModule, args: Sequence[torch.Tensor], varying: Sequence[tuple[int, int] | None]
-) -> tuple[torch.export.ExportedProgram, list[str], list[dict[str, Any]]]:
-    """The program, with a `Conversion`'s conditions and outputs. `varying` has (position, dimension) pairs."""
+    core: GraphModule,
+    args: Sequence[torch.Tensor],
+    varying: Sequence[tuple[int, int] | None],
+    convert: Callable[[torch.export.ExportedProgram], Files],
+) -> tuple[Files, list[str], list[dict[str, Any]]]:
+    """A `Conversion`'s files, conditions and outputs. `varying` has (position, dimension) pairs."""
     places = {index: place for index, place in enumerate(varying) if place}
     dims = tuple({d: torch.export.Dim.AUTO for p, d in places.values() if p == i} for i in range(len(args)))
     program = torch.export.export(core, tuple(args), dynamic_shapes=dims if places else None, strict=False)
     nodes = {node.name: node for node in program.graph.nodes}
     inputs = [nodes[name].meta["val"] for name in program.graph_signature.user_inputs]
     sizes = {index: inputs[position].shape[dimension] for index, (position, dimension) in places.items()}
+    results = [node.meta["val"] for node in program.graph.output_node().args[0]]
+    _edge_cases.mend(program)
+    files = convert(program)  # before the guards are read, since a converter's decompositions add their own
     names = {size.node.expr: f"sizes[{i}]" for i, size in sizes.items() if isinstance(size, torch.SymInt)}
 
     class Printer(SymExprPrinter):
@@ -76,8 +82,7 @@ def export(
         conditions = [(f"sizes[{i}] == {{}}", str(args[p].shape[d])) for i, (p, d) in places.items()]
 
     outputs = []
-    for node in program.graph.output_node().args[0]:
-        value = node.meta["val"]
+    for value in results:
         shape = [show(size) for size in value.shape]
         outputs.append(
             {
@@ -86,8 +91,7 @@ def export(
                 "shape": "None" if None in shape else f"[{', '.join(map(str, shape))}]",
             }
         )
-    _edge_cases.mend(program)
-    return program, [form.format(text) for form, text in conditions], outputs
+    return files, [form.format(text) for form, text in conditions], outputs
 
 
 def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Conversion:

@@ -106,8 +106,9 @@ class ExportedGraph:
                 return Conversion({}, tail, [], [])
             # An unused tensor is not in the core, so none of its sizes can matter there.
             varying = [(positions.index(i), d) if i in positions else None for i, d in self._varying]
-            program, conditions, outputs = _conversion.export(core, [examples[i] for i in positions], varying)
-            return Conversion(self._runtime.convert(program), tail, conditions, outputs)
+            inputs = [examples[index] for index in positions]
+            files, conditions, outputs = _conversion.export(core, inputs, varying, self._runtime.convert)
+            return Conversion(files, tail, conditions, outputs)
 
         code = [part.code for part in self._module.modules() if isinstance(part, GraphModule)]
         layouts = [(v.dtype, v.shape, v.stride()) for v in args if isinstance(v, torch.Tensor)]

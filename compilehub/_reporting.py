@@ -49,9 +49,14 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
 
 def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
     parts = [compiled]
-    if isinstance(compiled, nn.Module):  # with duplicates, since a view equals its module
-        parts = [part for _, part in compiled.named_modules(remove_duplicate=False)]
-    parts += [inspect.getattr_static(part, "forward") for part in parts if isinstance(part, nn.Module)]
+    seen = {id(compiled)}
+    for part in parts:  # by identity, unlike modules(): a view equals its module, and a dataclass has no hash
+        for child in part._modules.values() if isinstance(part, nn.Module) else ():
+            if id(child) not in seen:
+                seen.add(id(child))
+                parts.append(child)
+    modules = [part for part in parts if isinstance(part, nn.Module)]
+    parts += [inspect.getattr_static(module, name) for module in modules for name in ("forward", "_compiled_call_impl")]
     journals = [found.start() if start else found.journal for found in map(compilation_of, parts) if found]
     if dynamo_fault() is None:
         from . import _router, _torch

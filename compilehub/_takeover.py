@@ -13,7 +13,7 @@ from ._request import check_options, make_request
 
 
 def take_over(backend: str | None = None) -> None:
-    """Replace `torch.compile` and `Module.compile` for the rest of the process."""
+    """Replace `torch.compile`, which `Module.compile` calls too, for the rest of the process."""
     _selection.read_wishes(backend)
     original = torch.compile
 
@@ -41,11 +41,7 @@ def take_over(backend: str | None = None) -> None:
             check_options(request)
         return wrap_as_torch_does(model, request)
 
-    def compile_in_place(module: torch.nn.Module, **keywords: Any) -> None:
-        compile(module, inplace=True, **wishes(keywords))
-
     torch.compile = routed
-    torch.nn.Module.compile = compile_in_place  # type: ignore[method-assign,assignment]
 
 
 def _is_internal(backend: Callable[..., Any] | str | None) -> bool:

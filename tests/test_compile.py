@@ -167,6 +167,14 @@ def test_modules_that_cannot_have_a_view(members):
     assert compiled.extra == 7 and served(compiled) == ["quick"]
 
 
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")  # whether Dynamo can trace it is its own affair
+def test_a_module_that_cannot_be_hashed():
+    model = type("Record", (Net,), {"__hash__": None})()
+    compiled = compilehub.compile(model)
+    torch.testing.assert_close(compiled(torch.ones(4)), model(torch.ones(4)))
+    assert served(compiled) in (["quick"], ["eager"])
+
+
 def test_the_views_class_goes_unnoticed():
     events = []
 

@@ -48,7 +48,8 @@ def check(*flags, status):
 def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
     compilehub.register("acme", planted.manifest(planted.honest, colour=1, capabilities={"random": False}))
     rows = check(status=0)
-    assert [name for name, row in rows.items() if row["status"] != "passed"] == ["frozen_weights", "random_numbers"]
+    others = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
+    assert others == dict.fromkeys(("frozen_weights", "random_numbers", "gradients_of_dropout"), "skipped")
     assert "colour" in rows["manifest"]["detail"]
 
 

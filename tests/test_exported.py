@@ -50,6 +50,26 @@ def test_values_that_the_trial_did_not_meet(name):
     assert served(compiled) == [name]
 
 
+def test_negative_indices_and_pooling_at_other_sizes(name):
+    def compute(x, rows, columns):
+        return x[0, 0][rows, columns], torch.nn.functional.adaptive_avg_pool2d(x, 7)
+
+    compiled, rows = compilehub.compile(compute, backend=name, strict=True, dynamic=True), torch.arange(3)
+    for size, columns in ((14, rows + 1), (14, rows - 2), (28, rows - 5)):
+        x = torch.randn(1, 2, size, size)
+        torch.testing.assert_close(compiled(x, rows, columns), compute(x, rows, columns))
+    assert set(served(compiled)) == {name}
+
+
+@pytest.mark.parametrize(
+    "compute", [lambda x: x.byte() + 100, lambda x: x.scatter_reduce(0, x.long(), x, "mean", include_self=False)]
+)
+def test_what_is_wrong_only_for_some_values_is_refused(name, compute):
+    with falls_back("NotImplementedError"):
+        compilehub.compile(compute, backend=name)(torch.arange(3.0))
+    assert served() == ["eager"]
+
+
 def test_gradients_and_mutation_are_declined(name):
     for model, reason in ((mlp(), "training = false"), (lambda x: x.add_(1), "mutation = false")):
         compiled = compilehub.compile(model, backend=name)

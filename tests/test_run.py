@@ -18,6 +18,13 @@ double(x), wrapped(x), in_place(x)
 assert torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,))[0] == 2
 import copy, pickle
 assert torch.equal(pickle.loads(pickle.dumps(copy.deepcopy(wrapped))).weight, wrapped.weight)
+assert b"compilehub" not in pickle.dumps(in_place) and torch.jit.script(in_place)
+
+class State:
+    pass
+
+import atexit
+atexit.register(lambda: print("saved", bool(pickle.dumps(State()))))
 print(__name__, sys.argv[1:], list(wrapped.state_dict()))
 sys.exit(3)
 """
@@ -30,6 +37,7 @@ def test_an_unmodified_program(tmp_path, form):
     flags = ["--backend", "aot_eager", "--report", "report.json"]
     output = run("-m", "compilehub", "run", *flags, *form, "--report", "-m", "--", "x y", cwd=tmp_path, status=3)
     assert "__main__ ['--report', '-m', '--', 'x y'] ['_orig_mod.weight', '_orig_mod.bias']" in output
+    assert "saved True" in output
     assert [graph["backend"] for graph in json.loads((tmp_path / "report.json").read_text())["graphs"]] == [
         "aot_eager"
     ] * 3

@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import builtins
 import functools
 import importlib.util
 import json
@@ -9,9 +10,9 @@ import os
 import runpy
 import sys
 import traceback
+import types
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import compilehub
 
@@ -51,14 +52,25 @@ def run(arguments: argparse.Namespace) -> Callable[[], int]:
     take_over(arguments.backend)
     atexit.register(_tell, destination, os.getpid())
     sys.argv = list(words)
+    return functools.partial(_execute, target, is_module)
+
+
+def _run_as_main(target: str, is_module: bool) -> None:
+    """In a `__main__` that stays, unlike runpy's: threads and exit handlers may yet pickle the program's classes."""
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
     if is_module:
-        return functools.partial(_execute, runpy.run_module, target, run_name="__main__", alter_sys=True)
-    return functools.partial(_execute, runpy.run_path, target, run_name="__main__")
+        runpy._run_module_as_main(target)  # type: ignore[attr-defined]
+    elif os.path.isdir(target) or target.endswith((".pyc", ".pyz", ".zip")):
+        runpy.run_path(target, run_name="__main__")
+    else:
+        main.__file__ = os.path.abspath(target)
+        exec(compile(Path(target).read_bytes(), main.__file__, "exec", dont_inherit=True), vars(main))
 
 
-def _execute(runner: Callable[..., Any], *args: Any, **kwargs: Any) -> int:
+def _execute(target: str, is_module: bool) -> int:
     try:
-        runner(*args, **kwargs)
+        _run_as_main(target, is_module)
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
