@@ -114,7 +114,7 @@ def code_identity(function: Any) -> Hashable:
 def module_identity(module: torch.nn.Module) -> Hashable:
     """Equal for modules that could share a graph. Two `nn.Sequential`s have one `forward`, yet may differ."""
     if type(module).__hash__ is None:  # a dataclass, which torch cannot list the parts of
-        return (type(module),)
+        return id(type(module))
     layers = tuple(type(layer).__dict__.get("_compilehub_base", type(layer)) for layer in module.modules())
     return layers, tuple(tuple(p.shape) for p in module.parameters() if not torch.nn.parameter.is_lazy(p))
 
