@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Two test processes share the cores, so each gets one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
-.PHONY: demo test test-slow test-xla test-versions lint bench
+.PHONY: demo test test-slow test-exhaustive test-xla test-versions lint bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/demo.py
@@ -17,7 +17,10 @@ test: $(VENV)/.ready
 	$(PYTEST) -m "not slow" --dist loadfile
 
 test-slow: $(VENV)/.ready
-	$(PYTEST) -m slow --dist loadgroup
+	$(PYTEST) -m "slow and not exhaustive" --dist loadgroup
+
+test-exhaustive: $(VENV)/.ready
+	$(PYTEST) -m exhaustive
 
 # torch_xla needs torch 2.9, our oldest, so the core tests run there too.
 test-xla: $(XLA_VENV)/.ready

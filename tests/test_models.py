@@ -1,5 +1,7 @@
 """Pretrained models. They are skipped where they cannot be downloaded."""
 
+import itertools
+
 import pytest
 import torch
 from helpers import ROOT, needs, run, served
@@ -10,7 +12,8 @@ from compilehub.testing import check_generation
 
 pytestmark = pytest.mark.slow
 pytest.importorskip("transformers")
-each_model = pytest.mark.parametrize("name", ["minilm", "distilgpt2", "resnet50"])
+MODELS = ["minilm", "distilgpt2", "resnet50"]
+each_model = pytest.mark.parametrize("name", MODELS)
 
 
 def load(name):
@@ -20,9 +23,15 @@ def load(name):
         pytest.skip(f"{name} cannot be downloaded: {error}")
 
 
-@each_model
-@pytest.mark.parametrize("autocast", [False, True], ids=["float32", "autocast"])
-@pytest.mark.parametrize("training", [False, True], ids=["inference", "training"])
+def matrix():
+    """Every model, mode and precision. The usual run takes half, which still pairs each two of them."""
+    for name, training, autocast in itertools.product(MODELS, [False, True], [False, True]):
+        usual = (training == autocast) == (name != "resnet50")
+        label = f"{name}-{'training' if training else 'inference'}-{'autocast' if autocast else 'float32'}"
+        yield pytest.param(name, training, autocast, id=label, marks=() if usual else pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(("name", "training", "autocast"), list(matrix()))
 def test_the_trial_raises_no_false_alarm_on_inductor(name, training, autocast):
     model, inputs = load(name)
     compiled = compilehub.compile(model.train(training), strict=True)
@@ -44,11 +53,12 @@ def test_the_exporting_backends_serve(name, backend):
     assert served(compiled) == [backend]
 
 
-def test_check_generation_on_distilgpt2():
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.exhaustive)])
+def test_check_generation_on_distilgpt2(backend):
     model = load("distilgpt2")[0].eval()
     model.config.use_cache = True
-    check_generation(model, [(1, 64, 8), (2, 64, 8), (1, 128, 24)], backend="inductor")
-    assert set(served()) == {"inductor"}
+    check_generation(model, [(1, 64, 8), (2, 64, 8), (1, 128, 24)], backend=backend)
+    assert set(served()) == {backend}
 
 
 @pytest.mark.parametrize("offline", [False, True])
