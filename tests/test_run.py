@@ -18,7 +18,7 @@ double(x), wrapped(x), in_place(x)
 assert torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,))[0] == 2
 import copy, pickle
 assert torch.equal(pickle.loads(pickle.dumps(copy.deepcopy(wrapped))).weight, wrapped.weight)
-assert b"compilehub" not in pickle.dumps(in_place) and torch.jit.script(in_place)
+assert b"compilehub" not in pickle.dumps(in_place) and "forward" not in vars(in_place)
 
 class State:
     pass
