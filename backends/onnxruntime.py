@@ -8,8 +8,8 @@ import onnx
 import onnxruntime as ort
 import torch
 
-from ._conversion import Files
-from ._exported import ExportedGraph, Runtime, as_array
+from ._export.conversion import Files
+from ._export.serving import ExportedGraph, Runtime, as_array
 
 _VERSIONS = " ".join(f"{name} {importlib.metadata.version(name)}" for name in ("onnx", "onnxscript"))
 

@@ -10,8 +10,8 @@ from typing import Any
 import openvino as ov
 import torch
 
-from ._conversion import Files
-from ._exported import ExportedGraph, Runtime, as_array
+from ._export.conversion import Files
+from ._export.serving import ExportedGraph, Runtime, as_array
 
 _INT32 = torch.iinfo(torch.int32)
 

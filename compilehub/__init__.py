@@ -1,18 +1,20 @@
 """A drop-in `torch.compile` that picks a backend per device, verifies it, and falls back saying why."""
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from . import _pickles
 from ._errors import CompilehubError, FallbackWarning
 
 if TYPE_CHECKING:
-    from ._compile import compile
-    from ._registry import Backend, list_backends, register
-    from ._report import Report
-    from ._reporting import gather_reports, report
-    from ._selection import preferred_backend, set_preferred_backend
-    from ._spmd import is_spmd, use_spmd
-    from ._warmup import warmup
+    from ._api.compile import compile
+    from ._api.reporting import gather_reports, report
+    from ._api.warmup import warmup
+    from ._catalog.registry import Backend, list_backends, register
+    from ._catalog.selection import preferred_backend, set_preferred_backend
+    from ._catalog.spmd import is_spmd, use_spmd
+    from ._records.report import Report
 
 __all__ = [
     "Backend",
@@ -33,19 +35,23 @@ __all__ = [
 
 # Resolved on first use, so that importing compilehub imports neither torch nor a backend.
 _HOMES = {
-    "Backend": "_registry",
-    "Report": "_report",
-    "compile": "_compile",
-    "gather_reports": "_reporting",
-    "is_spmd": "_spmd",
-    "list_backends": "_registry",
-    "preferred_backend": "_selection",
-    "register": "_registry",
-    "report": "_reporting",
-    "set_preferred_backend": "_selection",
-    "use_spmd": "_spmd",
-    "warmup": "_warmup",
+    "Backend": "_catalog.registry",
+    "Report": "_records.report",
+    "compile": "_api.compile",
+    "gather_reports": "_api.reporting",
+    "is_spmd": "_catalog.spmd",
+    "list_backends": "_catalog.registry",
+    "preferred_backend": "_catalog.selection",
+    "register": "_catalog.registry",
+    "report": "_api.reporting",
+    "set_preferred_backend": "_catalog.selection",
+    "use_spmd": "_catalog.spmd",
+    "warmup": "_api.warmup",
 }
+
+# Release 0.1's pickles name these modules.
+for _old in ("_compilation", "_frames", "_journal", "_report", "_request", "_router", "_view"):
+    _sys.modules[f"{__name__}.{_old}"] = _pickles
 
 
 def __dir__() -> list[str]:

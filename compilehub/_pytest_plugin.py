@@ -31,8 +31,8 @@ def clean_compiler() -> Iterator[None]:
     """No graphs, decisions or spent recompile budgets from other tests, and no preferences left behind."""
     import torch
 
-    from ._report import process_decisions
-    from ._selection import preferences_kept
+    from ._catalog.selection import preferences_kept
+    from ._records.report import process_decisions
 
     torch.compiler.reset()
     process_decisions.clear()
@@ -44,8 +44,8 @@ def clean_compiler() -> Iterator[None]:
 @pytest.fixture(scope="session")  # Hypothesis refuses fixtures of a function's scope
 def compile_device(pytestconfig: pytest.Config) -> str:
     """The device of --compile-device, as torch names it, with its vendor's package imported."""
-    from ._platform import as_device
-    from ._selection import prepare_device
+    from ._catalog.selection import prepare_device
+    from ._util.device import as_device
 
     device = as_device(pytestconfig.getoption("compile_device") or "cpu")
     prepare_device(device)

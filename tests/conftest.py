@@ -8,7 +8,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from compilehub import _registry, _settings
+from compilehub._catalog import registry
+from compilehub._catalog import settings as _settings
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -16,7 +17,7 @@ settings.register_profile(
 settings.load_profile("quick")
 
 # What is in isolated/ changes its whole process, so other tests run it in a child.
-collect_ignore = ["cases", "isolated"]
+collect_ignore = ["regressions/cases", "isolated"]
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +25,7 @@ def clean_hub(clean_compiler, monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("COMPILEHUB_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("COMPILEHUB_CACHE_DIR", str(tmp_path / "hub-cache"))
-    monkeypatch.setattr(_registry, "_registered", {})
+    monkeypatch.setattr(registry, "_registered", {})
     _settings._read_file.cache_clear()
     torch._dynamo.utils.counters.clear()
     torch.manual_seed(0)
@@ -37,9 +38,9 @@ def site(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")]))
-    _registry._installed.cache_clear()
+    registry._installed.cache_clear()
     yield folder
-    _registry._installed.cache_clear()
+    registry._installed.cache_clear()
 
 
 def pytest_runtest_setup(item):

@@ -24,7 +24,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = list(sys.argv[1:] if argv is None else argv)
+    argv = sys.argv[1:] if argv is None else [*argv]
     parser = argparse.ArgumentParser(prog="compilehub", description=compilehub.__doc__)
     parser.add_argument("--version", action="version", version=f"compilehub {compilehub.__version__}")  # type: ignore[attr-defined]
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name, summary in _COMMANDS.items():
             command = commands.add_parser(name, help=summary, description=summary)
             if argv[:1] == [name]:
-                module = importlib.import_module(f"{__name__}._{name}")
+                module = importlib.import_module(f"{__name__}.{name}")
                 module.add_arguments(command)
         arguments = parser.parse_args(argv)
         with warnings.catch_warnings() if arguments.command != "run" else contextlib.nullcontext():

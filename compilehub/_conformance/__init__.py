@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass
 
-from .. import _registry, _selection
-from .._child import Child, ChildFailure, ChildTimeout
+from .._catalog import registry, selection
+from .._catalog.manifest import RESERVED
 from .._errors import CompilehubError
-from .._manifest import RESERVED
-from .._platform import as_device
-from . import _behavior, _edges, _harness, _operators, _training  # noqa: F401  (importing them lists their checks)
-from ._harness import CHECKS
+from .._util.child import Child, ChildFailure, ChildTimeout
+from .._util.device import as_device
+from . import behavior, edges, harness, operators, training  # noqa: F401  (importing them lists their checks)
+from .harness import CHECKS
 
 __all__ = ["CHECKS", "TIMEOUT", "Examination", "Result", "Unusable"]
 
@@ -24,7 +24,7 @@ class Unusable(CompilehubError):
 @dataclass(frozen=True)
 class Result:
     check: str
-    status: _harness.Status
+    status: harness.Status
     detail: str = ""
 
 
@@ -32,8 +32,8 @@ class Examination:
     def __init__(self, name: str, device: str | None, seconds: float) -> None:
         if name in RESERVED:
             raise CompilehubError(f"{name!r} is part of the hub, not a backend; `compilehub list` shows the backends")
-        _selection.read_wishes(name)
-        self._backend = _registry.backends().get(name) or _registry.undeclared(name)
+        selection.read_wishes(name)
+        self._backend = registry.backends().get(name) or registry.undeclared(name)
         if device and not self._backend._manifest.fault and not self._backend._manifest.accepts(as_device(device)):
             raise CompilehubError(f"backend {name!r} accepts only {', '.join(self._backend.devices)}, not {device}")
         self.device = device
@@ -59,10 +59,10 @@ class Examination:
             )
         try:
             child = self._worker()
-            if reason := _harness.why_skipped(name, manifest, str(as_device(self.device))):
+            if reason := harness.why_skipped(name, manifest, str(as_device(self.device))):
                 return Result(name, "skipped", reason)
             start = time.monotonic()
-            status, detail = child.call(_harness.run, name, self._backend.name, self.device, seconds=self._seconds)
+            status, detail = child.call(harness.run, name, self._backend.name, self.device, seconds=self._seconds)
             self._slowest = max(self._slowest, time.monotonic() - start)
         except ChildFailure as failure:
             status, detail = "failed", str(failure)
@@ -71,7 +71,7 @@ class Examination:
             if isinstance(failure, ChildTimeout):  # it is known to hang now, so the next one need not take as long
                 self._seconds = min(self._seconds, max(15.0, 5 * self._slowest))
         if status == "failed":
-            detail += _harness.remedy(name, self._backend, str(as_device(self.device or "cpu")))
+            detail += harness.remedy(name, self._backend, str(as_device(self.device or "cpu")))
         return Result(name, status, detail)
 
     def _worker(self) -> Child:
@@ -81,7 +81,7 @@ class Examination:
             arguments = (self._backend.name, self._backend._table, self.device)
             try:
                 self.device, self._unusable = self._child.call(
-                    _harness.set_up, *arguments, seconds=max(self._seconds, 120)
+                    harness.set_up, *arguments, seconds=max(self._seconds, 120)
                 )
             except ChildFailure:
                 self.close()

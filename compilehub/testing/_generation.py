@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._api.reporting import report
+from .._api.warmup import warming
 from .._errors import BadInput, summarize
-from .._observation import snapshot
-from .._reporting import report
-from .._state import state_kept
-from .._warmup import warming
+from .._verify.observation import snapshot
+from .._verify.state import state_kept
 from ._inputs import require_whole
 from ._subject import Subject
 

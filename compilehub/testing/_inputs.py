@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._errors import BadInput, unknown
-from .._layouts import LAYOUTS, laid_out
+from .._verify.layouts import LAYOUTS, laid_out
 
 
 def require_whole(name: str, value: Any, *, least: int) -> None:

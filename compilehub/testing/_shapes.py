@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from .. import _observation
-from .._arguments import copy_arguments
+from .._api.warmup import warming
 from .._errors import BadInput, summarize
-from .._warmup import warming
+from .._verify import observation
+from .._verify.arguments import copy_arguments
 from ._inputs import Input, require_whole
 from ._snippet import snippet
 from ._space import Dims, Example, Space
@@ -79,7 +79,7 @@ class _Check:
         space: Space,
         arguments: Mapping[int | str, Any],
         gradients: bool,
-        tolerance: _observation.Tolerance,
+        tolerance: observation.Tolerance,
     ) -> None:
         self._subject, self._space, self._arguments = subject, space, arguments
         self._gradients, self._tolerance = gradients, tolerance
@@ -103,15 +103,15 @@ class _Check:
             return result
 
         def observe(function: Any) -> Any:
-            return _observation.observe(function, plain, arguments, self._gradients)
+            return observation.observe(function, plain, arguments, self._gradients)
 
         def compare() -> str | None:
             got = observe(compiled)
             # A further run on one rank alone would join another rank's collectives.
             if subject.several_ranks or self._tolerance != (None, None):
-                return _observation.difference_beyond(got, want, self._tolerance)
+                return observation.difference_beyond(got, want, self._tolerance)
             with subject.as_eager():
-                return _observation.difference(got, want, plain, arguments, self._gradients)
+                return observation.difference(got, want, plain, arguments, self._gradients)
 
         cause = None
         try:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .._observation import Tolerance
+from .._verify.observation import Tolerance
 from ._inputs import Input
 from ._space import Example, Space
 from ._subject import Subject

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import distributed, nn
 
-from .. import _torch, _view
-from .._compilation import uncompiled
-from .._compile import compile
+from .. import _torch
+from .._api import view
+from .._api.compilation import uncompiled
+from .._api.compile import compile
+from .._api.reporting import compilation_of, report
 from .._errors import FallbackWarning, summarize
-from .._reporting import compilation_of, report
-from .._state import modules_of
+from .._verify.state import modules_of
 
 _PATIENCE = datetime.timedelta(minutes=5)  # another rank may be compiling
 
@@ -29,7 +30,7 @@ class Subject:
             given |= {"frozen": request.frozen, **request.torch_kwargs}
         given |= {**keywords, "backend": backend or given.get("backend")}
         self.keywords = {key: value for key, value in given.items() if value is not None}
-        self.plain = _view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
+        self.plain = view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
         devices = (tensor.device for module in modules_of(self.plain) for tensor in module.parameters(False))
         self.device = device or next(devices, "cpu")
         self.several_ranks = distributed.is_available() and distributed.is_initialized()

@@ -1,0 +1,1 @@
+"""What the adapters of runtimes that take exported models share."""

@@ -1,0 +1,54 @@
+"""Routing an unmodified program's `torch.compile` calls through the hub."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import _torch
+from .._catalog import registry, selection
+from .._catalog.request import check_options, make_request
+from .compilation import CompiledCallable, dynamo_fault
+from .compile import compile, wrap_as_torch_does
+
+
+def take_over(backend: str | None = None) -> None:
+    """Replace `torch.compile`, which `Module.compile` calls too, for the rest of the process."""
+    selection.read_wishes(backend)
+    original = torch.compile
+
+    def wishes(keywords: dict[str, Any]) -> dict[str, Any]:
+        # Frameworks spell out torch's default, which is no choice of the user's.
+        named = keywords.get("backend")
+        is_default = isinstance(named, str) and named == registry.defaults()["torch_default"]
+        return {**keywords, "backend": backend or (None if is_default else named)}
+
+    @functools.wraps(original)
+    def routed(model: Any = None, **keywords: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return compile(model)
+        if _is_internal(keywords.get("backend")):
+            return original(model, **keywords)
+        if model is None:
+            return functools.partial(routed, **keywords)
+        if not isinstance(model, torch.nn.Module) or keywords.get("disable"):
+            result = compile(model, **wishes(keywords))
+            is_function = isinstance(result, CompiledCallable) and not result.args
+            return result.func if is_function else result  # a real function, as torch returns
+        # The program may rely on torch's wrapper: its type, and the `_orig_mod.` in its checkpoints' keys.
+        request = make_request(**wishes(keywords))
+        if dynamo_fault() is None:
+            check_options(request)
+        return wrap_as_torch_does(model, request)
+
+    torch.compile = routed
+
+
+def _is_internal(backend: Callable[..., Any] | str | None) -> bool:
+    """Our own call, or one by which torch traces an operator such as `torch.cond`."""
+    if dynamo_fault():
+        return False
+    from .._dynamo import router
+
+    return isinstance(backend, router.Router) or _torch.is_own_compile_call(depth=2)

@@ -1,0 +1,218 @@
+"""The compiled view of a module: an instance of a subclass that shares the module's `__dict__`."""
+
+import abc
+import copy
+import functools
+import inspect
+import types
+import weakref
+from typing import Any, TypeGuard
+
+from torch import jit, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from .._catalog.request import Request
+from .._errors import CompilehubError
+from .compilation import Compilation, identity, is_dynamo_compiling, never_start_at, uncompiled, untraced
+
+
+class _Link:
+    """All that a view has of its own."""
+
+    def __init__(self, original: nn.Module, view_class: type, request: Request, now: bool) -> None:
+        self.original = original
+        self.base = type(original)
+        self.view_class = view_class
+        self.recompile(request, now)
+
+    def recompile(self, request: Request, now: bool = True) -> None:
+        self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
+        self.compilation: Compilation
+        self.class_forward = self.base.forward
+        if (inner := viewable_in_ddp(self.original)) is not None:
+            # Dynamo cannot trace DDP's own forward, and would then pass over a module made only of torch's layers.
+            replica: Any = make_view(inner, request, now)
+            shadow: Any = object.__new__(
+                type(self.base.__name__, (self.base,), {"module": property(lambda _: replica)})
+            )
+            shadow.__dict__ = self.original.__dict__
+            self.compilation = replica._compilehub_link.compilation
+            self.forward = never_start_at(lambda _, *args, **kwargs: self.base.forward(shadow, *args, **kwargs))
+            return
+        self.compilation = Compilation(
+            request, functools.partial(identity, uncompiled(self.base.forward), self.original)
+        )
+        self.forward = self.compilation.wrap(uncompiled(self.base.forward), now=now)
+
+    def compile_instance_forward(self, forward: Any) -> None:
+        plain = uncompiled(forward)
+        if inspect.ismethod(plain):
+            self.instance_forward = (forward, types.MethodType(self.compilation.wrap(plain.__func__), plain.__self__))
+        else:
+            self.instance_forward = (forward, self.compilation.wrap(plain))
+
+
+class _Forward:
+    """A data descriptor, or a `forward` in the shared `__dict__` (accelerate sets one) would hide the compiled one."""
+
+    def __init__(self, base: type[nn.Module]) -> None:
+        self.base = base
+
+    def __get__(self, view: Any, owner: type | None = None) -> Any:
+        if view is None:
+            return self.base.forward
+        forward = view.__dict__.get("forward")
+        if is_dynamo_compiling():  # inside a compiled parent, whose graph this joins
+            return functools.partial(self.base.forward, view) if forward is None else forward
+        link = getattr(view, "_compilehub_link", None)
+        if link is None:
+            return types.MethodType(self.base.forward, view) if forward is None else forward
+        pristine = type(view) is link.view_class
+        if pristine and type(link.original) is not link.base:  # FSDP2 and parametrizations change a module's class
+            untraced(point_at)(view, link.original, link.compilation.request)
+            return view.forward
+        if forward is None:
+            if link.base.forward is not link.class_forward:  # the class was patched, or an FX graph recompiled
+                if not can_view(link.original):
+                    return link.original.forward
+                untraced(link.recompile)(link.compilation.request)
+            return types.MethodType(link.forward, link.original if pristine else view)
+        if link.instance_forward[0] is not forward:
+            untraced(link.compile_instance_forward)(forward)
+        return link.instance_forward[1]
+
+    def __set__(self, view: Any, forward: Any) -> None:
+        link = getattr(view, "_compilehub_link", None)
+        # Putting back what was read from the view must not leave the original compiled.
+        if link and getattr(forward, "__func__", None) is link.forward:
+            view.__dict__.pop("forward", None)
+        else:
+            view.__dict__["forward"] = uncompiled(forward)
+
+    def __delete__(self, view: Any) -> None:
+        if view.__dict__.pop("forward", None) is None:
+            raise AttributeError("forward")
+
+
+class View:
+    """An instance has no link where the model's code made it, as with `type(self)()`. It is then a plain model."""
+
+    __slots__ = ("_compilehub_link",)
+    _compilehub_link: _Link
+    _compilehub_base: type[nn.Module]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Stops here, so that a registry of the model's subclasses does not gain the view."""
+
+    @property
+    def _orig_mod(self) -> nn.Module:
+        return self._compilehub_link.original
+
+    # Hooks are handed whichever of the two was called, and often look it up in a dict.
+    def __eq__(self, other: Any) -> Any:
+        return self._orig_mod == (other._orig_mod if is_view(other) else other) if is_view(self) else self is other
+
+    def __hash__(self) -> int:
+        return hash(self._orig_mod) if is_view(self) else object.__hash__(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_orig_mod":  # as a child, it would make state_dict() recurse
+            if not isinstance(value, nn.Module):
+                raise CompilehubError(f"_orig_mod must be a module, not {type(value).__name__}")
+            point_at(self, original_of(value), self._compilehub_link.compilation.request)
+        else:
+            super().__setattr__(name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        if not is_view(self):
+            return object.__new__, (self._compilehub_base,), self.__getstate__()
+        return make_view, (self._orig_mod, self._compilehub_link.compilation.request)
+
+    def __copy__(self) -> nn.Module:
+        if not is_view(self):
+            return _plain_copy(self, copy.copy)
+        return make_view(copy.copy(self._orig_mod), self._compilehub_link.compilation.request)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        if not is_view(self):
+            return _plain_copy(self, functools.partial(copy.deepcopy, memo=memo))
+        original = copy.deepcopy(self._orig_mod, memo)
+        if id(self) not in memo:  # the module's state may lead back here
+            memo[id(self)] = make_view(original, self._compilehub_link.compilation.request)
+        return memo[id(self)]
+
+    def _replicate_for_data_parallel(self) -> nn.Module:
+        return make_view(self._orig_mod._replicate_for_data_parallel(), self._compilehub_link.compilation.request)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        wrapped = f"{prefix}_orig_mod."
+        for key in [key for key in state_dict if key.startswith(wrapped)]:
+            state_dict[prefix + key.removeprefix(wrapped)] = state_dict.pop(key)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[misc]
+
+
+def _plain_copy(unlinked: Any, copier: Any) -> nn.Module:
+    plain: nn.Module = object.__new__(unlinked._compilehub_base)
+    plain.__setstate__(copier(unlinked.__getstate__()))
+    return plain
+
+
+_view_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+
+
+def make_view(module: nn.Module, request: Request, now: bool = False) -> nn.Module:
+    view: nn.Module = object.__new__(_view_class(type(module)))
+    point_at(view, module, request, now)
+    return view
+
+
+def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) -> None:
+    view_class = _view_class(type(module))
+    link = _Link(module, view_class, request, now)
+    object.__setattr__(view, "__class__", view_class)
+    object.__setattr__(view, "__dict__", module.__dict__)
+    object.__setattr__(view, "_compilehub_link", link)
+
+
+def is_view(thing: Any) -> TypeGuard[View]:
+    return isinstance(thing, View) and hasattr(thing, "_compilehub_link")
+
+
+def original_of(module: nn.Module) -> nn.Module:
+    """The plain module, unless the view's class has gained something since, which only the view has."""
+    module = uncompiled(module)
+    link = module._compilehub_link if is_view(module) else None
+    return link.original if isinstance(link, _Link) and type(module) is link.view_class else module
+
+
+def can_view(module: nn.Module) -> bool:
+    """A view needs a class that stays, all state in `__dict__`, and a `forward` that is an ordinary method."""
+    kind = type(module)
+    if isinstance(module, View):
+        return True
+    if isinstance(module, nn.modules.lazy.LazyModuleMixin | jit.ScriptModule):
+        return False
+    forward = uncompiled(inspect.getattr_static(kind, "forward"))
+    has_forward = inspect.isfunction(forward) and (forward is not nn.Module.forward or "forward" in vars(module))
+    return has_forward and kind.__basicsize__ == nn.Module.__basicsize__
+
+
+def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
+    inner = vars(module).get("_modules", {}).get("module") if isinstance(module, DistributedDataParallel) else None
+    return inner if inner is not None and can_view(inner := original_of(inner)) and not is_view(inner) else None
+
+
+def _view_class(base: type[nn.Module]) -> type:
+    view_class = _view_classes.get(id(base))
+    if view_class is None:
+        for method in (_Forward.__get__, View.__eq__, View.__hash__):
+            never_start_at(method)
+        namespace: dict[str, Any] = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
+        namespace |= {"_compilehub_base": base, "forward": _Forward(base)}
+        if finalize := getattr(base, "__del__", None):  # a view's state is the original's, which lives on
+            namespace["__del__"] = lambda view: None if hasattr(view, "_compilehub_link") else finalize(view)
+        # Past the model's own metaclass, which may keep a registry.
+        make: Any = (abc.ABCMeta if isinstance(base, abc.ABCMeta) else type).__new__
+        bases = (base,) if issubclass(base, View) else (View, base)
+        view_class = _view_classes[id(base)] = make(type(base), base.__name__, bases, namespace)
+    return view_class

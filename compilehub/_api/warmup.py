@@ -1,0 +1,59 @@
+"""`warmup`: compiling a list of calls ahead of serving, and leaving no trace of them."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .._errors import CompilehubError
+from .._records.journal import Journal
+from .._records.report import Report
+from .._util.progress import progress
+from .._verify.arguments import copy_arguments
+from .._verify.state import state_kept
+from .compilation import uncompiled
+from .reporting import journals_of, report
+
+
+def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) -> Report:
+    """Compile `compiled` for each of `calls`, so that serving them later compiles nothing.
+
+    Args:
+        compiled: What `compile` returned. Warm it up in the modes that it will serve in, such as `torch.no_grad()`.
+        calls: Tuples of arguments or dicts of keywords, as many as you like: the recompile limit does not apply.
+
+    Buffers, gradients, the arguments and the random state are left as they were.
+    """
+    if isinstance(calls, torch.Tensor | Mapping) or not isinstance(calls, Iterable):
+        raise CompilehubError("calls must be a list of argument tuples or keyword dicts, such as [(x,), (y,)]")
+    calls = [(call,) if isinstance(call, torch.Tensor) else call for call in calls]
+    for number, call in enumerate(calls):
+        if not isinstance(call, tuple | list | Mapping):
+            raise CompilehubError(f"call {number} is a {type(call).__name__}; pass a tuple of arguments or a dict")
+    with (
+        warming(compiled) as journals,
+        state_kept(uncompiled(compiled)),
+        progress("is warming up", 2 * len(calls)) as begin,
+    ):
+        # A later, more general graph may take over an earlier shape, and its backend may build per shape.
+        for label in ("", "again"):
+            for call in calls:
+                begin(label)
+                if isinstance(call, Mapping):
+                    compiled(**copy_arguments(call))
+                else:
+                    compiled(*copy_arguments(dict(enumerate(call))).values())
+            if sum(len(journal.decisions) for journal in journals) < 2:
+                break
+    return report(compiled)
+
+
+@contextlib.contextmanager
+def warming(compiled: Any) -> Iterator[list[Journal]]:
+    """Inside, compiles are expected: they count toward no limit, and backends are in their warm-up contexts."""
+    journals = journals_of(compiled, start=True)
+    with contextlib.ExitStack() as stack:
+        for journal in journals:
+            stack.enter_context(journal.warm_up())
+        yield journals

@@ -1,0 +1,173 @@
+"""Measuring one case. It runs in a child process of its own."""
+
+import contextlib
+import copy
+import gc
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._api.compile import compile
+from .._api.reporting import report
+from .._catalog import hardware, registry
+from .._catalog.manifest import EAGER, FASTEST
+from .._catalog.selection import prepare_device
+from .._errors import CompilehubError, FallbackWarning
+from .._search import timing
+from .._util.device import Device, as_device
+from .._verify import observation
+from .records import DEFAULT, FROZEN, TORCH, Case, Measurement
+from .suites import load_function, workloads
+
+_LEAST_ROUNDS, _MOST_ROUNDS, _SECONDS_EACH = 9, 41, 4.0
+
+
+def survey(devices: list[str] | None) -> dict[str, dict[str, Any]]:
+    """For each device, its architecture and the backends that can run on it. By default: for each that is here."""
+    backends = [backend for backend in registry.backends().values() if backend._manifest.measure]
+    usable = {backend.name: hardware.usable_devices(backend)[0] for backend in backends}
+    found = {}
+    for name in devices or dict.fromkeys(["cpu", *(device for names in usable.values() for device in names)]):
+        if reason := hardware.why_absent(device := as_device(name)):
+            raise CompilehubError(reason)
+        found[name] = {
+            "platform": str(device),
+            "arch": hardware.architecture(device),
+            "cpu": hardware.cpu_name(),
+            "threads": torch.get_num_threads(),
+            "backends": [backend for backend, platforms in usable.items() if device in platforms] or [DEFAULT],
+        }
+    return found
+
+
+def measure(case: Case, cache: str | None) -> Measurement:
+    if cache:
+        os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, COMPILEHUB_CACHE_DIR=cache)
+    prepare_device(device := as_device(case.device))
+    torch.manual_seed(0)
+    model, given = workloads(case.suite)[case.model]()
+    training, dtype = case.mode == "training", torch.float32 if case.dtype == "amp" else getattr(torch, case.dtype)
+    if isinstance(model, nn.Module):
+        model.to(device.for_torch, dtype).train(training)
+
+    def arguments(edit: Callable[[Any], Any] = lambda values: values) -> tuple[list[Any], dict[str, Any]]:
+        def place(value: Any) -> Any:
+            if not isinstance(value, torch.Tensor):
+                return copy.deepcopy(value)
+            return edit(value.detach().to(device.for_torch, dtype if value.is_floating_point() else None, copy=True))
+
+        if isinstance(given, dict):
+            return [], {key: place(value) for key, value in given.items()}
+        return list(map(place, given if isinstance(given, tuple | list) else [given])), {}
+
+    def stepping(function: Callable[..., Any]) -> Callable[[], Any]:
+        weights = list(model.parameters()) if isinstance(model, nn.Module) else []
+        args, kwargs = arguments(lambda x: x.requires_grad_(training and not weights and x.is_floating_point()))
+
+        def step() -> Any:
+            for weight in weights:
+                weight.grad = None
+            outputs = (value for _, value in observation.flatten(function(*args, **kwargs), ""))
+            next(
+                value for value in outputs if getattr(value, "requires_grad", False)
+            ).float().square().mean().backward()
+            return [weight.grad for weight in weights]
+
+        return step if training else lambda: function(*args, **kwargs)
+
+    autocast = torch.autocast(device.type, torch.bfloat16) if case.dtype == "amp" else contextlib.nullcontext()
+    with torch.set_grad_enabled(training), autocast, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FallbackWarning)
+        calls = {EAGER: stepping(model)}
+        random_state = torch.get_rng_state()
+        eager_first, eager_peak = _run_once(calls[EAGER], device)
+        is_random = not torch.equal(random_state, torch.get_rng_state()) or _has_dropout(model)
+        start = time.perf_counter()  # some import their compiler as they wrap, and others at the first call
+        calls[case.label] = stepping(compiled := _contender(case.backend, model, arguments))
+        wrapping = time.perf_counter() - start
+        first, first_peak = _run_once(calls[case.label], device)
+        _, peak = _run_once(calls[case.label], device)
+
+        result = Measurement("pass_due_to_skip" if is_random else "pass", served_by=case.backend)
+        if case.backend != TORCH:
+            graphs = report(compiled).graphs
+            result.served_by = ", ".join(dict.fromkeys(decision.backend for decision in graphs)) or EAGER
+            fallbacks = [
+                str(w.message).partition(" compilehub.report()")[0] for w in caught if w.category is FallbackWarning
+            ]
+            if not graphs or (fallbacks and not case.backend.startswith(FASTEST)):
+                status = "fail_accuracy" if any("is wrong" in text for text in fallbacks) else "fail_to_serve"
+                return Measurement(status, " ".join(fallbacks) or "Dynamo captured no graph", result.served_by)
+        if is_random:
+            result.reason = "the model draws random numbers, so its values cannot be compared"
+        else:
+            got, want = (observation.observe(function, model, arguments, training) for function in (compiled, model))
+            if problem := observation.difference(got, want, model, arguments, training):
+                return Measurement("fail_accuracy", problem, result.served_by)
+            del got, want
+
+        calls |= {f"speedup_over_{name}": stepping(_contender(name, model, arguments)) for name in case.versus}
+        times = _interleave(calls, device)
+
+    mine = times.pop(case.label)
+    result.metrics = {"speedup": timing.ratios(times.pop(EAGER), mine), "abs_latency": [t * 1e3 for t in mine]}
+    result.metrics |= {name: timing.ratios(theirs, mine) for name, theirs in times.items()}
+    result.metrics["compilation_latency"] = [wrapping + first - eager_first]
+    if eager_peak and peak and first_peak:
+        result.metrics |= {"eager_peak_mem": [eager_peak], "dynamo_peak_mem": [peak]}
+        result.metrics |= {"first_call_peak_mem": [first_peak], "compression_ratio": [eager_peak / peak]}
+    return result
+
+
+def _contender(name: str, model: Any, arguments: Callable[[], Any]) -> Any:
+    if name == TORCH:
+        return torch.compile(model)
+    if ":" in name:
+        return load_function(name)(model, *arguments())
+    backend = name.removesuffix(FROZEN)
+    return compile(model, backend=None if backend == DEFAULT else backend, frozen=name != backend, strict=False)
+
+
+def _has_dropout(model: Any) -> bool:
+    parts = model.modules() if isinstance(model, nn.Module) else ()
+    return any(isinstance(part, nn.Dropout) and part.training and part.p > 0 for part in parts)
+
+
+def _interleave(calls: dict[str, Callable[[], Any]], device: Device) -> dict[str, list[float]]:
+    for call in calls.values():
+        call()
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    deadline = time.monotonic() + _SECONDS_EACH * len(calls)
+    for done in range(_MOST_ROUNDS):
+        if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
+            break
+        for name in list(calls)[:: -1 if done % 2 else 1]:
+            times[name].append(timing.time_turn(calls[name], device.type))
+    return times
+
+
+def _run_once(call: Callable[[], Any], device: Device) -> tuple[float, float | None]:
+    """Its seconds and its peak memory in GB: the allocator's on an accelerator, and the whole process's on the CPU."""
+    gc.collect()
+    allocator = getattr(torch, device.type, None) if device != "cpu" else None
+    try:
+        allocator.reset_peak_memory_stats() if allocator else Path("/proc/self/clear_refs").write_text("5")
+        can_measure = allocator is not None or device == "cpu"
+    except (OSError, AttributeError):
+        can_measure = False
+    start = time.perf_counter()
+    timing.synchronize(call(), device.type)
+    seconds = time.perf_counter() - start
+    if not can_measure:
+        return seconds, None
+    if allocator:
+        return seconds, allocator.max_memory_allocated() / 1e9
+    kibibytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(kibibytes[1]) * 1024 / 1e9 if kibibytes else None

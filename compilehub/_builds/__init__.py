@@ -1,0 +1,1 @@
+"""Making a candidate into something callable, and judging it."""

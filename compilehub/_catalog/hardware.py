@@ -1,0 +1,51 @@
+"""The hardware that is here, and its names for stored decisions and benchmark records."""
+
+import contextlib
+import functools
+import platform
+from pathlib import Path
+
+import torch
+
+from .._errors import PLUGIN_FAULTS, summarize
+from .._util.device import Device, as_device
+from .registry import Backend
+from .selection import prepare_device
+
+
+def why_absent(device: Device) -> str | None:
+    try:
+        prepare_device(device)
+        found = as_device(torch.empty(1, device=device.for_torch).device)
+    except PLUGIN_FAULTS as error:
+        return f"this machine has no {device} device ({summarize(error, 150)})"
+    return None if found == device else f"this torch is built for {found}, not {device}"
+
+
+def usable_devices(backend: Backend) -> tuple[list[str], str]:
+    """Those of its devices that it can run on here, and the reason if there are none."""
+    if reason := backend.why_unusable():
+        return [], reason
+    devices = [as_device("cpu" if name == "*" else name) for name in backend.devices]
+    reasons = {str(device): backend.why_unusable(device) or why_absent(device) for device in devices}
+    return [name for name, why in reasons.items() if not why], "; ".join(filter(None, reasons.values()))
+
+
+@functools.cache
+def cpu_name() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def architecture(device: Device) -> str:
+    """Such as "x86_64", "gfx942" or "NVIDIA H100"."""
+    if device == "cpu":
+        return platform.machine()
+    with contextlib.suppress(Exception):
+        if device == "rocm":
+            return str(torch.cuda.get_device_properties(device.ordinal).gcnArchName).split(":")[0]
+        return str(getattr(torch, device.type).get_device_name(device.ordinal))
+    return "unknown"

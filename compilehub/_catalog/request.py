@@ -1,0 +1,81 @@
+"""What the caller of `compile` asked for, checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._errors import CompilehubError
+from . import registry, selection
+from .selection import Wish
+from .settings import Settings, Verify, current_settings, read_switch, read_verify
+
+
+@dataclass(frozen=True)
+class Request:
+    backend: tuple[Wish, ...] | None = None
+    strict: bool = False
+    verify: Verify = True
+    frozen: bool = False
+    mode: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    torch_kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __deepcopy__(self, memo: Any) -> "Request":
+        return self
+
+    def keywords_for(
+        self, name: str, backends: dict[str, registry.Backend], settings: Settings, variant: str | None = None
+    ) -> dict[str, Any]:
+        """`mode` and `options` for one backend. As in torch, an empty one is left out."""
+        receives = name == selection.options_recipient(self.backend, backends)
+        changes = backends[name]._manifest.variants[variant] if variant else {}
+        options = {
+            **backends[name]._manifest.options,
+            **changes.get("options", {}),
+            **settings.options.get(name, {}),
+            **(self.options if receives else {}),
+        }
+        mode = self.mode if receives and self.mode not in (None, "default") else changes.get("mode")
+        keywords = {"mode": mode, "options": options}
+        return {key: value for key, value in keywords.items() if value}
+
+
+def make_request(
+    backend: Any = None, strict: Any = None, verify: Any = None, frozen: Any = False, **torch_kwargs: Any
+) -> Request:
+    settings = current_settings()
+    selection.check_settings(settings)
+    mode, options = torch_kwargs.pop("mode", None), torch_kwargs.pop("options", None)
+    if mode is not None and options is not None:
+        raise CompilehubError("Either mode or options can be specified, but both can't be specified at the same time.")
+    if not isinstance(options, Mapping | None):
+        raise CompilehubError(f"options must be a dict, not {options!r}")
+    options = dict(options or {})
+    if "guard_filter_fn" in options:  # Dynamo's, not a backend's
+        torch_kwargs["options"] = {"guard_filter_fn": options.pop("guard_filter_fn")}
+    return Request(
+        backend=selection.read_wishes(backend),
+        strict=settings.strict if strict is None else read_switch("strict", strict),
+        verify=settings.verify if verify is None else read_verify("verify", verify),
+        frozen=read_switch("frozen", frozen or False),
+        mode=mode,
+        options=options,
+        torch_kwargs=torch_kwargs,
+    )
+
+
+def check_options(request: Request) -> None:
+    """Let each backend that is given a mode or options refuse a typo now, not at the first call."""
+    backends, settings = registry.backends(), current_settings()
+    for name in {selection.options_recipient(request.backend, backends), *settings.options} & backends.keys():
+        backend, keywords = backends[name], request.keywords_for(name, backends, settings)
+        if not keywords or backend._manifest.check_options is None or backend._why_absent:
+            continue
+        try:
+            check = backend._resolve(backend._manifest.check_options)
+        except (Exception, SystemExit):  # reported if the backend's turn comes
+            continue
+        try:
+            check(**keywords)
+        except Exception as error:
+            raise CompilehubError(f"backend {name!r}: {error}") from error

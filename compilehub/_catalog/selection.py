@@ -1,0 +1,183 @@
+"""Gathering the plan's inputs from the registry, the settings and the process's preferences."""
+
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import _torch
+from .._errors import CompilehubError, near_matches, unknown
+from .._util.device import Device, as_device
+from . import registry
+from .manifest import CPU, EAGER, FASTEST, HUB, RESERVED
+from .plan import Facts, Plan, Policy, make_plan
+from .registry import Backend
+from .settings import Settings, current_settings
+
+Wish = str | Callable[..., Any]
+
+_preferences: dict[str, tuple[Wish, ...]] = {}
+
+
+@dataclass(frozen=True)
+class Selection:
+    plan: Plan
+    policy: Policy
+    backends: dict[str, Backend]
+    settings: Settings
+
+
+def preferred_backend(device: Any, *, usable: bool = True) -> str:
+    """The name of the backend that is first in line on `device`.
+
+    With `usable=False` it is told from the manifests alone, whatever is installed on this machine.
+    """
+    device = as_device(device)
+    check_settings(current_settings())
+    selection = select(Facts(str(device)))
+    return next(
+        name
+        for name in selection.plan.candidates
+        if name in (EAGER, CPU) or not usable or selection.backends[name].why_unusable(device) is None
+    )
+
+
+def set_preferred_backend(device: Any, name: str | None) -> None:
+    """Put a backend first in line on `device`, for future graphs. None undoes it."""
+    platform = str(as_device(device))
+    wishes = read_wishes(name)
+    if wishes is None:
+        _preferences.pop(platform, None)
+        return
+    for backend in filter(None, (registry.backends().get(str(wish)) for wish in wishes)):
+        if not backend._manifest.fault and not backend._manifest.accepts(platform):
+            raise CompilehubError(f"backend {backend.name!r} accepts only {', '.join(backend.devices)}, not {platform}")
+    _preferences[platform] = wishes
+
+
+@contextlib.contextmanager
+def preferences_kept() -> Iterator[None]:
+    before = dict(_preferences)
+    try:
+        yield
+    finally:
+        _preferences.clear()
+        _preferences.update(before)
+
+
+def prepare_device(device: Device) -> None:
+    """Import what the device's own backends import: torch knows some devices only after that."""
+    for backend in registry.backends().values():
+        if device != CPU and backend.devices.get(device) and backend.why_unusable(device) is None:
+            backend._set_env_defaults()
+            for module in backend._manifest.imports:
+                importlib.import_module(module)
+
+
+def read_wishes(backend: Any) -> tuple[Wish, ...] | None:
+    """The `backend` argument as a tuple. An unknown name raises."""
+    wishes = tuple(backend) if isinstance(backend, list | tuple) else (backend,)
+    if backend is None or wishes == (HUB,):
+        return None
+    if not wishes or HUB in wishes or not all(isinstance(wish, str) or callable(wish) for wish in wishes):
+        raise CompilehubError(f"backend must be a name, a callable or a non-empty list of them, not {backend!r}")
+    for wish in wishes:
+        if isinstance(wish, str) and not _is_known(wish):
+            raise CompilehubError(unknown("backend", wish, _known_names()))
+    return wishes
+
+
+def check_settings(settings: Settings) -> None:
+    """Raise for a misspelt name. A shared file may well name a plugin that this machine lacks, so that may stand."""
+    in_use = {
+        "backend": settings.backend,
+        "prefer": [name for names in settings.prefer.values() for name in names],
+        "disable": settings.disable,
+        "options": settings.options,
+    }
+    for key, names in in_use.items():
+        for name in names:
+            if not _is_known(name) and (key == "backend" or near_matches(name, _known_names(), cutoff=0.8)):
+                raise CompilehubError(f"{settings.sources[key]}: {unknown('backend', name, _known_names())}")
+    platforms = {platform for backend in registry.backends().values() for platform in backend.devices}
+    for platform in settings.prefer.keys() - platforms:
+        if platform == "gpu" or near_matches(platform, platforms, cutoff=0.75):
+            raise CompilehubError(f"{settings.sources['prefer']}: {unknown('device', platform, platforms)}")
+
+
+def select(facts: Facts, wishes: Sequence[Wish] | None = None, frozen: bool = False) -> Selection:
+    settings, backends = current_settings(), registry.backends()
+    platform = facts.platform
+
+    def listing(names: Iterable[Wish]) -> list[Wish]:
+        return [name for name in names if name not in backends or backends[str(name)]._manifest.accepts(platform)]
+
+    stronger_than_file = admit([*_preferences.get(platform, ()), *listing(settings.backend)], backends)
+    policy = Policy(
+        named=None if wishes is None else admit(wishes, backends),
+        preferred=stronger_than_file
+        + admit([*settings.prefer.get(platform, ()), *listing(_torch_default())], backends),
+        disabled=frozenset(settings.disable).difference(stronger_than_file),
+        frozen=frozen,
+        last_resorts=registry.defaults()["last_resorts"],
+    )
+    plan = make_plan(facts, {name: backend._manifest for name, backend in backends.items()}, policy)
+    return Selection(plan, policy, backends, settings)
+
+
+def admit(wishes: Iterable[Wish], backends: dict[str, Backend]) -> tuple[str, ...]:
+    """The wishes' names, adding to `backends` those that have no manifest."""
+    names = []
+    for wish in wishes:
+        if isinstance(wish, str):
+            name = wish
+            if name not in backends and name not in RESERVED and name in _torch_names():
+                backends[name] = _known_to_torch(name)
+        else:
+            name = str(getattr(wish, "__name__", type(wish).__name__))
+            while name in RESERVED or (name in backends and backends[name]._manifest.compile is not wish):
+                name += "'"
+            backends.setdefault(name, registry.undeclared(name, wish))
+        names.append(name)
+    return tuple(name for name in names if name != HUB)
+
+
+def options_recipient(wishes: Sequence[Wish] | None, backends: dict[str, Backend]) -> str:
+    """Who gets the caller's `mode` and `options`."""
+    named = [name for name in admit(wishes or (), backends) if name not in (FASTEST, CPU)]
+    return named[0] if named else str(registry.defaults()["torch_default"])
+
+
+def state() -> tuple[Any, ...]:
+    """All that a selection depends on but the graph and the caller: equal states select alike."""
+    return current_settings(), dict(_preferences), _torch_default(), registry.backends()
+
+
+_known_to_torch = functools.cache(registry.undeclared)
+
+
+def _is_known(name: str) -> bool:
+    return name in RESERVED or name in registry.backends() or name in _torch_names()
+
+
+def _known_names() -> set[str]:
+    return {*RESERVED, *registry.backends(), *_torch_names()}
+
+
+def _torch_names() -> list[str]:
+    try:
+        return _torch.backend_names()
+    except Exception:  # compile() reports a Dynamo that cannot be imported
+        return []
+
+
+def _torch_default() -> tuple[Wish, ...]:
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    try:
+        default = compiler.get_default_backend() if compiler else HUB
+    except Exception:  # absent before torch 2.13, and it imports Dynamo
+        return ()
+    return () if default in (HUB, registry.defaults()["torch_default"]) else (default,)

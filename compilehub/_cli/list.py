@@ -1,0 +1,55 @@
+"""`compilehub list`."""
+
+import argparse
+from dataclasses import asdict
+from typing import Any
+
+from .._catalog.manifest import Capabilities
+from .._catalog.registry import Backend, list_backends
+from .common import add_json, plugins_off_stdout, print_json, print_table
+
+add_arguments = add_json
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with plugins_off_stdout():
+        rows = [_describe(backend) for backend in list_backends()]
+    if arguments.json:
+        print_json(rows)
+        return 0
+    print_table(
+        ("backend", "devices (priority)", "capabilities", "here"),
+        (
+            (
+                row["name"],
+                " ".join(f"{device}({priority})" for device, priority in row["devices"].items()),
+                _in_words(Capabilities(**row["capabilities"])) if row["devices"] else "",
+                f"unusable: {row['why_unusable']}"
+                if row["why_unusable"]
+                else f"usable on {', '.join(row['usable_on'])}",
+            )
+            for row in rows
+        ),
+    )
+    return 0
+
+
+def _describe(backend: Backend) -> dict[str, Any]:
+    usable_on = [device for device in backend.devices if backend.why_unusable(device) is None]
+    return {
+        "name": backend.name,
+        "summary": backend._manifest.summary,
+        "origin": backend._origin,
+        "devices": dict(backend.devices),
+        "capabilities": asdict(backend.capabilities),
+        "usable_on": usable_on,
+        "why_unusable": None if usable_on else backend.why_unusable(),
+        "install": backend._manifest.install,
+    }
+
+
+def _in_words(capabilities: Capabilities) -> str:
+    limits = [f"no {name}" for name, value in asdict(capabilities).items() if value is False]
+    if capabilities.dtypes is not None:
+        limits.append("/".join(capabilities.dtypes) + " only")
+    return ", ".join(limits) or "all"

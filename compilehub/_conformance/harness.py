@@ -1,0 +1,216 @@
+"""The list of checks, and what they compare a backend with eager by. This runs in the child process."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import nn
+
+from .. import _torch
+from .._api.compile import compile
+from .._api.reporting import report
+from .._catalog import hardware, registry
+from .._catalog.manifest import Manifest
+from .._catalog.registry import Backend
+from .._errors import PLUGIN_FAULTS, summarize
+from .._util.device import as_device
+from .._verify import observation
+from .._verify.layouts import laid_out
+
+Status = Literal["passed", "failed", "skipped"]
+
+_FLOATS = ("float32", "float64", "float16", "bfloat16")
+
+
+class Mismatch(Exception):
+    pass
+
+
+class EagerFails(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Callable[["Bench"], None]
+    claims: tuple[str, ...]  # the capabilities and dtypes that it takes
+    platforms: tuple[str, ...] = ()  # where the check itself can run; empty for anywhere
+
+
+CHECKS: dict[str, Check] = {"manifest": Check(lambda bench: None, ())}
+
+
+def check(*claims: str, name: str = "", platforms: tuple[str, ...] = ()) -> Callable[[Any], Any]:
+    def add(function: Any) -> Any:
+        CHECKS[name or function.__name__] = Check(function, claims, platforms)
+        return function
+
+    return add
+
+
+@check()
+def first_graph(bench: "Bench") -> None:
+    bench.compare(lambda x, y: (x + y).relu() * 2, [bench.floats((4, 8), (4, 8)) for _ in range(3)])
+
+
+class Bench:
+    """One backend on one device. Nothing of the hub's shields it here: there is no trial and no fallback."""
+
+    def __init__(self, backend: Backend, device: str) -> None:
+        self._backend, self.device = backend, as_device(device).for_torch
+        self.manifest = backend._manifest
+        self.can = self.manifest.capabilities_on(as_device(device))
+        claimed = [name for name in _FLOATS if self.can.dtypes is None or name in self.can.dtypes]
+        self.dtype: torch.dtype = getattr(torch, (claimed or _FLOATS)[0])
+
+    def floats(self, *shapes: Sequence[int], dtype: torch.dtype | None = None) -> list[torch.Tensor]:
+        return [torch.randn(shape, dtype=torch.float64).to(dtype or self.dtype) for shape in shapes]
+
+    def place(self, module: nn.Module) -> nn.Module:
+        for tensor in module.state_dict().values():  # freshly made norms are the identity, which hides faults
+            if tensor.is_floating_point() and tensor.dim() == 1:
+                tensor.add_(torch.rand(tensor.shape) / 2)
+        return module.to(self.device, self.dtype)
+
+    def compile(self, model: Any, **keywords: Any) -> Any:
+        keywords.setdefault("frozen", self.manifest.weights == "baked")
+        return compile(model, backend=self._backend.name, strict=True, verify=False, **keywords)
+
+    def compare(
+        self,
+        model: Any,
+        calls: Iterable[Sequence[Any]],
+        *,
+        layout: str = "contiguous",
+        gradients: bool = False,
+        compiled: Any = None,
+        **keywords: Any,
+    ) -> None:
+        """Each call in turn, on one compiled model. Weights and earlier outputs must stay as they are."""
+        compiled = compiled or self.compile(model, **{"dynamic": False, **keywords})
+        weights = dict(model.named_parameters()) if isinstance(model, nn.Module) else {}
+        watched = {f"the weight {name}": weight for name, weight in weights.items()}
+        kept = observation.snapshot(watched)
+
+        def recorded(*args: Any) -> Any:
+            outputs = compiled(*args)
+            fresh = dict(observation.flatten(outputs, f"call {number}'s output"))
+            watched.update(fresh)
+            kept.update(observation.snapshot(fresh))
+            return outputs
+
+        for number, call in enumerate(calls, 1):
+
+            def arguments(edit: Any, call: Sequence[Any] = call) -> tuple[list[Any], dict[str, Any]]:
+                tensors = {i: v for i, v in enumerate(call) if isinstance(v, torch.Tensor)}
+                made = {i: laid_out(edit(v.clone().to(self.device)), layout) for i, v in tensors.items()}
+                return [made.get(index, value) for index, value in enumerate(call)], {}
+
+            shapes = ", ".join(str(tuple(v.shape) if isinstance(v, torch.Tensor) else v) for v in call)
+            where = f"call {number}, on {'' if layout == 'contiguous' else layout + ' '}{shapes}"
+            try:
+                want = observation.observe(model, model, arguments, gradients)
+            except RuntimeError as error:
+                if self.device == "cpu":  # where every check is known to run, so the backend has broken something
+                    raise
+                raise EagerFails(f"eager itself fails on this device: {summarize(error, 150)}") from error
+            try:
+                got = observation.observe(recorded, model, arguments, gradients)
+            except PLUGIN_FAULTS as error:
+                raise Mismatch(f"{where}: {_explain(error)}") from error
+            if problem := observation.difference(got, want, model, arguments, gradients):
+                raise Mismatch(f"{where}: {problem}")
+            if problem := observation.difference_beyond(observation.snapshot(watched), kept, (0, 0)):
+                raise Mismatch(f"{where} changed what it must leave alone, {problem}")
+        self.require_served(compiled)
+
+    def same(self, got: Any, want: Any, what: str) -> None:
+        got, want = (observation.snapshot(dict(observation.flatten(value, what))) for value in (got, want))
+        if problem := observation.difference_beyond(got, want, (None, None)):
+            raise Mismatch(problem)
+
+    def twins(self, module: nn.Module) -> tuple[nn.Module, nn.Module]:
+        return self.place(module), copy.deepcopy(module)
+
+    def require_served(self, compiled: Any) -> None:
+        servers = {decision.backend for decision in report(compiled).graphs}
+        if servers != {self._backend.name}:
+            raise Mismatch(f"it did not serve the graph; {', '.join(servers) or 'nobody'} did")
+
+
+def set_up(name: str, table: Mapping[str, Any] | None, device: str | None) -> tuple[str | None, str | None]:
+    """The device to test on, or the reason that there is none."""
+    if table is not None:
+        registry.register(name, table)
+    backend = _backend(name)
+    if device:
+        return device, backend.why_unusable(device) or hardware.why_absent(as_device(device))
+    devices, reason = hardware.usable_devices(backend)
+    return (devices[0], None) if devices else (None, reason)
+
+
+def run(name: str, backend: str, device: str) -> tuple[Status, str]:
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    before = _global_state()
+    try:
+        with _torch.no_recompile_limit():
+            CHECKS[name].run(Bench(_backend(backend), device))
+    except Mismatch as mismatch:
+        return "failed", str(mismatch)
+    except EagerFails as reason:
+        return "skipped", str(reason)
+    except PLUGIN_FAULTS as error:
+        return "failed", _explain(error)
+    changed = [key for key, value in _global_state().items() if value != before[key]]
+    return ("failed", f"it left torch's {' and '.join(changed)} changed") if changed else ("passed", "")
+
+
+def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
+    can, check = manifest.capabilities_on(platform), CHECKS[name]
+    for claim in check.claims:
+        if claim in _FLOATS and can.dtypes is not None and claim not in can.dtypes:
+            return f"its dtypes leave out {claim}"
+        if claim == "weights" and manifest.weights != "either":
+            return 'it does not declare weights = "either"'
+        if getattr(can, claim, True) is False:
+            return f"it declares {claim} = false"
+    if check.platforms and platform not in check.platforms:
+        return f"this check runs only on {', '.join(check.platforms)}"
+    return None
+
+
+def remedy(name: str, backend: Backend, platform: str) -> str:
+    """The line of the manifest that makes the claim."""
+    manifest, claims = backend._manifest, CHECKS[name].claims
+    if not claims:
+        return ""
+    table = f"[capabilities.{platform}]" if platform in manifest.platform_capabilities else "[capabilities]"
+    if claims[0] == "weights":
+        line = 'weights = "inputs"'
+    elif claims[0] in _FLOATS:
+        rest = [f'"{dtype}"' for dtype in manifest.capabilities_on(platform).dtypes or _FLOATS if dtype != claims[0]]
+        line = f"dtypes = [{', '.join(rest)}] under {table}"
+    else:
+        line = f"{claims[0]} = false under {table}"
+    return f". If it cannot do this, withdraw the claim in its manifest: {line}"
+
+
+def _backend(name: str) -> Backend:
+    return registry.backends().get(name) or registry.undeclared(name)
+
+
+def _explain(error: BaseException) -> str:
+    return summarize(error, 700).partition(" This was in ")[0].rstrip(".")
+
+
+def _global_state() -> dict[str, Any]:
+    return {
+        "grad mode": torch.is_grad_enabled(),
+        "default dtype": torch.get_default_dtype(),
+        "thread count": torch.get_num_threads(),
+        "matmul precision": torch.get_float32_matmul_precision(),
+        "deterministic mode": torch.are_deterministic_algorithms_enabled(),
+    }

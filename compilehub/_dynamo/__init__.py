@@ -1,0 +1,1 @@
+"""The link to Dynamo: our backend, and the supervision of frames."""

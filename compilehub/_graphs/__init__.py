@@ -1,0 +1,1 @@
+"""Captured graphs and their tensors: reading facts from them, and copying them."""

@@ -1,0 +1,1 @@
+"""What happened to each graph: the report, and the warnings."""

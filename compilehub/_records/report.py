@@ -1,0 +1,94 @@
+"""Decisions as data, and as a table for people."""
+
+import textwrap
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from .._catalog.manifest import EAGER
+
+DYNAMO = "dynamo"  # stands in an attempt's `backend` where no graph was captured
+
+Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    backend: str
+    outcome: Outcome
+    reason: str
+    seconds: float | None = None  # per call, where it was measured
+
+
+@dataclass
+class Decision:
+    """Who serves one graph, and who was passed over."""
+
+    frame: str
+    device: str
+    backend: str = EAGER
+    verified: bool = False
+    on_cpu: bool = False
+    attempts: list[Attempt] = field(default_factory=list)
+    after_warmup: bool = False
+    rank: int | None = None
+
+
+# Bounded, as a long-lived process may wrap and drop models without end.
+process_decisions: deque[Decision] = deque(maxlen=10_000)
+
+
+@dataclass(frozen=True)
+class Report:
+    """One decision per graph. Print it for a table."""
+
+    graphs: list[Decision]
+    disagreements: list[str] = field(default_factory=list)  # between ranks, in a gathered report
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"graphs": [asdict(decision) for decision in self.graphs], "disagreements": self.disagreements}
+
+    def __str__(self) -> str:
+        if not self.graphs:
+            return "compilehub: no graph has run. The model was never called, or Dynamo found nothing to compile."
+        rows = [("#", "frame", "device", "served by", "verified")]
+        for number, decision in enumerate(self.graphs):
+            device = decision.device + (" -> cpu" if decision.on_cpu else "")
+            device += "" if decision.rank is None else f" (rank {decision.rank})"
+            frame = decision.frame + (" [compiled after warm-up]" if decision.after_warmup else "")
+            rows.append((str(number), frame, device, decision.backend, "yes" if decision.verified else "no"))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        header, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        lines = [header]
+        for row, decision in zip(body, self.graphs, strict=True):
+            lines += [row, *(_describe(attempt, " " * (widths[0] + 2)) for attempt in decision.attempts)]
+        return "\n".join([*lines, *(f"The ranks disagree on {text}" for text in self.disagreements)])
+
+    __repr__ = __str__
+
+
+def disagreements(by_rank: Mapping[int, Sequence[Decision]]) -> list[str]:
+    """The frames whose graphs differ between ranks, in number or in who serves them."""
+    found = []
+    for frame in dict.fromkeys(decision.frame for graphs in by_rank.values() for decision in graphs):
+        camps = defaultdict(list)
+        for rank, graphs in by_rank.items():
+            servers = [d.backend + (" on the CPU" if d.on_cpu else "") for d in graphs if d.frame == frame]
+            camps[", ".join(servers) or "no graph"].append(str(rank))
+        if len(camps) > 1:
+            found.append(f"{frame}: " + "; ".join(f"rank {', '.join(r)}: {servers}" for servers, r in camps.items()))
+    return found
+
+
+def _describe(attempt: Attempt, indent: str) -> str:
+    timing = "" if attempt.seconds is None else f" ({attempt.seconds * 1e3:.4g} ms a call)"
+    text = f"{attempt.backend}: {attempt.outcome}{timing}: {attempt.reason}"
+    return textwrap.fill(
+        text,
+        120,
+        initial_indent=indent + "- ",
+        subsequent_indent=indent + "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

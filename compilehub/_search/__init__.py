@@ -1,0 +1,1 @@
+"""Finding the fastest candidate for `backend="fastest"`, and storing the decision."""

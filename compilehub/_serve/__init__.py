@@ -1,0 +1,1 @@
+"""The life of one graph: who serves it, and who takes over after a failure."""

@@ -1,0 +1,82 @@
+"""Reading what Dynamo wrote on a graph's nodes."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._dynamo.source import LocalSource
+from torch._guards import tracing
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.fx.experimental import symbolic_shapes as shapes
+
+from .modes import no_saved_tensor_hooks
+
+
+def is_plain_example(value: Any) -> bool:
+    return type(value) is FakeTensor and value.layout == torch.strided and not value.is_nested
+
+
+def is_fake(value: Any) -> bool:
+    return isinstance(value, FakeTensor)
+
+
+def is_weight(placeholder: torch.fx.Node) -> bool:
+    return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
+
+
+def wrapped_float(placeholder: torch.fx.Node) -> float | None:
+    """The value of a Python float that Dynamo passes as a 0-dim tensor, else None."""
+    argument: Any = placeholder.meta.get("grapharg")
+    is_wrapped = getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
+    return float(argument.example.item()) if is_wrapped else None
+
+
+def hint(size: Any) -> Any:
+    """The value that a symbolic size had in the traced call, without guarding on it."""
+    return size.node.hint if isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) else size
+
+
+def operator_name(target: Any) -> tuple[str, str] | None:
+    """(namespace, name) where a node's target is a dispatcher or higher-order operator."""
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return "higher_order", target.name()
+    if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        packet: Any = getattr(target, "overloadpacket", target)
+        namespace, name = packet._qualified_op_name.split("::")
+        return namespace, name
+    return None
+
+
+def lacks_kernel(target: Any, device_type: str) -> bool:
+    overloads = [getattr(target, name) for name in target.overloads()] if hasattr(target, "overloads") else [target]
+    key = torch._C._dispatch_key_for_device(device_type)
+    return not any(torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), key) for op in overloads)
+
+
+def copy_node_marks(source: torch.fx.Node, copy: torch.fx.Node) -> None:
+    if hasattr(source, "_dynamo_source"):
+        copy._dynamo_source = source._dynamo_source
+
+
+def mark_as_constant(module: torch.fx.GraphModule, name: str) -> None:
+    """AOTAutograd wants to know where each of a Dynamo graph's parameters came from."""
+    module._param_name_to_source = {**getattr(module, "_param_name_to_source", {}), name: LocalSource(name)}  # type: ignore[assignment]
+
+
+@contextlib.contextmanager
+def watching_fake_ops(observe: Callable[[Any, dict[str, Any], list[Any]], None]) -> Iterator[None]:
+    """Tensors made inside are fake, and each op on them calls `observe(op, named arguments, those written to)`."""
+
+    class Watching(FakeTensorMode):
+        def dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if isinstance(func, torch._ops.OpOverload) and func.namespace != "prim":
+                formal = func._schema.arguments
+                named = {argument.name: argument.default_value for argument in formal}
+                named.update(zip(list(named), args, strict=False), **(kwargs or {}))
+                observe(func, named, [named[a.name] for a in formal if a.alias_info and a.alias_info.is_write])
+            return super().dispatch(func, types, args, kwargs or {})
+
+    mode = Watching(allow_non_fake_inputs=True, shape_env=shapes.ShapeEnv(), static_shapes=True)
+    with tracing(None), no_saved_tensor_hooks(), mode:
+        yield

@@ -1,0 +1,74 @@
+"""The state of a thread and of its tensors, which an extra run must hide from or put back."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+leaves = _pytree.tree_leaves
+
+
+def version(tensor: torch.Tensor) -> int | None:
+    """The count of in-place changes. Tensors made in inference mode keep none."""
+    return None if tensor.is_inference() else tensor._version
+
+
+def versions(tensors: Sequence[torch.Tensor]) -> list[int]:
+    return list(map(_version_of, tensors))
+
+
+_version_of = operator.attrgetter("_version")
+
+
+def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """In one transfer, so that a lazy device compiles once."""
+    return list(torch._to_cpu(tensors)) if tensors else []
+
+
+def collectives_so_far() -> int:
+    """In the default process group."""
+    group: Any = torch.distributed.group.WORLD
+    return int(group._get_sequence_number_for_group())
+
+
+def in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+@contextlib.contextmanager
+def no_saved_tensor_hooks() -> Iterator[None]:
+    autograd, hidden = torch._C._autograd, []
+    while hooks := autograd._top_saved_tensors_default_hooks(True):
+        hidden.append(hooks)
+        autograd._pop_saved_tensors_default_hooks()
+    try:
+        yield
+    finally:
+        for hooks in reversed(hidden):
+            autograd._push_saved_tensors_default_hooks(*hooks)
+
+
+def thread_modes(device_type: str) -> Callable[[], None]:
+    """A function that puts back the modes that a graph may switch, and leave switched if it raises."""
+    grad = torch.is_grad_enabled()
+    devices = [name for name in {"cpu", device_type} if torch.amp.is_autocast_available(name)]
+    autocast = {name: (torch.is_autocast_enabled(name), torch.get_autocast_dtype(name)) for name in devices}
+    cache = torch.is_autocast_cache_enabled()
+    nesting = torch.autocast_increment_nesting() - 1
+    torch.autocast_decrement_nesting()
+    transforms = torch._C._functorch.get_dynamic_layer_stack_depth()
+
+    def restore() -> None:
+        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(transforms)
+        torch.set_grad_enabled(grad)
+        for name, (enabled, dtype) in autocast.items():
+            torch.set_autocast_enabled(name, enabled)
+            torch.set_autocast_dtype(name, dtype)
+        torch.set_autocast_cache_enabled(cache)
+        for _ in range(torch.autocast_increment_nesting() - nesting):
+            torch.autocast_decrement_nesting()
+
+    return restore

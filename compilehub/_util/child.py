@@ -1,0 +1,131 @@
+"""Calling functions in a child process, so that a crash or a hang costs only that call."""
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
+
+import cloudpickle
+
+from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
+
+_Result = TypeVar("_Result")
+# Backends print and may read, so the child keeps its real streams for itself before it imports anything.
+_BOOT = """
+import os, pickle, sys
+requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+os.dup2(2, 1)
+sys.path[:] = pickle.load(requests)
+from compilehub._util.child import serve
+serve(requests, replies)
+"""
+
+
+class ChildFailure(CompilehubError):
+    """The call raised, hung or took the child down."""
+
+
+class ChildTimeout(ChildFailure):
+    pass
+
+
+class Child:
+    """A worker that serves calls until it dies. Functions and results travel by pickle."""
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOT], stdin=pipe, stdout=pipe, stderr=self._log, start_new_session=True
+        )
+        self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
+        threading.Thread(target=_relay, args=(self._process.stdout, self._replies), daemon=True).start()
+        self._send(sys.path)
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, function: Callable[..., _Result], *args: Any, seconds: float) -> _Result:
+        self._send(cloudpickle.dumps((function, args)))
+        try:
+            reply = self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+        except queue.Empty:
+            self.close()
+            raise ChildTimeout(f"it timed out: no answer within {seconds:g} s") from None
+        if reply is None:
+            raise ChildFailure(self._cause_of_death())
+        succeeded, value = reply
+        if not succeeded:
+            raise ChildFailure(value)
+        return value  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        if self._log.closed:
+            return
+        with contextlib.suppress(OSError):
+            if hasattr(os, "killpg"):  # its compilers and their helpers go with it
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
+        self._process.wait()
+        for file in (self._process.stdin, self._log):
+            with contextlib.suppress(OSError):
+                file.close()  # type: ignore[union-attr]
+
+    def _send(self, message: Any) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # a dead child shows in the reply
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+
+    def _cause_of_death(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 20_000))
+        before_dump = self._log.read().decode(errors="replace").split("Fatal Python error")[0]
+        last_words = " ".join(line.strip() for line in before_dump.strip().splitlines()[-2:])[-300:]
+        self.close()
+        status = self._process.returncode
+        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        return f"it crashed: the process {how}" + (f" ({last_words})" if last_words else "")
+
+
+def _relay(stream: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:
+    with stream, contextlib.suppress(Exception):
+        while True:
+            replies.put(pickle.load(stream))
+    replies.put(None)
+
+
+def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    faulthandler.enable()
+    calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        _relay(requests, calls)
+        os._exit(0)  # the parent is gone, so even a hung call must end
+
+    threading.Thread(target=listen, daemon=True).start()
+    while (message := calls.get()) is not None:
+        try:
+            function, args = pickle.loads(message)
+            reply = pickle.dumps((True, function(*args)))
+        except PLUGIN_FAULTS as error:
+            reply = pickle.dumps((False, summarize(error, limit=4000)))
+        replies.write(reply)
+        replies.flush()

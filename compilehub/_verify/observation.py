@@ -1,0 +1,132 @@
+"""What one call of a whole model did, and whether two such calls agree. The test kits compare with this."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+from .. import _torch
+from .compare import Results, judge, structural_difference
+from .state import modules_of, state_kept
+from .trial import cotangents
+
+# Makes one call's arguments afresh. The function that it is given is applied to each tensor's values.
+Arguments = Callable[[Callable[[torch.Tensor], torch.Tensor]], tuple[Sequence[Any], Mapping[str, Any]]]
+Tolerance = tuple[float | None, float | None]  # relative and absolute
+
+_TOLERANCES = {torch.float64: 1e-8, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+
+
+def flatten(value: Any, label: str, seen: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The tensors and plain values inside `value`, in objects such as transformers' caches too."""
+    parts: Any = None
+    if isinstance(value, torch.Tensor | int | float | str | torch.dtype | None):
+        yield label, value
+    elif isinstance(value, Mapping):
+        parts = {f"[{key!r}]": item for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        parts = {f"[{index}]": item for index, item in enumerate(value)}
+    elif hasattr(value, "__array__"):
+        yield label, torch.as_tensor(value)
+    elif not callable(value):
+        names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
+        parts = {f".{name}": getattr(value, name) for name in names}
+    for key, item in parts.items() if parts and id(value) not in seen and len(seen) < 12 else ():
+        yield from flatten(item, label + key, (*seen, id(value)))
+
+
+def snapshot(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With copies of the tensors, on the CPU. Of a DTensor, this rank's part."""
+    tensors = {k: v.detach() for k, v in values.items() if isinstance(v, torch.Tensor)}
+    tensors = {k: (v.to_local() if hasattr(v, "to_local") else v).clone() for k, v in tensors.items()}
+    return {**values, **dict(zip(tensors, _torch.to_cpu(list(tensors.values())), strict=True))}
+
+
+def observe(
+    call: Callable[..., Any],
+    model: Any,
+    arguments: Arguments,
+    gradients: bool,
+    edit: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
+) -> Results:
+    """Outputs, inputs, buffers and gradients after one call. `model`, which `call` runs, is left as it was."""
+    leaves: list[torch.Tensor] = []
+
+    def prepare(values: torch.Tensor) -> torch.Tensor:
+        if not values.is_floating_point():
+            return values
+        if not gradients:
+            return edit(values)
+        leaves.append(edit(values).requires_grad_())
+        return leaves[-1].clone()  # a leaf may not be changed in place
+
+    with state_kept(model), torch.set_grad_enabled(gradients):
+        owners = [model] if isinstance(model, nn.Module) else modules_of(model)[:1]
+        parameters = {name: p for owner in owners for name, p in owner.named_parameters() if p.requires_grad}
+        for parameter in parameters.values():
+            parameter.grad = None
+        args, kwargs = arguments(prepare)
+        outputs = dict(flatten(call(*args, **kwargs), "output"))
+        after = {**dict(flatten(args, "afterwards, args")), **dict(flatten(kwargs, "afterwards, kwargs"))}
+        after |= {f"the buffer {name}": buffer for owner in owners for name, buffer in owner.named_buffers()}
+        results = snapshot(outputs | after)
+        if gradients:
+            tensors = [v.to_local() if hasattr(v, "to_local") else v for v in outputs.values()]
+            roots = {i: value for i, value in enumerate(tensors) if getattr(value, "requires_grad", False)}
+            if roots:
+                torch.autograd.backward(list(roots.values()), cotangents(roots))
+            sources = {f"floating-point input {i}": leaf for i, leaf in enumerate(leaves)} | parameters
+            found = {name: torch.zeros_like(v) if v.grad is None else v.grad for name, v in sources.items()}
+            results |= snapshot({f"the gradient of {name}": gradient for name, gradient in found.items()})
+    return results
+
+
+def difference(got: Results, eager: Results, model: Any, arguments: Arguments, gradients: bool) -> str | None:
+    """As in the trial, rounding is no difference: that is told from eager in float64, and on nudged values."""
+    dtypes = [value.dtype for value in eager.values() if isinstance(value, torch.Tensor) and value.is_floating_point()]
+    dtypes += [p.dtype for module in modules_of(model) for p in module.parameters(False) if p.is_floating_point()]
+    dtypes += [torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)]
+    precision = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
+
+    def rerun(edit: Callable[[torch.Tensor], torch.Tensor]) -> Results:
+        with contextlib.suppress(Exception):
+            twin = copy.deepcopy(model) if isinstance(model, nn.Module) else model
+            for tensor in (*twin.parameters(), *twin.buffers()) if twin is not model else ():
+                tensor.data = edit(tensor.data) if tensor.is_floating_point() else tensor.data
+            return observe(twin, twin, arguments, gradients, edit)
+        return {}
+
+    def nudge(seed: int, values: torch.Tensor) -> torch.Tensor:
+        noise = torch.randn(values.shape, generator=torch.Generator().manual_seed(seed // 2), device="cpu").to(values)
+        step = torch.finfo(precision).eps * (1 if precision.itemsize < 4 else 8) * (-1) ** seed
+        return torch.where(values.isfinite(), values + values * noise * step, values)
+
+    verdict = judge(
+        got,
+        eager,
+        precision=precision,
+        reference=lambda: rerun(torch.Tensor.double),
+        nudged=functools.cache(lambda: [rerun(functools.partial(nudge, seed)) for seed in range(4)]),
+    )
+    return verdict.reason if verdict.wrong else None
+
+
+def difference_beyond(got: Results, eager: Results, tolerance: Tolerance) -> str | None:
+    """With plain tolerances, and no further run. A tolerance of None follows the dtype and the values' scale."""
+    if problem := structural_difference(got, eager):
+        return problem
+    for label, want in eager.items():
+        if isinstance(want, torch.Tensor | int | float):
+            want, (rtol, atol) = torch.as_tensor(want), tolerance
+            usual = _TOLERANCES.get(want.dtype, 1e-4) if want.is_floating_point() else 0.0
+            scale = float(want.abs().nanmedian().nan_to_num(0, 0)) if usual and want.numel() else 0.0
+            rtol, atol = usual if rtol is None else rtol, usual * max(scale, 0.01) if atol is None else atol
+            try:
+                torch.testing.assert_close(torch.as_tensor(got[label]), want, rtol=rtol, atol=atol, equal_nan=True)
+            except AssertionError as error:
+                return f"{label}: {' '.join(str(error).split())}"
+    return None

@@ -1,0 +1,105 @@
+import json
+
+import planted
+import pytest
+from helpers import cli, needs
+
+import compilehub
+from compilehub._conformance import harness
+from compilehub.testing import BackendConformance
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        (planted.ignores_strides, "transposed_inputs"),
+        (planted.ignores_strides, "channels_last_inputs"),
+        (planted.ignores_offsets, "storage_offsets"),
+        (planted.fails_on_empty, "empty_tensors"),
+        (planted.drops_the_tail, "many_shapes"),
+        (planted.keeps_the_first_shape, "second_shape"),
+        (planted.rounds_to_half, "float32"),
+        (planted.narrows_float64, "float64"),
+        (planted.drops_mutations, "mutated_inputs"),
+        (planted.drops_mutations, "mutated_buffers"),
+        (planted.bakes_weights, "changed_weights"),
+        (planted.reuses_outputs, "first_graph"),
+        (planted.damages_inputs, "first_graph"),
+        (planted.detaches, "gradients"),
+        (planted.shares_scratch, "threads"),
+        (planted.tires, "many_calls"),
+        (planted.hides_nan, "nan_and_infinity"),
+        (planted.approximates_gelu, "activations"),
+        (planted.shortens_long_products, "long_rows"),
+        (planted.mistakes_silus_gradient, "gradients_of_activations"),
+        (planted.overflows_in_softplus, "saturation"),
+    ],
+)
+def test_a_planted_fault_is_caught(fault, check):
+    for each, status in ((planted.honest, "passed"), (fault, "failed")):
+        compilehub.register("acme", planted.manifest(each))
+        assert harness.run(check, "acme", "cpu")[0] == status
+
+
+def check(*flags, status):
+    return {row["check"]: row for row in json.loads(cli("check", "acme", "--json", *flags, status=status).out)}
+
+
+def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
+    compilehub.register("acme", planted.manifest(planted.honest, colour=1, capabilities={"random": False}))
+    rows = check(status=0)
+    others = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
+    assert others == dict.fromkeys(("frozen_weights", "random_numbers", "gradients_of_dropout"), "skipped")
+    assert "colour" in rows["manifest"]["detail"]
+
+
+def test_a_false_claim_names_the_line_to_change():
+    compilehub.register(
+        "acme", planted.manifest(planted.rounds_to_half, capabilities={"dtypes": ["float16", "float64"]})
+    )
+    assert 'dtypes = ["float16"] under [capabilities]' in check("--only", "float64", status=1)["float64"]["detail"]
+
+
+@pytest.mark.parametrize(("fault", "detail"), [(planted.exits, "crashed"), (planted.hangs, "timed out")])
+def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
+    compilehub.register("acme", planted.manifest(fault))
+    rows = check("--timeout=10", "--only=first_graph", "--only=empty_tensors", "--only=sorting", status=1)
+    assert [row["status"] for row in rows.values()] == ["passed", "failed", "passed"]
+    assert detail in rows["empty_tensors"]["detail"]
+
+
+def test_bad_usage():
+    assert "did you mean 'inductor'" in cli("check", "inducter", status=2).err
+    assert "accepts only" in cli("check", "npu", "--device", "cpu", status=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("inductor")
+class TestInductor(BackendConformance):
+    backend = "inductor"
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("openvino")
+@needs("openvino")
+class TestOpenVINO(BackendConformance):
+    backend = "openvino"
+    known_failures = {
+        "large_integers": "it computes int64 in 32 bits, so the adapter refuses such inputs",
+        "nan_and_infinity": "exp(nan) is inf",
+        "nan_through_maxima": "relu(nan) is 0",
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("onnxruntime")
+@needs("onnxruntime")
+class TestONNXRuntime(BackendConformance):
+    backend = "onnxruntime"
+    known_failures = {"nan_through_maxima": "amax skips nan"}
+
+
+@needs("openxla")
+class TestOpenXLA(BackendConformance):
+    backend = "openxla"
+    known_failures = {"many_shapes": "Dynamo cannot trace layer_norm on xla with dynamic=True"}

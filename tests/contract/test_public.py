@@ -1,0 +1,107 @@
+"""What is public is a promise. These lists may grow, and nothing may leave them."""
+
+import contextlib
+import dataclasses
+import inspect
+import io
+import re
+
+import pytest
+from helpers import ROOT
+
+import compilehub
+import compilehub.testing
+from compilehub import _cli
+from compilehub._catalog import manifest as _manifest
+from compilehub._catalog import settings
+from compilehub._records import report as _report
+
+SIGNATURES = {
+    "compile": "model * backend strict verify frozen inplace torch_kwargs",
+    "gather_reports": "compiled * group",
+    "is_spmd": "",
+    "list_backends": "",
+    "preferred_backend": "device * usable",
+    "register": "name manifest",
+    "report": "compiled",
+    "set_preferred_backend": "device name",
+    "use_spmd": "",
+    "warmup": "compiled calls",
+}
+TESTING_SIGNATURES = {
+    "Input": "shape dtype * low high layouts transform",
+    "check_generation": "model shapes * backend device vocab_size seed keywords",
+    "check_shapes": (
+        "model args * dims kwargs backend device gradients max_examples max_elements rtol atol seed keywords"
+    ),
+    "input_sequences": "specs * dims min_size max_size device max_elements",
+    "inputs": "specs * dims device max_elements",
+    "tensors": "spec * dims device max_elements",
+}
+FLAGS = {
+    "list": "json",
+    "doctor": "json timeout",
+    "run": "backend report",
+    "check": "device only timeout json",
+    "cache": "json",
+    "bench": "output suite model device backend mode dtype versus warm timeout json",
+    "summary": "baseline json",
+    "dashboard": "output",
+}
+
+
+def parameters(function):
+    found = inspect.signature(function).parameters.values()
+    first_keyword = next((p for p in found if p.kind == p.KEYWORD_ONLY), None)
+    return " ".join(f"* {p.name}" if p is first_keyword else p.name for p in found)
+
+
+def fields(record):
+    return " ".join(field.name for field in dataclasses.fields(record))
+
+
+@pytest.mark.parametrize(
+    ("module", "signatures", "classes"),
+    [
+        (compilehub, SIGNATURES, {"Backend", "CompilehubError", "FallbackWarning", "Report"}),
+        (compilehub.testing, TESTING_SIGNATURES, {"BackendConformance"}),
+    ],
+)
+def test_names_and_arguments(module, signatures, classes):
+    assert set(module.__all__) == signatures.keys() | classes
+    assert {name: parameters(getattr(module, name)) for name in signatures} == signatures
+
+
+def test_records():
+    assert fields(compilehub.Report) == "graphs disagreements"
+    assert fields(_report.Decision) == "frame device backend verified on_cpu attempts after_warmup rank"
+    assert fields(_report.Attempt) == "backend outcome reason seconds"
+    public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]
+    assert public == ["capabilities", "devices", "name", "why_unusable"]
+
+
+def test_manifest_keys_and_settings():
+    assert " ".join(_manifest._READERS) == (
+        "devices summary compile dynamo_backend imports requires install probe check_options warmup spmd env options "
+        "variants weights measure"
+    )
+    assert fields(_manifest.Capabilities) == "training dynamic_shapes mutation collectives random custom_ops dtypes"
+    assert " ".join(settings._READERS) == "backend strict verify search_seconds disable prefer options"
+    variables = " ".join(settings._VARIABLES).replace("COMPILEHUB_", "")
+    assert variables == "BACKEND STRICT VERIFY SEARCH_SECONDS CONFIG CACHE_DIR"
+
+
+@pytest.mark.parametrize("command", _cli._COMMANDS)
+def test_flags(command):
+    with contextlib.redirect_stdout(out := io.StringIO()), pytest.raises(SystemExit):
+        _cli.main([command, "--help"])
+    assert set(re.findall(r"--([a-z]+)", out.getvalue())) == {"help", *FLAGS[command].split()}
+
+
+def test_private_torch_names_are_in_one_module_and_vendors_in_none():
+    tools = ("_bench", "_cli", "_conformance", "_results", "testing")
+    for path in (path for path in (ROOT / "compilehub").rglob("*.py") if path.parent.name not in tools):
+        code = re.sub(r'(?s)""".*?"""', "", path.read_text())
+        assert path.parent.name == "_torch" or not re.search(
+            r"(?<!_)torch\._(?!_)|inductor|openvino|xla|hpu|mtia", code
+        ), path

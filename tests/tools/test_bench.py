@@ -1,0 +1,59 @@
+import json
+
+import pytest
+from helpers import cli, install
+
+from compilehub._results.files import load
+
+MODELS = """
+import os, torch
+from torch import nn
+
+def models():
+    return {"linear": (nn.Linear(4, 2), torch.ones(3, 4)), "crash": (lambda x: os._exit(9), (torch.ones(2),))}
+"""
+WRONG = "def build(graph, inputs): return lambda *args: [y + 1 for y in graph(*args)]"
+
+
+@pytest.mark.slow
+def test_results_are_appended_and_a_crash_is_a_row(site, tmp_path):
+    manifest = 'schema = 1\ncompile = "mine:build"\n[devices]\ncpu = 0'
+    install(
+        site,
+        "mine",
+        {"mine/__init__.py": MODELS + WRONG, "mine/liar.toml": manifest},
+        "[compilehub.backends]\nliar = mine",
+    )
+    output = tmp_path / "results.jsonl"
+    cli(
+        "bench",
+        "-o",
+        output,
+        "--suite",
+        "mine:models",
+        "--backend",
+        "aot_eager",
+        "--mode",
+        "training",
+        "--versus",
+        "eager",
+    )
+    output.write_text(output.read_text() + '{"timestamp": 17')
+    assert "truncated" in cli("bench", "-o", output, "--suite=mine:models", "--model=linear", "--backend=liar").err
+
+    good, crashed, wrong = load([output])
+    assert (good.accuracy, good.served_by, good.configuration.mode) == ("pass", "aot_eager", "training")
+    assert {"speedup", "speedup_over_eager", "compilation_latency"} <= good.metrics.keys() and good.spread is not None
+    assert crashed.accuracy == "fail_to_run" and "status 9" in crashed.reason
+    assert (wrong.accuracy, wrong.served_by) == ("fail_accuracy", "eager")
+    first = json.loads(output.read_text().splitlines()[0])
+    assert first["schema_version"] == "v3" and first["runners"][0]["name"] == "cpu" and "torch" in first["dependencies"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--backend=inducter", "did you mean"), ("--mode=train", "'training'"), ("--suite=absent:models", "cannot load")],
+)
+def test_bad_usage_writes_nothing(tmp_path, flag, message):
+    assert message in cli("bench", "-o", tmp_path / "results.jsonl", flag, status=2).err
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,158 @@
+import json
+
+import pytest
+from helpers import TESTS, cli
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compilehub._cli import main
+from compilehub._results import files
+
+CSV = """dev,name,batch_size,speedup,abs_latency,compilation_latency,compression_ratio
+cuda,alpha,4,2.0,1.5,10.5,0.5
+cuda,béta,4,8.0,1200.5,20.5,0
+cuda,gamma,4,0,0,0,0
+"""
+NAME = "inductor_huggingface_amp_training_cuda_performance.csv"
+
+
+def record(metric, values, model="alpha", sha="a" * 40, time=1_700_000_000, device="cpu", reason=""):
+    is_status = isinstance(values, str)
+    return {
+        "timestamp": time,
+        "head_sha": sha,
+        "benchmark": {"name": "suite", "mode": "inference", "dtype": "float32", "extra_info": {"device": device}},
+        "model": {"name": model, "backend": "acme", "extra_info": {"reason": reason}},
+        "metric": {
+            "name": metric,
+            **({"extra_info": {"benchmark_values": [values]}} if is_status else {"benchmark_values": values}),
+        },
+    }
+
+
+def write(path, content):
+    path.parent.mkdir(exist_ok=True)
+    content = "".join(json.dumps(line) + "\n" for line in content) if isinstance(content, list) else content
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def summary(*paths):
+    return json.loads(cli("summary", "--json", *paths).out)
+
+
+def test_pytorchs_csv_files_join_and_take_their_labels_from_the_path(tmp_path):
+    write(tmp_path / "rocm" / NAME, CSV)
+    accuracy = "name,accuracy\n\n\nalpha,pass\n\nbéta,eager_variation\ngamma,pass\ndelta,fail_accuracy\n"
+    write(tmp_path / "rocm" / NAME.replace("performance", "accuracy"), accuracy)
+    labels = {"device": "rocm", "arch": "unknown", "suite": "huggingface", "mode": "training", "dtype": "amp"}
+    figures = {"passed": 2, "total": 4, "speedup": pytest.approx(4), "compile_seconds": 15.5, "memory_ratio": 0.5}
+    assert summary(tmp_path) == [{**labels, "backend": "inductor", **figures}]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CSV.replace("\n", "\r\n").encode("utf-8-sig"),
+        CSV.replace(",", "\t").encode("utf-16"),
+        ("sep=;\n" + CSV.replace(",", ";").replace(".", ",").replace("1200", "1.200")).encode("cp1252"),
+        CSV.replace("\n", ",,\r").replace("name", '" Name"').replace("1200.5", '"1,200.5"') + ",,,,\r",
+        CSV.rstrip(),
+        'Results; of "May,,,\n,,,\n' + CSV.replace("abs_latency", "Abs Latency"),
+    ],
+    ids=["excel", "unicode text", "german", "mac", "no newline", "titled"],
+)
+def test_csv_as_spreadsheets_save_it(tmp_path, saved):
+    assert files.load([write(tmp_path / "saved" / NAME, saved)]) == files.load([write(tmp_path / NAME, CSV)])
+
+
+def test_lists_lines_and_records_without_a_metric(tmp_path):
+    text = (
+        json.dumps([{}, record("accuracy", "pass")], indent=2)
+        + "\n"
+        + json.dumps(record("instructions", [5], device="rocm"))
+    )
+    cpu, rocm = summary(write(tmp_path / "mixed.json", text))
+    assert (cpu["passed"], cpu["speedup"], rocm["device"], rocm["passed"]) == (1, None, "rocm", None)
+    assert "0" not in cli("summary", tmp_path).out.splitlines()[-1]
+
+
+@given(cut=st.integers(1, 250))
+def test_a_truncated_last_line_is_skipped_with_a_warning(tmp_path, cut):
+    last = json.dumps(record("speedup", [1.5e-3, None], model="béta"))
+    done = cli(
+        "summary", "--json", write(tmp_path / "cut.jsonl", json.dumps(record("accuracy", "pass")) + "\n" + last[:-cut])
+    )
+    assert json.loads(done.out)[0]["total"] == 1 and "line 2: the last line is truncated" in done.err
+
+
+def test_a_truncated_csv(tmp_path):
+    assert "line 4: the last line is truncated" in cli("summary", write(tmp_path / NAME, CSV[:-8])).err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{}\n{"metric": \n{}\n', "a.jsonl, line 2: it is not valid JSON"),
+        ("a.jsonl", "{}\nhello", "a.jsonl, line 2"),
+        ("a.jsonl", [{}, record("speedup", ["fast"])], "line 2: speedup holds 'fast'"),
+        ("a.jsonl", '{"metric": 3}', "line 1: metric must be an object"),
+        ("a.jsonl", "", "no results"),
+        ("a.csv", CSV.replace("8.0", "quick"), "a.csv, line 3: speedup is 'quick'"),
+        ("a.csv", "x,y\n1,2\n", "needs the column 'name'"),
+        ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
+    ],
+)
+def test_other_damage_names_the_file_and_line(tmp_path, name, content, message):
+    assert message in cli("summary", write(tmp_path / name, content), status=2).err
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.jsonl").open("wb") as file:
+        file.truncate(files.SIZE_LIMIT + 1)
+    assert "limit of 256 MiB" in cli("summary", tmp_path, status=2).err
+
+
+JSON = st.recursive(
+    st.none() | st.floats() | st.integers() | st.text(max_size=3),
+    lambda x: (
+        st.lists(x, max_size=2)
+        | st.dictionaries(st.sampled_from(["name", "extra_info", "benchmark_values", "origins"]), x)
+    ),
+)
+
+
+@given(
+    changes=st.dictionaries(st.sampled_from(["metric", "model", "benchmark", "runners", "timestamp"]), JSON),
+    text=st.text('name,speedup"\n;1.\0', max_size=30),
+)
+def test_no_file_gives_a_traceback(tmp_path, changes, text):
+    assert main(["summary", str(write(tmp_path / "a.json", [{**record("speedup", [2]), **changes}]))]) in (0, 2)
+    assert main(["summary", str(write(tmp_path / "a.csv", "name,speedup\n" + text))]) in (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("new", "problem"),
+    [
+        (record("speedup", [1.95]), None),
+        (record("speedup", [1.2, 1.8, 2.4]), None),
+        (record("speedup", [1.79, 1.8, 1.81]), "fell from 2.00 to 1.80"),
+        (record("accuracy", "fail_accuracy"), "now fails"),
+    ],
+)
+def test_a_regression_beyond_the_noise_exits_1(tmp_path, new, problem):
+    base = write(tmp_path / "base.jsonl", [record("speedup", [2.0])])
+    done = cli("summary", write(tmp_path / "new.jsonl", [new]), "--baseline", base, status=int(bool(problem)))
+    assert (problem or "no regression") in done.out
+
+
+def test_the_latest_commit_is_summarized(tmp_path):
+    path = write(tmp_path / "two.jsonl", [record("speedup", [3], sha="b", time=1_800_000_000), record("speedup", [2])])
+    assert summary(path)[0]["speedup"] == pytest.approx(3)
+
+
+def test_results_of_release_0_1_open_whole():
+    path = TESTS / "data" / "results-0.1.jsonl"
+    records, rows = [json.loads(line) for line in path.read_text().splitlines()], files.load([path])
+    assert sum(len(row.metrics) + 1 for row in rows) == len(records)
+    assert all(row.passed and row.served_by and row.spread is not None and row.revision for row in rows)
