@@ -8,7 +8,7 @@ import onnx
 import onnxruntime as ort
 import torch
 
-from ._export.conversion import Files
+from ._export.conversion import Files, refusal
 from ._export.serving import ExportedGraph, Runtime, as_array
 
 _VERSIONS = " ".join(f"{name} {importlib.metadata.version(name)}" for name in ("onnx", "onnxscript"))
@@ -27,7 +27,7 @@ def _convert(program: torch.export.ExportedProgram) -> Files:
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
-        raise RuntimeError(f"the ONNX exporter cannot convert the graph: {cause}") from error
+        raise refusal(cause)(f"the ONNX exporter cannot convert the graph: {cause}") from error
     assert converted is not None
     return {"model.onnx": converted.model_proto.SerializeToString()}
 

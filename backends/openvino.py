@@ -10,7 +10,7 @@ from typing import Any
 import openvino as ov
 import torch
 
-from ._export.conversion import Files
+from ._export.conversion import Files, refusal
 from ._export.serving import ExportedGraph, Runtime, as_array
 
 _INT32 = torch.iinfo(torch.int32)
@@ -33,7 +33,7 @@ def _convert(program: torch.export.ExportedProgram) -> Files:
             model = ov.convert_model(program.run_decompositions(), input=shapes or None)
     except Exception as error:  # the report starts with C++ locations, and ends with what went wrong
         summary = str(error).rpartition("Summary:")[2].partition("To facilitate")[0]
-        raise RuntimeError(f"OpenVINO cannot convert the graph: {' '.join(summary.split())}") from error
+        raise refusal(error)(f"OpenVINO cannot convert the graph: {' '.join(summary.split())}") from error
     if len(model.inputs) != len(examples):
         raise RuntimeError(f"OpenVINO kept {len(model.inputs)} of the graph's {len(examples)} inputs")
     with tempfile.TemporaryDirectory() as folder:
@@ -93,7 +93,7 @@ class _Model:
         results: list[torch.Tensor | None] = [None] * len(blanks)
         for index, (blank, kind) in enumerate(zip(blanks, self._output_types, strict=True)):
             if blank is not None and self._direct[index]:
-                if blank.dim() and blank.numel() and (array := blank.numpy()).dtype == kind.to_dtype():
+                if blank.dim() and blank.numel() and (array := as_array(blank)).dtype == kind.to_dtype():
                     results[index] = blank
                     request.set_output_tensor(index, _share(array))
                 elif blank.dim():  # it must not write to an earlier call's output again

@@ -14,40 +14,30 @@ if TYPE_CHECKING:
     from ._catalog.registry import Backend, list_backends, register
     from ._catalog.selection import preferred_backend, set_preferred_backend
     from ._catalog.spmd import is_spmd, use_spmd
-    from ._records.report import Report
+    from ._records.report import Attempt, Decision, Report
 
+# Resolved on first use, so that importing compilehub imports neither torch nor a backend.
+_HOMES = {
+    **dict.fromkeys(("Backend", "list_backends", "register"), "_catalog.registry"),
+    **dict.fromkeys(("preferred_backend", "set_preferred_backend"), "_catalog.selection"),
+    **dict.fromkeys(("is_spmd", "use_spmd"), "_catalog.spmd"),
+    **dict.fromkeys(("Attempt", "Decision", "Report"), "_records.report"),
+    **dict.fromkeys(("gather_reports", "report"), "_api.reporting"),
+    "compile": "_api.compile",
+    "warmup": "_api.warmup",
+}
 __all__ = [
+    "Attempt",
     "Backend",
     "CompilehubError",
+    "Decision",
     "FallbackWarning",
     "Report",
     "compile",
     "gather_reports",
-    "is_spmd",
-    "list_backends",
-    "preferred_backend",
-    "register",
-    "report",
-    "set_preferred_backend",
-    "use_spmd",
-    "warmup",
 ]
-
-# Resolved on first use, so that importing compilehub imports neither torch nor a backend.
-_HOMES = {
-    "Backend": "_catalog.registry",
-    "Report": "_records.report",
-    "compile": "_api.compile",
-    "gather_reports": "_api.reporting",
-    "is_spmd": "_catalog.spmd",
-    "list_backends": "_catalog.registry",
-    "preferred_backend": "_catalog.selection",
-    "register": "_catalog.registry",
-    "report": "_api.reporting",
-    "set_preferred_backend": "_catalog.selection",
-    "use_spmd": "_catalog.spmd",
-    "warmup": "_api.warmup",
-}
+__all__ += ["is_spmd", "list_backends", "preferred_backend", "register", "report", "set_preferred_backend"]
+__all__ += ["use_spmd", "warmup"]
 
 # Release 0.1's pickles name these modules.
 for _old in ("_compilation", "_frames", "_journal", "_report", "_request", "_router", "_view"):

@@ -10,9 +10,12 @@ class CompilehubError(RuntimeError):
     """The base of every error of ours. It is a RuntimeError, as torch.compile's errors are."""
 
     __module__ = "compilehub"
+    _fallback: str | None = None  # under `strict`: the fallback that it stands in for
 
 
 class MissingExtra(CompilehubError, ImportError):
+    """An optional dependency is not installed."""
+
     def __init__(self, message: str, name: str | None = None) -> None:
         super().__init__(message)
         self.msg, self.name = message, name
@@ -28,7 +31,15 @@ class FallbackWarning(UserWarning):
     __module__ = "compilehub"
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether `error` says that memory ran out. torch has a type for that on some devices, and only words on others."""
+    words = ("can't allocate memory", "not enough memory", "out of memory", "RESOURCE_EXHAUSTED")
+    is_typed = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return is_typed or (isinstance(error, RuntimeError) and any(text in str(error) for text in words))
+
+
 def near_matches(name: object, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
+    """The known names that `name` may be a typo for."""
     import difflib
 
     return difflib.get_close_matches(str(name).lower(), sorted(known), cutoff=cutoff)

@@ -1,20 +1,35 @@
-"""The names that pickles use. `compilehub/__init__.py` also lists this module under release 0.1's private paths."""
+"""The one entry point of our pickles, so that the rest of the package is free to move.
 
-import pkgutil
+A pickle calls `load` with a name from `_HOMES`. Neither a name nor its arguments may ever change. Release 0.1's pickles
+ask for the same names in the modules that it had, which `compilehub/__init__.py` makes aliases of this one.
+"""
+
+import importlib
+import types
 from typing import Any
 
 _HOMES = {
     **dict.fromkeys(("Attempt", "Decision", "Report"), "_records.report"),
-    **dict.fromkeys(("Router", "dynamo_backend"), "_dynamo.router"),
-    "CompiledCallable": "_api.compilation",
-    "Journal": "_records.journal",
+    **dict.fromkeys(("Router", "Supervisor", "dynamo_backend"), "_dynamo.router"),
+    **dict.fromkeys(("CompiledCallable", "compile_callable"), "_api.compilation"),
     "Request": "_catalog.request",
-    "Supervisor": "_dynamo.frames",
     "make_view": "_api.view",
+    "_SupervisedCallback": "_torch",
 }
+Journal = types.SimpleNamespace  # release 0.1 pickled an empty log, of which only `strict` matters
+
+
+def reduce(name: str, *arguments: Any) -> tuple[Any, ...]:
+    """What `__reduce__` returns for the object that `name(*arguments)` makes."""
+    return load, (name, *arguments)
+
+
+def load(name: str, *arguments: Any) -> Any:
+    """Make an object again."""
+    return __getattr__(name)(*arguments)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(name)
-    return pkgutil.resolve_name(f"compilehub.{_HOMES[name]}:{name}")
+    return getattr(importlib.import_module(f"compilehub.{_HOMES[name]}"), name)

@@ -9,6 +9,8 @@ import json
 import logging
 import os
 import tempfile
+import threading
+import types
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +28,8 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, SymExprPrinter
 from . import edge_cases
 
 Files = Mapping[str, bytes]
+
+_CHATTY = ("torch.export", "torch.onnx", "onnx_ir", "onnxscript", "openvino")
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,11 @@ def export(
     return files, [form.format(text) for form, text in conditions], outputs
 
 
+def refusal(cause: BaseException) -> type[Exception]:
+    """The type of error for a failed conversion. The hub stores NotImplementedError, as one that will last."""
+    return RuntimeError if isinstance(cause, OSError | MemoryError) else NotImplementedError
+
+
 def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Conversion:
     """The conversion from disk, else a new one. The store only saves time, so its faults are ignored."""
     adapters = [source.read_bytes() for source in sorted(Path(__file__).parent.parent.rglob("*.py"))]
@@ -121,14 +130,21 @@ def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Con
 
 @contextlib.contextmanager
 def _exporting() -> Iterator[None]:
-    """An export patches torch globally, as a compile does, and its chatter is about a graph that no user wrote."""
+    """The context for an export, which patches torch globally, as a compile does."""
     session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-    with compile_lock, session(), tracing(None), torch.inference_mode(False), torch.no_grad():
-        silenced = logging.root.manager.disable
-        logging.disable(logging.WARNING)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                yield
-        finally:
-            logging.disable(silenced)
+    with (
+        compile_lock,
+        session(),
+        tracing(None),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        contextlib.ExitStack() as undo,
+    ):
+        thread = threading.get_ident()
+        in_this_thread: Any = types.SimpleNamespace(match=lambda text: threading.get_ident() == thread)
+        warnings.filters.insert(0, rule := ("ignore", in_this_thread, Warning, None, 0))  # type: ignore[attr-defined]
+        undo.callback(lambda: rule in warnings.filters and warnings.filters.remove(rule))  # type: ignore[attr-defined]
+        for logger in map(logging.getLogger, _CHATTY):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import GraphModule
+from torch.utils.dlpack import to_dlpack
 
 from . import conversion as _conversion
 from . import split as _split
@@ -143,5 +144,5 @@ def _laid_out(result: torch.Tensor, dtype: torch.dtype, order: Sequence[int] | N
 
 
 def as_array(tensor: torch.Tensor) -> Any:
-    """The tensor's own memory where it is contiguous."""
-    return tensor.detach().resolve_neg().contiguous().numpy()
+    """The tensor's own memory where it is contiguous. Through DLPack, as `.numpy()` forbids resizing it for good."""
+    return torch.from_dlpack(to_dlpack(tensor.detach().resolve_neg().contiguous())).numpy()

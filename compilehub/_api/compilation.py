@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
-from .. import _torch
-from .._catalog.manifest import EAGER
+from .. import _pickles, _torch
 from .._catalog.request import Request
+from .._dynamo.identity import identity
 from .._errors import PLUGIN_FAULTS, summarize
-from .._records.journal import Journal
-from .._records.report import DYNAMO, Attempt, Decision
+from .._records.evaluation import DYNAMO, Evaluation
+from .._records.log import DecisionLog
 
 if TYPE_CHECKING:
     from .._dynamo.program import Program
@@ -23,7 +23,7 @@ is_dynamo_compiling = torch.compiler.is_dynamo_compiling
 
 
 class Mark(NamedTuple):
-    """Set on our wrappers. `functools.wraps` copies it onto other people's, hence `owner`."""
+    """What our wrappers carry. `functools.wraps` copies it onto other people's, hence `owner`."""
 
     owner: int
     plain: Callable[..., Any]
@@ -41,32 +41,35 @@ def dynamo_fault() -> BaseException | None:
 
 
 class Compilation:
+    """One `compile` call: its request, and the program that it comes to share with its twins."""
+
     def __init__(self, request: Request, subject: Callable[[], Hashable]) -> None:
         self.request = request
         self._subject = subject  # asked for late: a module that is being unpickled is still empty
         self._program: Program | None = None
         self._called = False
-        self._own_journal = Journal(request.strict)
+        self._own_log = DecisionLog(request.strict)
 
     @property
-    def journal(self) -> Journal:
+    def log(self) -> DecisionLog:
         """The record of the graphs that serve it. Before its first call there are none, whatever its twins did."""
-        return self._program.router.journal if self._program and self._called else self._own_journal
+        return self._program.router.log if self._program and self._called else self._own_log
 
     @property
     def program(self) -> "Program":
-        from .._dynamo import program as _program
+        from .._dynamo.program import program_for
 
         # Preferences that change before the first call still count.
         if self._program is None or not (self._called or self._program.is_current()):
-            self._program = _program.program_for(self._subject(), self.request)
+            self._program = program_for(self._subject(), self.request)
         return self._program
 
-    def start(self) -> Journal:
+    def start(self) -> DecisionLog:
+        """Fix the program, as the first call does."""
         if dynamo_fault() is None:
             self._program = self.program
         self._called = True
-        return self.journal
+        return self.log
 
     def wrap(self, plain: Callable[..., Any], *, now: bool = False) -> Callable[..., Any]:
         """A function that calls `plain` compiled. With `now`, bad keywords raise here, not at the first call."""
@@ -76,11 +79,8 @@ class Compilation:
         def make_entry() -> Callable[..., Any]:
             self.start()
             if fault := dynamo_fault():
-                self.give_up(
-                    plain,
-                    f"importing it raised {summarize(fault)}; check that TORCHINDUCTOR_CACHE_DIR is writable",
-                    fault,
-                )
+                remedy = "check that TORCHINDUCTOR_CACHE_DIR is writable"
+                self.give_up(plain, f"importing it raised {summarize(fault)}; {remedy}", fault)
                 return plain
             return early[1] if early and early[0] is self.program else self.program.entry(plain)
 
@@ -97,13 +97,9 @@ class Compilation:
         return never_start_at(compiled)
 
     def give_up(self, target: Any, reason: str, cause: BaseException) -> None:
-        journal, trouble = self.journal, Attempt(DYNAMO, "failed", reason)
-        decision = Decision(getattr(target, "__qualname__", type(target).__name__), "any", attempts=[trouble])
-        if journal.strict:
-            journal.refuse(decision, trouble, cause)
-        decision.attempts.append(Attempt(EAGER, "served", "it runs as plain Python"))
-        journal.record(decision)
-        journal.warn([trouble], "'eager', as plain Python")
+        """Record that `target` runs as plain Python, since Dynamo cannot take it."""
+        frame = getattr(target, "__qualname__", type(target).__name__)
+        self.log.record_plain_python(frame, Evaluation(DYNAMO, "trace_failed", reason, cause=cause))
 
 
 class CompiledCallable(functools.partial[Any]):
@@ -136,10 +132,13 @@ class CompiledCallable(functools.partial[Any]):
         for part in (name := getattr(self._plain, "__qualname__", "")).split("."):
             holder = getattr(holder, part, None)
         # Used as a decorator, it has taken the name that the plain function would be pickled by.
-        return name if holder is self else (CompiledCallable.of, (self._plain, self._compilation.request))
+        return name if holder is self else _pickles.reduce("compile_callable", self._plain, self._compilation.request)
 
     def __repr__(self) -> str:
         return f"<compiled {self._plain!r}>"
+
+
+compile_callable = CompiledCallable.of
 
 
 def uncompiled(target: Any) -> Any:
@@ -154,24 +153,16 @@ def uncompiled(target: Any) -> Any:
         return mark.plain
     if dynamo_fault():
         return target
-
     return _torch.uncompiled(target)
 
 
-def identity(function: Any, instance: Any = None) -> Hashable:
-    """Equal for callables that may share graphs."""
-    from .._dynamo.program import code_identity, module_identity
-
-    owner: Any = module_identity(instance) if isinstance(instance, torch.nn.Module) else type(instance)
-    return code_identity(function), owner
-
-
 def never_start_at(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Our own frames run while an outer compile is watching for frames, and must not become its graphs."""
+    """Mark `function` so that an outer compile, which is watching for frames, makes no graph of it."""
     if dynamo_fault() is None:
         _torch.never_start_at(function)
     return function
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, with Dynamo off for it and for all that it calls."""
     return function if dynamo_fault() else torch.compiler.disable(function)

@@ -9,9 +9,10 @@ import torch
 from torch import nn
 
 from .._catalog.request import Request, check_options, make_request
+from .._dynamo.identity import identity
 from .._errors import CompilehubError, summarize
 from . import view
-from .compilation import Compilation, CompiledCallable, dynamo_fault, identity, uncompiled
+from .compilation import Compilation, CompiledCallable, dynamo_fault, uncompiled
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
 _Backend = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None

@@ -8,8 +8,10 @@ import torch
 from torch import nn
 
 from .. import _torch
+from .._dynamo.identity import modules_in
 from .._errors import CompilehubError
-from .._records.journal import Journal
+from .._records.evaluation import Evaluation
+from .._records.log import DecisionLog
 from .._records.report import Report, disagreements, process_decisions
 from . import view
 from .compilation import Compilation, dynamo_fault
@@ -20,9 +22,8 @@ def report(compiled: Any = None) -> Report:
 
     `compiled` may also be a module with compiled parts, such as DDP's wrapper.
     """
-    if compiled is None:
-        return Report(list(process_decisions))
-    return Report([decision for journal in journals_of(compiled) for decision in journal.decisions])
+    decisions = list(process_decisions) if compiled is None else [d for log in logs_of(compiled) for d in log.decisions]
+    return Report([replace(decision, attempts=list(decision.attempts)) for decision in decisions])
 
 
 def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
@@ -48,33 +49,33 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
     return Report([decision for graphs in by_rank.values() for decision in graphs], disagreements(by_rank))
 
 
-def journals_of(compiled: Any, *, start: bool = False) -> list[Journal]:
-    parts = [compiled]
-    seen = {id(compiled)}
-    for part in parts:  # by identity, unlike modules(): a view equals its module, and a dataclass has no hash
-        for child in part._modules.values() if isinstance(part, nn.Module) else ():
-            if id(child) not in seen:
-                seen.add(id(child))
-                parts.append(child)
-    modules = [part for part in parts if isinstance(part, nn.Module)]
-    parts += [inspect.getattr_static(module, name) for module in modules for name in ("forward", "_compiled_call_impl")]
-    journals = [found.start() if start else found.journal for found in map(compilation_of, parts) if found]
+def logs_of(compiled: Any, *, start: bool = False) -> list[DecisionLog]:
+    """The log of each compiled part of `compiled`. With `start`, also of those that have not been called yet."""
+    modules = modules_in(compiled) if isinstance(compiled, nn.Module) else []
+    parts = modules or [compiled]
+    parts = parts + [inspect.getattr_static(m, name) for m in modules for name in ("forward", "_compiled_call_impl")]
+    logs = [found.start() if start else found.log for found in map(compilation_of, parts) if found]
     if dynamo_fault() is None:
-        from .._dynamo import router as _router
+        from .._dynamo.router import Router, dynamo_backend, plain_routers
 
-        for backend in map(_torch.backend_of, parts):
-            if backend is _router.dynamo_backend:
-                journals += [router.journal for router in _router.plain_routers] or [Journal(strict=False)]
-            elif isinstance(backend, _router.Router):
-                journals.append(backend.journal)
-    if not journals:
-        raise CompilehubError(
-            f"this {type(compiled).__name__} was not compiled by compilehub; pass what compile() returned"
-        )
-    return list(dict.fromkeys(journals))
+        for part in parts:
+            if (backend := _torch.backend_of(part)) is dynamo_backend:
+                logs += [router.log for router in plain_routers(*_torch.wrapper_parts(part))] or [DecisionLog(False)]
+            elif isinstance(backend, Router):
+                logs.append(backend.log)
+    if not logs:
+        name = type(compiled).__name__
+        raise CompilehubError(f"this {name} was not compiled by compilehub; pass what compile() returned")
+    return list(dict.fromkeys(logs))
+
+
+def fallbacks_of(compiled: Any) -> list[Evaluation]:
+    """Every fallback of `compiled` so far, whether or not it was warned of."""
+    return [fallback for log in logs_of(compiled) for fallback in log.fallbacks]
 
 
 def compilation_of(part: Any) -> Compilation | None:
+    """The compilation behind something that `compile` returned, or None."""
     if inspect.ismethod(part) and view.is_view(part.__self__):
         part = part.__self__
     if view.is_view(part):

@@ -15,10 +15,10 @@ from .compile import compile, wrap_as_torch_does
 
 def take_over(backend: str | None = None) -> None:
     """Replace `torch.compile`, which `Module.compile` calls too, for the rest of the process."""
-    selection.read_wishes(backend)
+    selection.parse_backends(backend)
     original = torch.compile
 
-    def wishes(keywords: dict[str, Any]) -> dict[str, Any]:
+    def with_backend(keywords: dict[str, Any]) -> dict[str, Any]:
         # Frameworks spell out torch's default, which is no choice of the user's.
         named = keywords.get("backend")
         is_default = isinstance(named, str) and named == registry.defaults()["torch_default"]
@@ -33,11 +33,11 @@ def take_over(backend: str | None = None) -> None:
         if model is None:
             return functools.partial(routed, **keywords)
         if not isinstance(model, torch.nn.Module) or keywords.get("disable"):
-            result = compile(model, **wishes(keywords))
+            result = compile(model, **with_backend(keywords))
             is_function = isinstance(result, CompiledCallable) and not result.args
             return result.func if is_function else result  # a real function, as torch returns
         # The program may rely on torch's wrapper: its type, and the `_orig_mod.` in its checkpoints' keys.
-        request = make_request(**wishes(keywords))
+        request = make_request(**with_backend(keywords))
         if dynamo_fault() is None:
             check_options(request)
         return wrap_as_torch_does(model, request)

@@ -11,13 +11,15 @@ from typing import Any, TypeGuard
 from torch import jit, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from .. import _pickles
 from .._catalog.request import Request
+from .._dynamo.identity import identity
 from .._errors import CompilehubError
-from .compilation import Compilation, identity, is_dynamo_compiling, never_start_at, uncompiled, untraced
+from .compilation import Compilation, is_dynamo_compiling, never_start_at, uncompiled, untraced
 
 
 class _Link:
-    """All that a view has of its own."""
+    """The state that belongs to a view alone: its original module and its compiled `forward`."""
 
     def __init__(self, original: nn.Module, view_class: type, request: Request, now: bool) -> None:
         self.original = original
@@ -126,7 +128,7 @@ class View:
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         if not is_view(self):
             return object.__new__, (self._compilehub_base,), self.__getstate__()
-        return make_view, (self._orig_mod, self._compilehub_link.compilation.request)
+        return _pickles.reduce("make_view", self._orig_mod, self._compilehub_link.compilation.request)
 
     def __copy__(self) -> nn.Module:
         if not is_view(self):

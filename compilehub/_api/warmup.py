@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from .._errors import CompilehubError
-from .._records.journal import Journal
+from .._records.log import DecisionLog
 from .._records.report import Report
 from .._util.progress import progress
 from .._verify.arguments import copy_arguments
-from .._verify.state import state_kept
+from .._verify.isolation import state_kept
 from .compilation import uncompiled
-from .reporting import journals_of, report
+from .reporting import logs_of, report
 
 
 def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) -> Report:
@@ -32,7 +32,7 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
         if not isinstance(call, tuple | list | Mapping):
             raise CompilehubError(f"call {number} is a {type(call).__name__}; pass a tuple of arguments or a dict")
     with (
-        warming(compiled) as journals,
+        warming(compiled) as logs,
         state_kept(uncompiled(compiled)),
         progress("is warming up", 2 * len(calls)) as begin,
     ):
@@ -44,16 +44,16 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
                     compiled(**copy_arguments(call))
                 else:
                     compiled(*copy_arguments(dict(enumerate(call))).values())
-            if sum(len(journal.decisions) for journal in journals) < 2:
+            if sum(len(log.decisions) for log in logs) < 2:
                 break
     return report(compiled)
 
 
 @contextlib.contextmanager
-def warming(compiled: Any) -> Iterator[list[Journal]]:
-    """Inside, compiles are expected: they count toward no limit, and backends are in their warm-up contexts."""
-    journals = journals_of(compiled, start=True)
+def warming(compiled: Any) -> Iterator[list[DecisionLog]]:
+    """A warm-up of `compiled`: compiles count toward no limit, and backends are in their warm-up contexts."""
+    logs = logs_of(compiled, start=True)
     with contextlib.ExitStack() as stack:
-        for journal in journals:
-            stack.enter_context(journal.warm_up())
-        yield journals
+        for log in logs:
+            stack.enter_context(log.warmup.entered())
+        yield logs

@@ -1,13 +1,13 @@
 """Measuring one case. It runs in a child process of its own."""
 
-import contextlib
 import copy
+import functools
 import gc
 import os
 import re
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,19 @@ import torch
 from torch import nn
 
 from .._api.compile import compile
-from .._api.reporting import report
+from .._api.reporting import fallbacks_of, report
 from .._catalog import hardware, registry
 from .._catalog.manifest import EAGER, FASTEST
 from .._catalog.selection import prepare_device
-from .._errors import CompilehubError, FallbackWarning
+from .._errors import CompilehubError
 from .._search import timing
 from .._util.device import Device, as_device
 from .._verify import observation
+from .._verify.arguments import walk
 from .records import DEFAULT, FROZEN, TORCH, Case, Measurement
 from .suites import load_function, workloads
 
-_LEAST_ROUNDS, _MOST_ROUNDS, _SECONDS_EACH = 9, 41, 4.0
+_ROUNDS, _SECONDS_EACH = range(9, 41), 4.0
 
 
 def survey(devices: list[str] | None) -> dict[str, dict[str, Any]]:
@@ -48,12 +49,14 @@ def survey(devices: list[str] | None) -> dict[str, dict[str, Any]]:
 
 
 def measure(case: Case, cache: str | None) -> Measurement:
+    """Measure `case`, with `cache` as the folder of every compile cache."""
     if cache:
         os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, COMPILEHUB_CACHE_DIR=cache)
     prepare_device(device := as_device(case.device))
     torch.manual_seed(0)
     model, given = workloads(case.suite)[case.model]()
-    training, dtype = case.mode == "training", torch.float32 if case.dtype == "amp" else getattr(torch, case.dtype)
+    training, is_amp = case.mode == "training", case.dtype == "amp"
+    dtype = torch.float32 if is_amp else getattr(torch, case.dtype)
     if isinstance(model, nn.Module):
         model.to(device.for_torch, dtype).train(training)
 
@@ -74,17 +77,33 @@ def measure(case: Case, cache: str | None) -> Measurement:
         def step() -> Any:
             for weight in weights:
                 weight.grad = None
-            outputs = (value for _, value in observation.flatten(function(*args, **kwargs), ""))
-            next(
-                value for value in outputs if getattr(value, "requires_grad", False)
-            ).float().square().mean().backward()
+            output = next(v for _, v in walk(function(*args, **kwargs)) if getattr(v, "requires_grad", False))
+            output.float().square().mean().backward()
             return [weight.grad for weight in weights]
 
         return step if training else lambda: function(*args, **kwargs)
 
-    autocast = torch.autocast(device.type, torch.bfloat16) if case.dtype == "amp" else contextlib.nullcontext()
-    with torch.set_grad_enabled(training), autocast, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FallbackWarning)
+    def examine(name: str, contender: Any) -> Measurement:
+        """Whether a contender that has been called is who it is said to be, and is right."""
+        result = Measurement("pass", served_by=name)
+        if name != TORCH and ":" not in name:
+            graphs, fallbacks = report(contender).graphs, fallbacks_of(contender)
+            result.served_by = ", ".join(dict.fromkeys(decision.backend for decision in graphs)) or EAGER
+            if not graphs or (fallbacks and not name.startswith(FASTEST)):
+                status = "fail_accuracy" if any(each.code == "wrong" for each in fallbacks) else "fail_to_serve"
+                return Measurement(
+                    status, " ".join(map(str, fallbacks)) or "Dynamo captured no graph", result.served_by
+                )
+        if is_random:
+            reason = "the model draws random numbers, so its values cannot be compared"
+            return Measurement("pass_due_to_skip", reason, result.served_by)
+        got, want = (observation.observe(function, model, arguments, training) for function in (contender, model))
+        if ":" in name:  # a hand export has containers of its own, so its outputs are matched with eager's in order
+            got = {**want, **dict(zip(_outputs(want), map(got.get, _outputs(got)), strict=False))}
+        problem = observation.difference(got, want, model, arguments, training)
+        return Measurement("fail_accuracy", problem, result.served_by) if problem else result
+
+    with torch.set_grad_enabled(training), torch.autocast(device.type, torch.bfloat16) if is_amp else nullcontext():
         calls = {EAGER: stepping(model)}
         random_state = torch.get_rng_state()
         eager_first, eager_peak = _run_once(calls[EAGER], device)
@@ -94,27 +113,16 @@ def measure(case: Case, cache: str | None) -> Measurement:
         wrapping = time.perf_counter() - start
         first, first_peak = _run_once(calls[case.label], device)
         _, peak = _run_once(calls[case.label], device)
-
-        result = Measurement("pass_due_to_skip" if is_random else "pass", served_by=case.backend)
-        if case.backend != TORCH:
-            graphs = report(compiled).graphs
-            result.served_by = ", ".join(dict.fromkeys(decision.backend for decision in graphs)) or EAGER
-            fallbacks = [
-                str(w.message).partition(" compilehub.report()")[0] for w in caught if w.category is FallbackWarning
-            ]
-            if not graphs or (fallbacks and not case.backend.startswith(FASTEST)):
-                status = "fail_accuracy" if any("is wrong" in text for text in fallbacks) else "fail_to_serve"
-                return Measurement(status, " ".join(fallbacks) or "Dynamo captured no graph", result.served_by)
-        if is_random:
-            result.reason = "the model draws random numbers, so its values cannot be compared"
-        else:
-            got, want = (observation.observe(function, model, arguments, training) for function in (compiled, model))
-            if problem := observation.difference(got, want, model, arguments, training):
-                return Measurement("fail_accuracy", problem, result.served_by)
-            del got, want
-
-        calls |= {f"speedup_over_{name}": stepping(_contender(name, model, arguments)) for name in case.versus}
-        times = _interleave(calls, device)
+        if (result := examine(case.backend, compiled)).accuracy.startswith("fail"):
+            return result
+        for name in case.versus:
+            (step := stepping(rival := _contender(name, model, arguments)))()
+            if (found := examine(name, rival)).accuracy.startswith("fail"):
+                result.reason = f"{result.reason} {name} is not timed: {found.reason}".strip()
+            else:
+                calls[f"speedup_over_{name}"] = step
+        turns = {name: functools.partial(timing.time_turn, call, device.type) for name, call in calls.items()}
+        times = timing.time_in_turns(turns, _ROUNDS, time.monotonic() + _SECONDS_EACH * len(calls))
 
     mine = times.pop(case.label)
     result.metrics = {"speedup": timing.ratios(times.pop(EAGER), mine), "abs_latency": [t * 1e3 for t in mine]}
@@ -140,17 +148,8 @@ def _has_dropout(model: Any) -> bool:
     return any(isinstance(part, nn.Dropout) and part.training and part.p > 0 for part in parts)
 
 
-def _interleave(calls: dict[str, Callable[[], Any]], device: Device) -> dict[str, list[float]]:
-    for call in calls.values():
-        call()
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    deadline = time.monotonic() + _SECONDS_EACH * len(calls)
-    for done in range(_MOST_ROUNDS):
-        if done >= _LEAST_ROUNDS and time.monotonic() > deadline:
-            break
-        for name in list(calls)[:: -1 if done % 2 else 1]:
-            times[name].append(timing.time_turn(calls[name], device.type))
-    return times
+def _outputs(results: Mapping[str, Any]) -> list[str]:
+    return [label for label, value in results.items() if label.startswith("output") and torch.is_tensor(value)]
 
 
 def _run_once(call: Callable[[], Any], device: Device) -> tuple[float, float | None]:

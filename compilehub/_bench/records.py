@@ -1,5 +1,6 @@
 """A case, its measurement, and their records in PyTorch's benchmark database format, version 3."""
 
+import codecs
 import datetime
 import json
 import os
@@ -18,7 +19,6 @@ from .._catalog.registry import backends, installed_version
 from .._errors import CompilehubError
 from .._results.files import read_text
 from .._results.v3 import is_truncated, read_v3
-from .._util.text import encoding_of
 
 # Beside the names of backends: the device's preference, plain torch.compile, and the suffix for frozen=True.
 DEFAULT, TORCH, FROZEN = "default", "torch.compile", "+frozen"
@@ -101,7 +101,7 @@ class Recorder:
 
 def _make_ready_to_append(path: Path) -> None:
     text, data = read_text(path), path.read_bytes()
-    if encoding_of(data) == "utf-16":
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise CompilehubError(f"{path} is UTF-16, and results are appended as UTF-8; name another file")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

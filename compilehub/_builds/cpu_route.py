@@ -1,22 +1,50 @@
 """The CPU route: inputs move to the CPU, a CPU server runs the graph, and results and changes move back."""
 
-import functools
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.fx import Node
 
-from .. import _torch
+from .._graphs import fx
 from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, byte_span
+from .._util.device import Device
+from .weights import WeightWatcher, can_watch
 
-# By the device's storage, so that a copy dies with its weight: {(offset, shape, strides, dtype): (version, copy)}.
-_weight_copies: weakref.WeakKeyDictionary[Any, dict[Any, tuple[int, torch.Tensor]]] = weakref.WeakKeyDictionary()
+# By the device's storage, so that a copy dies with its weight: {(offset, shape, strides, dtype): (watcher, copy)}.
+_weight_copies = weakref.WeakKeyDictionary[Any, dict[Any, tuple[WeightWatcher, torch.Tensor]]]()
+
+
+def graph_on_cpu(graph: Graph) -> Graph:
+    """The same graph with each device that it names rewritten."""
+    device_type = graph.device.type
+
+    def is_ours(value: Any) -> bool:
+        return isinstance(value, torch.device | str) and str(value).split(":")[0] == device_type
+
+    def edit(node: Node) -> None:
+        # A device's autocast must not become the CPU's: that would lower the precision of ops that it left alone.
+        if "autocast" not in str(node.target):
+            fx.map_constants(node, lambda value: torch.device("cpu") if is_ours(value) else value)
+        if node.op == "call_method" and node.target == device_type:
+            node.target, node.args, node.kwargs = "cpu", node.args[:1], {}
+        elif isinstance(node.kwargs.get("device"), int):
+            node.update_kwarg("device", torch.device("cpu"))
+
+    module = fx.copy_graph(graph.module, edit)
+    for part in module.modules():
+        for name, constant in part.named_buffers(recurse=False):
+            setattr(part, name, constant.cpu())
+    facts = replace(graph.facts, platform="cpu")
+    return replace(graph, module=module, device=Device("cpu"), facts=facts, missing_kernels=())
 
 
 def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[..., Any]:
+    """A callable for `graph` on its device, which has `serve_on_cpu` do the work."""
+
     def run(*args: Any) -> Any:
         moved = move_to_cpu(graph, args)
         try:
@@ -24,9 +52,8 @@ def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[...,
         finally:  # eager, too, keeps the changes made before an error
             for index in graph.mutated:
                 if moved[index] is not args[index]:
-                    with torch.set_grad_enabled(
-                        torch.is_grad_enabled() and not moved[index].is_leaf and not _is_parameter(args[index])
-                    ):
+                    is_parameter = args[index].is_leaf and args[index].requires_grad
+                    with torch.set_grad_enabled(torch.is_grad_enabled() and not (moved[index].is_leaf or is_parameter)):
                         args[index].copy_(moved[index])
         originals = {id(copy): original for copy, original in zip(moved, args, strict=True)}
         return tuple(
@@ -38,6 +65,7 @@ def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[...,
 
 
 def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:
+    """The arguments on the CPU, with their strides, and with their aliasing where the graph could notice it."""
     moved = list(args)
     for group in alias_groups(args) if graph.mutated else ():
         # Aliasing can be seen only through a change.
@@ -49,12 +77,8 @@ def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:
     reusable = () if graph.facts.needs_grad else set(graph.weights)
     for index, value in enumerate(moved):
         if isinstance(value, torch.Tensor) and not value.is_cpu:
-            moved[index] = _weight_on_cpu(value) if index in reusable else _move(value)
+            moved[index] = _weight_on_cpu(value) if index in reusable and can_watch(value) else _move(value)
     return moved
-
-
-def _is_parameter(tensor: torch.Tensor) -> bool:
-    return tensor.is_leaf and tensor.requires_grad
 
 
 def _move(tensor: torch.Tensor) -> torch.Tensor:
@@ -78,21 +102,9 @@ def _move_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 
 
 def _weight_on_cpu(weight: torch.Tensor) -> torch.Tensor:
-    version = _torch.version(weight)
-    # Normalization layers update their vectors of statistics without counting it.
-    if version is None or (weight.dim() <= 1 and not isinstance(weight, torch.nn.Parameter)):
-        return _move(weight)
-    _forget_at_each_step()
     copies = _weight_copies.setdefault(weight.untyped_storage(), {})
     key = (weight.storage_offset(), weight.shape, weight.stride(), weight.dtype)
-    entry = copies.get(key)
-    if entry is None or entry[0] != version:
+    if key not in copies or not copies[key][0].unchanged([weight]):
         with torch.inference_mode(False):
-            entry = copies[key] = (version, _move(weight.detach()))
-    return entry[1]
-
-
-@functools.cache
-def _forget_at_each_step() -> None:
-    # Fused optimizers do not count their changes either.
-    register_optimizer_step_post_hook(lambda *_: _weight_copies.clear())
+            copies[key] = (WeightWatcher([weight]), _move(weight.detach()))
+    return copies[key][1]

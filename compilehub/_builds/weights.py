@@ -1,46 +1,67 @@
-"""Noticing, on every call and cheaply, that baked weights are no longer the model's."""
+"""Noticing, on every call and cheaply, that weights are no longer those that were baked in or copied."""
 
+import ctypes
+import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _torch
-from .._graphs.tensors import byte_span
+from .._graphs.tensors import storage_key
 
-_SAMPLE_BYTES = 32
-
-
-def can_bake(value: Any) -> bool:
-    """Tensors made in inference mode count no changes, so they stay inputs."""
-    return type(value) in (torch.Tensor, torch.nn.Parameter) and _torch.version(value) is not None
+_WINDOW_BYTES = 32
 
 
-class BakedWeights:
-    def __init__(self, positions: Sequence[int], args: Sequence[Any]) -> None:
-        self._positions = positions
-        # Held, so that no other tensor can come to have one of these addresses.
-        self._weights = [args[index].detach() for index in positions]
-        self._addresses = list(map(torch.Tensor.data_ptr, self._weights))
-        self._versions = _torch.versions(self._weights)
-        # Fused optimizers and BatchNorm's statistics write without counting, so watch some of the bytes too.
-        self._windows = [_window(weight) for weight in self._weights if weight.is_cpu and weight.numel()]
-        self._sample = b"".join(self._windows)
+def can_watch(weight: Any) -> bool:
+    """Whether a change of `weight` would be noticed. If not, it must be read afresh on each call."""
+    if type(weight) not in (torch.Tensor, torch.nn.Parameter) or _torch.version(weight) is None:
+        return False
+    # Normalization layers update their vectors of statistics without counting it, so only the bytes tell.
+    return weight.is_cpu or weight.dim() > 1 or isinstance(weight, torch.nn.Parameter)
 
-    def match(self, args: Sequence[Any]) -> bool:
-        weights = [args[index] for index in self._positions]
+
+class WeightWatcher:
+    """A fingerprint of some weights: their addresses, their counts of changes, and on the CPU a few of their bytes."""
+
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self._addresses = list(map(torch.Tensor.data_ptr, weights))
+        self._versions = _torch.versions(weights)
+        self._windows = [_window(weight) for weight in weights if weight.is_cpu and weight.numel()]
+        self._bytes = b"".join(self._windows)
+        self._storages = set(map(storage_key, weights))
+        self._stepped = False
+        _watchers().add(self)
+
+    def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
+        """Whether `weights` are the watched ones, as they were."""
         return (
-            list(map(torch.Tensor.data_ptr, weights)) == self._addresses
+            not self._stepped
+            and list(map(torch.Tensor.data_ptr, weights)) == self._addresses  # so the windows' memory is still there
             and _torch.versions(weights) == self._versions
-            and b"".join(self._windows) == self._sample
+            and b"".join(self._windows) == self._bytes
         )
 
-    def edited(self) -> bool:
-        return not self.match(dict(zip(self._positions, self._weights, strict=True)))  # type: ignore[arg-type]
+
+@functools.cache
+def _watchers() -> weakref.WeakSet[WeightWatcher]:
+    """The live watchers. A hook tells them of each optimizer's step, since a fused one does not count its changes."""
+    watchers = weakref.WeakSet[WeightWatcher]()
+
+    def after_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
+        if waiting := [watcher for watcher in watchers if not watcher._stepped]:
+            stepped = {storage_key(p) for part in optimizer.param_groups for p in part["params"] if p.grad is not None}
+            for watcher in waiting:
+                watcher._stepped = not stepped.isdisjoint(watcher._storages)
+
+    register_optimizer_step_post_hook(torch.compiler.disable(after_step))
+    return watchers
 
 
 def _window(weight: torch.Tensor) -> memoryview:
-    start, end = byte_span([weight])
-    middle = start + max(0, end - start - _SAMPLE_BYTES) // 2
-    memory = torch.empty(0, dtype=torch.uint8, device="cpu").set_(weight.untyped_storage())
-    return memory[middle : min(end, middle + _SAMPLE_BYTES)].numpy().data
+    """The bytes in the middle of a weight. Not through `.numpy()`, which would forbid resizing it for good."""
+    reach = sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True)) + 1
+    length = min(span := reach * weight.element_size(), _WINDOW_BYTES)
+    return memoryview((ctypes.c_char * length).from_address(weight.data_ptr() + (span - length) // 2))

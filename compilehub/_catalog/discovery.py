@@ -13,7 +13,7 @@ import entrypoints
 from packaging.utils import canonicalize_name
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
-from .._util.text import decode, parse_toml, read_head
+from .._util.files import TOML_LIMIT, decode, parse_toml, read_bytes
 from .manifest import Manifest, parse_manifest
 
 GROUP = "compilehub.backends"
@@ -21,6 +21,8 @@ BUNDLED_PACKAGE = "compilehub_backends"
 
 
 class Plugin(NamedTuple):
+    """One entry point, with its manifest. A faulty one has a manifest that holds only the fault."""
+
     name: str
     origin: str
     manifest: Manifest
@@ -28,7 +30,7 @@ class Plugin(NamedTuple):
 
 
 def discover() -> list[Plugin]:
-    """Scan one distribution at a time: a scan of all entry points dies on the first bad neighbour."""
+    """Every installed plugin. It goes by distribution, as a scan of all entry points dies on one bad neighbour."""
     plugins: list[Plugin] = []
     seen: set[str] = set()
     for distribution in importlib.metadata.distributions():
@@ -50,9 +52,8 @@ def read_package_file(package: str, filename: str) -> tuple[bytes, str]:
     for folder in _folders(package):
         path = os.path.join(folder, filename)
         try:
-            return (
-                read_head(Path(path)) if os.path.isdir(folder) else zipimport.zipimporter(folder).get_data(path)
-            ), path
+            is_zip = not os.path.isdir(folder)
+            return zipimport.zipimporter(folder).get_data(path) if is_zip else read_bytes(Path(path), TOML_LIMIT), path
         except (OSError, zipimport.ZipImportError):
             continue
     raise CompilehubError(f"no readable {filename} in the package {package!r}; ship it as package data")
@@ -62,7 +63,7 @@ def _entry_points_text(distribution: importlib.metadata.Distribution) -> str:
     try:
         return (distribution.read_text("entry_points.txt") or "").lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        return decode(bytes(error.object))
+        return decode(bytes(error.object), "entry_points.txt")
 
 
 def _declarations(text: str) -> Iterator[tuple[str, str]]:

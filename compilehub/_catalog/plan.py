@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from .._errors import unknown
 from .manifest import CPU, EAGER, FASTEST, Manifest
+
+# How much a candidate is wanted, which decides whether passing it over is a fallback.
+Role = Literal["named", "preferred", "default", "optional"]
+Declined = tuple[Literal["not_installed", "unusable", "disabled", "incapable"], str]  # a code and a reason
 
 
 @dataclass(frozen=True)
@@ -21,16 +26,22 @@ class Facts:
     collectives: bool = False
     sharded: bool = False
     several_devices: bool = False
+    has_weights: bool = False
 
     @property
     def repeatable(self) -> bool:
         """Whether it may run an extra time, on copies of what it mutates."""
         return not (self.opaque or self.collectives)
 
+    @property
+    def movable(self) -> bool:
+        """Whether it may be moved to the CPU."""
+        return not (self.platform == CPU or self.collectives or self.sharded or self.several_devices)
+
 
 @dataclass(frozen=True)
 class Policy:
-    """The caller's wishes and the settings, as they bear on one platform."""
+    """The caller's arguments and the settings, as they bear on one platform."""
 
     named: tuple[str, ...] | None = None
     preferred: tuple[str, ...] = ()
@@ -40,67 +51,73 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Step:
-    name: str
-    declined: str | None = None  # the reason that it is left out
+class Candidate:
+    """One way to serve a graph: a backend, eager or the CPU route, perhaps in a variant or with baked weights."""
+
+    backend: str
     variant: str | None = None
+    baked: bool = field(default=False, compare=False)
+    role: Role = field(default="default", compare=False)
+    declined: Declined | None = field(default=None, compare=False)  # why its manifest or the settings rule it out
+
+    @property
+    def is_last_resort(self) -> bool:
+        return self.backend in (EAGER, CPU)
 
 
 @dataclass(frozen=True)
 class Plan:
-    steps: tuple[Step, ...]  # in order, with those that would have had a turn but are declined
-    unconsidered: Mapping[str, str]  # every other backend, with the reason
-    measure: bool = False
+    """A graph's candidates in order, with those that would have had a turn but are declined."""
+
+    candidates: tuple[Candidate, ...]
+    measure: bool = False  # a search is to reorder them
 
     @property
-    def candidates(self) -> list[str]:
-        return [step.name for step in self.steps if step.declined is None]
+    def viable(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if not candidate.declined]
 
 
 def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Plan:
-    platform = facts.platform
-    wishes = policy.preferred if policy.named is None else policy.named
-    measure = FASTEST in wishes and facts.repeatable
+    """The plan for a graph: the named backends, or else the preferred and then by priority, and the last resorts."""
+    platform, named = facts.platform, policy.named or ()
+    measure = FASTEST in (policy.preferred if policy.named is None else named) and facts.repeatable
     ranked = sorted(
         (name for name, manifest in manifests.items() if platform in manifest.devices),
         key=lambda name: (-manifests[name].devices[platform], name),
     )
-    default_order = [*policy.preferred, *(name for name in ranked if manifests[name].devices[platform] > 0)]
-    if measure:
-        default_order += [name for name in ranked if manifests[name].measure]
-
+    usual = [*policy.preferred, *(name for name in ranked if manifests[name].devices[platform] > 0)]
+    usual += [name for name in ranked if measure and manifests[name].measure]
+    # For a graph that is on the CPU already, "cpu" comes to the CPU's own plan.
+    stands_for_usual = (FASTEST, CPU) if platform == CPU else (FASTEST,)
     order: list[str] = []
-    for name in default_order if policy.named is None else policy.named:
-        # For a graph that is on the CPU already, "cpu" comes to the CPU's own plan.
-        order += default_order if name == FASTEST or name == CPU == platform else [name]
+    for name in usual if policy.named is None else named:
+        order += usual if name in stands_for_usual else [name]
     order += [EAGER] if platform == CPU else policy.last_resorts.get(platform, (EAGER, CPU))
-    names = [name for name in dict.fromkeys(order) if name != FASTEST and not name == CPU == platform]
 
-    steps = tuple(Step(name, _why_declined(name, facts, manifests, policy)) for name in names)
-    unconsidered = {
-        name: _why_declined(name, facts, manifests, policy)
-        or ("others were named" if policy.named else "its priority is 0, so it must be named or preferred")
-        for name in sorted(manifests.keys() - set(names))
-    }
-    return Plan(steps, unconsidered, measure)
+    def candidate(name: str) -> Candidate:
+        manifest = manifests.get(name, Manifest())
+        role: Role = "optional" if manifest.devices.get(platform) == 0 else "default"
+        role = "named" if name in named else "preferred" if name in policy.preferred else role
+        baked = policy.frozen and manifest.weights != "inputs" and facts.has_weights and not facts.needs_grad
+        return Candidate(name, None, baked, role, _why_declined(name, facts, manifests, policy))
+
+    return Plan(tuple(candidate(name) for name in dict.fromkeys(order) if name not in stands_for_usual), measure)
 
 
-def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> str | None:
-    if name == EAGER:
-        return None
-    if name == CPU:
-        if facts.collectives or facts.sharded or facts.several_devices:
-            return "a graph that spans several devices is never moved"
+def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Declined | None:
+    if name == CPU and not facts.movable:
+        return "incapable", "a graph that spans several devices is never moved"
+    if name in (EAGER, CPU):
         return None
     manifest = manifests.get(name)
     if manifest is None:
-        return unknown("backend", name, manifests)
+        return "not_installed", unknown("backend", name, manifests)
     if manifest.fault:
-        return manifest.fault
+        return "unusable", manifest.fault
     if name in policy.disabled and name not in (policy.named or ()):
-        return "the settings disable it"
+        return "disabled", "the settings disable it"
     if not manifest.accepts(facts.platform):
-        return f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
+        return "incapable", f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
 
     can = manifest.capabilities_on(facts.platform)
     foreign = sorted(facts.dtypes - set(can.dtypes)) if can.dtypes is not None else []
@@ -118,4 +135,4 @@ def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], po
             manifest.weights == "baked" and (facts.needs_grad or not policy.frozen)
         ),
     }
-    return next((reason for reason, applies in mismatches.items() if applies), None)
+    return next((("incapable", reason) for reason, applies in mismatches.items() if applies), None)

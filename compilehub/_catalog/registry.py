@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._util.device import Device, as_device
-from .._util.text import parse_toml
+from .._util.files import parse_toml
 from .discovery import BUNDLED_PACKAGE, discover, read_package_file
 from .manifest import ANY_DEVICE, RESERVED, Capabilities, Manifest, Target, load_target, parse_manifest
 

@@ -1,18 +1,21 @@
 """What the caller of `compile` asked for, checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._errors import CompilehubError
+from .. import _pickles
+from .._errors import PLUGIN_FAULTS, CompilehubError
 from . import registry, selection
-from .selection import Wish
+from .selection import BackendSpec
 from .settings import Settings, Verify, current_settings, read_switch, read_verify
 
 
 @dataclass(frozen=True)
 class Request:
-    backend: tuple[Wish, ...] | None = None
+    """The arguments of one `compile` call, with the settings filled in."""
+
+    backend: tuple[BackendSpec, ...] | None = None
     strict: bool = False
     verify: Verify = True
     frozen: bool = False
@@ -22,6 +25,9 @@ class Request:
 
     def __deepcopy__(self, memo: Any) -> "Request":
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickles.reduce("Request", *(getattr(self, field.name) for field in fields(self)))
 
     def keywords_for(
         self, name: str, backends: dict[str, registry.Backend], settings: Settings, variant: str | None = None
@@ -43,6 +49,7 @@ class Request:
 def make_request(
     backend: Any = None, strict: Any = None, verify: Any = None, frozen: Any = False, **torch_kwargs: Any
 ) -> Request:
+    """The request for `compile`'s arguments. A bad one raises."""
     settings = current_settings()
     selection.check_settings(settings)
     mode, options = torch_kwargs.pop("mode", None), torch_kwargs.pop("options", None)
@@ -54,7 +61,7 @@ def make_request(
     if "guard_filter_fn" in options:  # Dynamo's, not a backend's
         torch_kwargs["options"] = {"guard_filter_fn": options.pop("guard_filter_fn")}
     return Request(
-        backend=selection.read_wishes(backend),
+        backend=selection.parse_backends(backend),
         strict=settings.strict if strict is None else read_switch("strict", strict),
         verify=settings.verify if verify is None else read_verify("verify", verify),
         frozen=read_switch("frozen", frozen or False),
@@ -73,7 +80,7 @@ def check_options(request: Request) -> None:
             continue
         try:
             check = backend._resolve(backend._manifest.check_options)
-        except (Exception, SystemExit):  # reported if the backend's turn comes
+        except PLUGIN_FAULTS:  # reported if the backend's turn comes
             continue
         try:
             check(**keywords)

@@ -5,7 +5,6 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from .. import _torch
@@ -17,17 +16,9 @@ from .plan import Facts, Plan, Policy, make_plan
 from .registry import Backend
 from .settings import Settings, current_settings
 
-Wish = str | Callable[..., Any]
+BackendSpec = str | Callable[..., Any]  # a backend as the user gives it
 
-_preferences: dict[str, tuple[Wish, ...]] = {}
-
-
-@dataclass(frozen=True)
-class Selection:
-    plan: Plan
-    policy: Policy
-    backends: dict[str, Backend]
-    settings: Settings
+_preferences: dict[str, tuple[BackendSpec, ...]] = {}
 
 
 def preferred_backend(device: Any, *, usable: bool = True) -> str:
@@ -37,29 +28,27 @@ def preferred_backend(device: Any, *, usable: bool = True) -> str:
     """
     device = as_device(device)
     check_settings(current_settings())
-    selection = select(Facts(str(device)))
-    return next(
-        name
-        for name in selection.plan.candidates
-        if name in (EAGER, CPU) or not usable or selection.backends[name].why_unusable(device) is None
-    )
+    plan, backends, _ = select(Facts(str(device)))
+    names = [candidate.backend for candidate in plan.viable]
+    return next(n for n in names if n in (EAGER, CPU) or not usable or backends[n].why_unusable(device) is None)
 
 
 def set_preferred_backend(device: Any, name: str | None) -> None:
     """Put a backend first in line on `device`, for future graphs. None undoes it."""
     platform = str(as_device(device))
-    wishes = read_wishes(name)
-    if wishes is None:
+    specs = parse_backends(name)
+    if specs is None:
         _preferences.pop(platform, None)
         return
-    for backend in filter(None, (registry.backends().get(str(wish)) for wish in wishes)):
+    for backend in filter(None, (registry.backends().get(str(spec)) for spec in specs)):
         if not backend._manifest.fault and not backend._manifest.accepts(platform):
             raise CompilehubError(f"backend {backend.name!r} accepts only {', '.join(backend.devices)}, not {platform}")
-    _preferences[platform] = wishes
+    _preferences[platform] = specs
 
 
 @contextlib.contextmanager
 def preferences_kept() -> Iterator[None]:
+    """Undo afterwards what `set_preferred_backend` does inside."""
     before = dict(_preferences)
     try:
         yield
@@ -77,17 +66,17 @@ def prepare_device(device: Device) -> None:
                 importlib.import_module(module)
 
 
-def read_wishes(backend: Any) -> tuple[Wish, ...] | None:
+def parse_backends(backend: Any) -> tuple[BackendSpec, ...] | None:
     """The `backend` argument as a tuple. An unknown name raises."""
-    wishes = tuple(backend) if isinstance(backend, list | tuple) else (backend,)
-    if backend is None or wishes == (HUB,):
+    specs = tuple(backend) if isinstance(backend, list | tuple) else (backend,)
+    if backend is None or specs == (HUB,):
         return None
-    if not wishes or HUB in wishes or not all(isinstance(wish, str) or callable(wish) for wish in wishes):
+    if not specs or HUB in specs or not all(isinstance(spec, str) or callable(spec) for spec in specs):
         raise CompilehubError(f"backend must be a name, a callable or a non-empty list of them, not {backend!r}")
-    for wish in wishes:
-        if isinstance(wish, str) and not _is_known(wish):
-            raise CompilehubError(unknown("backend", wish, _known_names()))
-    return wishes
+    for spec in specs:
+        if isinstance(spec, str) and not _is_known(spec):
+            raise CompilehubError(unknown("backend", spec, _known_names()))
+    return specs
 
 
 def check_settings(settings: Settings) -> None:
@@ -108,46 +97,49 @@ def check_settings(settings: Settings) -> None:
             raise CompilehubError(f"{settings.sources['prefer']}: {unknown('device', platform, platforms)}")
 
 
-def select(facts: Facts, wishes: Sequence[Wish] | None = None, frozen: bool = False) -> Selection:
+def select(
+    facts: Facts, specs: Sequence[BackendSpec] | None = None, frozen: bool = False
+) -> tuple[Plan, dict[str, Backend], Settings]:
+    """The plan for a graph, with the backends and the settings that it was made from."""
     settings, backends = current_settings(), registry.backends()
     platform = facts.platform
 
-    def listing(names: Iterable[Wish]) -> list[Wish]:
+    def listing(names: Iterable[BackendSpec]) -> list[BackendSpec]:
         return [name for name in names if name not in backends or backends[str(name)]._manifest.accepts(platform)]
 
-    stronger_than_file = admit([*_preferences.get(platform, ()), *listing(settings.backend)], backends)
+    stronger_than_file = resolve_names([*_preferences.get(platform, ()), *listing(settings.backend)], backends)
     policy = Policy(
-        named=None if wishes is None else admit(wishes, backends),
+        named=None if specs is None else resolve_names(specs, backends),
         preferred=stronger_than_file
-        + admit([*settings.prefer.get(platform, ()), *listing(_torch_default())], backends),
+        + resolve_names([*settings.prefer.get(platform, ()), *listing(_torch_default())], backends),
         disabled=frozenset(settings.disable).difference(stronger_than_file),
         frozen=frozen,
         last_resorts=registry.defaults()["last_resorts"],
     )
     plan = make_plan(facts, {name: backend._manifest for name, backend in backends.items()}, policy)
-    return Selection(plan, policy, backends, settings)
+    return plan, backends, settings
 
 
-def admit(wishes: Iterable[Wish], backends: dict[str, Backend]) -> tuple[str, ...]:
-    """The wishes' names, adding to `backends` those that have no manifest."""
+def resolve_names(specs: Iterable[BackendSpec], backends: dict[str, Backend]) -> tuple[str, ...]:
+    """The backends' names, adding to `backends` those that have no manifest."""
     names = []
-    for wish in wishes:
-        if isinstance(wish, str):
-            name = wish
+    for spec in specs:
+        if isinstance(spec, str):
+            name = spec
             if name not in backends and name not in RESERVED and name in _torch_names():
                 backends[name] = _known_to_torch(name)
         else:
-            name = str(getattr(wish, "__name__", type(wish).__name__))
-            while name in RESERVED or (name in backends and backends[name]._manifest.compile is not wish):
+            name = str(getattr(spec, "__name__", type(spec).__name__))
+            while name in RESERVED or (name in backends and backends[name]._manifest.compile is not spec):
                 name += "'"
-            backends.setdefault(name, registry.undeclared(name, wish))
+            backends.setdefault(name, registry.undeclared(name, spec))
         names.append(name)
     return tuple(name for name in names if name != HUB)
 
 
-def options_recipient(wishes: Sequence[Wish] | None, backends: dict[str, Backend]) -> str:
+def options_recipient(specs: Sequence[BackendSpec] | None, backends: dict[str, Backend]) -> str:
     """Who gets the caller's `mode` and `options`."""
-    named = [name for name in admit(wishes or (), backends) if name not in (FASTEST, CPU)]
+    named = [name for name in resolve_names(specs or (), dict(backends)) if name not in (FASTEST, CPU)]
     return named[0] if named else str(registry.defaults()["torch_default"])
 
 
@@ -174,7 +166,7 @@ def _torch_names() -> list[str]:
         return []
 
 
-def _torch_default() -> tuple[Wish, ...]:
+def _torch_default() -> tuple[BackendSpec, ...]:
     compiler = getattr(sys.modules.get("torch"), "compiler", None)
     try:
         default = compiler.get_default_backend() if compiler else HUB

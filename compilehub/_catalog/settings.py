@@ -12,7 +12,7 @@ from typing import Any, Literal
 import platformdirs
 
 from .._errors import CompilehubError, near_matches, unknown
-from .._util.text import decode, parse_toml, read_head
+from .._util.files import TOML_LIMIT, parse_toml, read_bytes
 
 Verify = bool | Literal["always"]
 
@@ -110,7 +110,7 @@ def _read_file(named: str) -> tuple[dict[str, Any], str]:
     if path is None:
         return {}, ""
     try:
-        table = parse_toml(read_head(path), path)
+        table = parse_toml(read_bytes(path, TOML_LIMIT), path)
     except OSError as error:
         remedy = "correct or unset COMPILEHUB_CONFIG" if named else "make it readable or remove it"
         raise CompilehubError(f"cannot read the settings file {path} ({error.strerror}); {remedy}") from None
@@ -145,12 +145,9 @@ def _find_file() -> Path | None:
 
 
 def _has_our_table(pyproject: Path) -> bool:
+    data = b""
     try:
-        data = read_head(pyproject)
-    except OSError:
-        return False
-    try:
-        tool = parse_toml(data, pyproject).get("tool")
-    except CompilehubError:
-        return "tool.compilehub" in decode(data)  # otherwise the damage is not ours to report
+        tool = parse_toml(data := read_bytes(pyproject, TOML_LIMIT), pyproject).get("tool")
+    except (OSError, CompilehubError):
+        return b"tool.compilehub" in data.replace(b"\0", b"")  # otherwise the damage is not ours to report
     return isinstance(tool, dict) and "compilehub" in tool

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._bench.records import DEFAULT, FROZEN, TORCH, Case, Measurement, Recorder
-from .._catalog.selection import read_wishes
+from .._catalog.selection import parse_backends
 from .._errors import CompilehubError, unknown
 from .._util.child import Child, ChildFailure, ChildTimeout
 from .._util.progress import progress
@@ -71,7 +71,7 @@ def _plan(arguments: argparse.Namespace) -> tuple[list[Case], dict[str, Any]]:
     versus = tuple(arguments.versus or ())
     for name in (*(arguments.backend or ()), *(name for name in versus if ":" not in name)):
         if name != TORCH and name.removesuffix(FROZEN) != DEFAULT:
-            read_wishes(name.removesuffix(FROZEN))
+            parse_backends(name.removesuffix(FROZEN))
 
     from .._bench.measure import survey
     from .._bench.suites import model_names

@@ -1,8 +1,8 @@
 """`compilehub cache`."""
 
 import argparse
+import json
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.action == "clear":
         for path in (*paths, *store.files("*.tmp")):  # a killed process leaves its draft
             path.unlink(missing_ok=True)
-        print_json({"removed": len(paths)}) if arguments.json else print(
-            f"decisions removed from {folder}: {len(paths)}"
+        print(
+            json.dumps({"removed": len(paths)}) if arguments.json else f"decisions removed from {folder}: {len(paths)}"
         )
         return 0
     rows = list(map(_describe, paths))
@@ -37,10 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _describe(path: Path) -> dict[str, Any]:
     try:
-        key, tuning = store.read(path)
+        record = store.read(path)
     except (OSError, CompilehubError) as error:
         return {"path": str(path), "fault": summarize(error)}
-    return {"path": str(path), "backend": tuning.standings[0].backend, "key": key, **asdict(tuning)}
+    return {"path": str(path), "backend": record["standings"][0]["backend"], **record}
 
 
 def _cells(row: dict[str, Any]) -> tuple[object, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from .._errors import CompilehubError
 from .._results.dashboard import render
 from .._results.files import load
+from .._util.files import write_atomically
 from .common import printable
 
 
@@ -18,8 +19,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output.is_file():
         raise CompilehubError(f"{arguments.output} is a file; -o names the folder that index.html goes in")
     rows = load(arguments.paths)
-    page, draft = render(rows), arguments.output / "index.html.tmp"
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    draft.write_text(page, encoding="utf-8")
-    print(printable(f"wrote {len(rows)} results to {draft.replace(draft.with_suffix(''))}"))
+    write_atomically(page := arguments.output / "index.html", render(rows))
+    print(printable(f"wrote {len(rows)} results to {page}"))
     return 0

@@ -32,7 +32,7 @@ class Examination:
     def __init__(self, name: str, device: str | None, seconds: float) -> None:
         if name in RESERVED:
             raise CompilehubError(f"{name!r} is part of the hub, not a backend; `compilehub list` shows the backends")
-        selection.read_wishes(name)
+        selection.parse_backends(name)
         self._backend = registry.backends().get(name) or registry.undeclared(name)
         if device and not self._backend._manifest.fault and not self._backend._manifest.accepts(as_device(device)):
             raise CompilehubError(f"backend {name!r} accepts only {', '.join(self._backend.devices)}, not {device}")

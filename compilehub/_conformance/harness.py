@@ -203,7 +203,7 @@ def _backend(name: str) -> Backend:
 
 
 def _explain(error: BaseException) -> str:
-    return summarize(error, 700).partition(" This was in ")[0].rstrip(".")
+    return (getattr(error, "_fallback", None) or summarize(error, 700)).rstrip(".")
 
 
 def _global_state() -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Handing functions to `torch.compile`, so that only equal code and settings share graphs and a budget."""
 
-import functools
 import threading
 import types
 import weakref
@@ -14,8 +13,9 @@ import torch
 from .. import _torch
 from .._catalog import selection
 from .._catalog.request import Request
-from .frames import TracedMeanwhile
+from .identity import code_identity
 from .router import Router
+from .supervisor import TracedMeanwhile
 
 
 class Program:
@@ -28,6 +28,7 @@ class Program:
         weakref.finalize(self, self.router.release).atexit = False
 
     def is_current(self) -> bool:
+        """Whether the settings and preferences are still those that it was made under."""
         return self._state == _state()
 
     def entry(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,14 +48,16 @@ class Program:
         return self.supervised(self.torch_compile(clone))
 
     def torch_compile(self, target: Any) -> Any:
+        """`torch.compile` of `target`, with the router as its backend and its frames under supervision."""
         keywords: Any = {k: dict(v) if k == "options" else v for k, v in self.router.request.torch_kwargs.items()}
         compiled = torch.compile(target, backend=self.router, **keywords)
         _torch.supervise_frames(compiled, self.router.supervisor)
         return compiled
 
     def supervised(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
+        """`compiled`, telling the supervisor how each call ends."""
         supervisor = self.router.supervisor
-        doubts = supervisor.doubts
+        untraced_frames = supervisor.untraced_frames
 
         def call(*args: Any, **kwargs: Any) -> Any:
             while True:
@@ -63,10 +66,10 @@ class Program:
                 except TracedMeanwhile:
                     continue
                 except BaseException:
-                    _conclude(supervisor, call_raised=True)
+                    _end_call(supervisor, call_raised=True)
                     raise
-                if doubts:
-                    _conclude(supervisor, call_raised=False)
+                if untraced_frames:
+                    _end_call(supervisor, call_raised=False)
                 return result
 
         _torch.never_start_at(call)
@@ -74,8 +77,8 @@ class Program:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _conclude(supervisor: Any, *, call_raised: bool) -> None:
-    supervisor.conclude(call_raised=call_raised)
+def _end_call(supervisor: Any, *, call_raised: bool) -> None:
+    supervisor.end_call(call_raised=call_raised)
 
 
 _lock = threading.RLock()
@@ -85,6 +88,7 @@ _recent: deque[Program] = deque(maxlen=32)
 
 
 def program_for(subject: Hashable, request: Request) -> Program:
+    """The program that wrappers of `subject` with this request share."""
     if request.frozen or _torch.freezing_is_on():  # baked weights belong to one model
         return Program(replace(request, frozen=True))
     with _lock:
@@ -100,24 +104,6 @@ def program_for(subject: Hashable, request: Request) -> Program:
 
 def _state() -> tuple[Any, ...]:
     return selection.state(), _torch.freezing_is_on()
-
-
-def code_identity(function: Any) -> Hashable:
-    """What tells this callable's code from other code. A decorator's wrapper alone does not."""
-    parts: list[Any] = []
-    while function is not None and len(parts) < 50:
-        code = getattr(function, "__code__", None)
-        parts.append((code, code.co_filename) if code else getattr(function, "__qualname__", type(function)))
-        function = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
-    return tuple(parts)
-
-
-def module_identity(module: torch.nn.Module) -> Hashable:
-    """Equal for modules that could share a graph. Two `nn.Sequential`s have one `forward`, yet may differ."""
-    if type(module).__hash__ is None:  # a dataclass, which torch cannot list the parts of
-        return id(type(module))
-    layers = tuple(type(layer).__dict__.get("_compilehub_base", type(layer)) for layer in module.modules())
-    return layers, tuple(tuple(p.shape) for p in module.parameters() if not torch.nn.parameter.is_lazy(p))
 
 
 def _named_code(function: types.FunctionType) -> types.CodeType:

@@ -1,44 +1,55 @@
 """The router: the one Dynamo backend behind compilehub."""
 
+import inspect
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from torch import nn
 from torch.fx import GraphModule
 
-from .. import _torch
-from .._builds import builds
+from .. import _pickles, _torch
+from .._builds.builder import Builder
 from .._catalog.request import Request, make_request
-from .._graphs.graph import capture
-from .._records.journal import Journal
-from .._serve import tuning
-from .._serve.lineup import Lineup
+from .._graphs.capture import capture
+from .._records.log import DecisionLog
+from .._search.search import Searches
 from .._serve.server import Server
-from .frames import Supervisor
+from .identity import identity
+from .supervisor import Reset, Supervisor
 
 
 class Router:
+    """The Dynamo backend for one request. It makes a `Server` for each graph, and owns what those share."""
+
     def __init__(self, request: Request) -> None:
         self.__name__ = "compilehub"
         self.request = request
-        self.journal = Journal(request.strict)
-        self.supervisor = Supervisor(self.journal, bool(request.torch_kwargs.get("fullgraph")))
+        self.log = DecisionLog(request.strict)
+        self.supervisor = Supervisor(self.log, bool(request.torch_kwargs.get("fullgraph")))
+        self._searches = Searches()
         self._servers: weakref.WeakSet[Server] = weakref.WeakSet()
-        _routers.add(self)
+        Reset.listeners.add(self)
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
-        _torch.call_on_reset(_Reset)
-        lineup = Lineup(capture(module, example_inputs), self.request, self.journal)
-        tuning.recall(lineup, example_inputs)
-        lineup.build_while_tracing(module, example_inputs)
-        self._servers.add(server := Server(lineup))
+        _torch.call_on_reset(Reset)
+        builder = Builder(capture(module, example_inputs), self.request, self.log.warmup)
+        self._servers.add(server := Server(builder, self.log, self._searches))
+        server.build_while_tracing(module, example_inputs)
         return server.serve
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Router, (self.request,)
+        return _pickles.reduce("Router", self.request)
 
     def __deepcopy__(self, memo: Any) -> "Router":
         return self
+
+    def reset(self) -> None:
+        """Forget every graph, as `torch.compiler.reset()` does."""
+        self.log.reset()
+        self.supervisor.reset()
+        self._searches = Searches()
+        _plain_routers.clear()
 
     def release(self) -> None:
         """Free the graphs, which Dynamo holds in a cycle that the garbage collector cannot see."""
@@ -48,24 +59,28 @@ class Router:
             server.release()
 
 
-class _Reset:
-    @staticmethod
-    def reset() -> None:
-        for router in list(_routers):
-            router.journal.clear()
-            router.supervisor.clear()
-        for compiler in list(builds.resettable.values()):
-            compiler.reset()
-
-
-_routers: weakref.WeakSet[Router] = weakref.WeakSet()
-plain_routers: list[Router] = []  # those behind torch.compile(backend="compilehub")
+# Behind torch.compile(backend="compilehub"). Dynamo shares graphs between such wrappers of equal code, so they are
+# grouped by that code's identity, which is kept by wrapper as it was at the first graph.
+_plain_routers: dict[Hashable, list[Router]] = {}
+_subjects = weakref.WeakKeyDictionary[Any, Hashable]()
 
 
 def dynamo_backend(module: GraphModule, example_inputs: Sequence[Any], **keywords: Any) -> Callable[..., Any]:
     """What `torch.compile(backend="compilehub")` calls."""
     request = make_request(mode=keywords.get("mode"), options=keywords.get("options"))
-    router = next((router for router in plain_routers if router.request == request), None)
-    if router is None:
-        plain_routers.append(router := Router(request))
-    return router(module, example_inputs)
+    routers = plain_routers(*_torch.wrapper_being_called())
+    if all(router.request != request for router in routers):
+        routers.append(Router(request))
+    return next(router for router in routers if router.request == request)(module, example_inputs)
+
+
+dynamo_backend.__module__ = _pickles.__name__
+
+
+def plain_routers(callback: Any, function: Any) -> list[Router]:
+    """The routers behind one wrapper made by `torch.compile(backend="compilehub")`, given as `_torch` describes it."""
+    if callback is not None and callback not in _subjects:
+        target = inspect.unwrap(function)  # torch may have put a function around a module, or around its `__call__`
+        target = target.__call__ if isinstance(target, nn.Module) else target
+        _subjects[callback] = identity(target, getattr(target, "__self__", None))
+    return _plain_routers.setdefault(callback and _subjects[callback], [])

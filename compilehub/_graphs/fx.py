@@ -1,6 +1,6 @@
 """Copying and editing FX graphs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -59,7 +59,27 @@ def map_constants(node: Node, change: Callable[[Any], Any]) -> None:
     node.kwargs = torch.fx.node.map_aggregate(node.kwargs, change)
 
 
-def replace_input(placeholder: Node, replacement: Any) -> None:
-    for user in list(placeholder.users):
-        map_constants(user, lambda value: replacement if value is placeholder else value)
-    placeholder.graph.erase_node(placeholder)
+def with_constants(module: GraphModule, weights: Mapping[int, torch.Tensor], numbers: Mapping[int, Any]) -> GraphModule:
+    """A copy in which the inputs at these positions are parameters of the module, or plain numbers."""
+    module = copy_graph(module)
+    nodes = placeholders(module)
+    with module.graph.inserting_before(nodes[-1].next if nodes else None):
+        for index, weight in weights.items():
+            module.register_parameter(name := f"weight_{index}", torch.nn.Parameter(weight.detach(), False))
+            _torch.mark_as_constant(module, name)
+            _replace(nodes[index], module.graph.get_attr(name))
+        for index, value in numbers.items():
+            if isinstance(value, torch.Tensor):  # Dynamo wraps a Python float in one
+                for user in [user for user in nodes[index].users if user.target == "item"]:
+                    _replace(user, value.item())
+                if nodes[index].users:
+                    value = module.graph.call_function(torch.tensor, (value.item(),), {"dtype": value.dtype})
+            _replace(nodes[index], value)
+    module.recompile()
+    return module
+
+
+def _replace(node: Node, replacement: Any) -> None:
+    for user in list(node.users):
+        map_constants(user, lambda value: replacement if value is node else value)
+    node.graph.erase_node(node)

@@ -8,23 +8,26 @@ from typing import Any, Literal
 
 from .._catalog.manifest import EAGER
 
-DYNAMO = "dynamo"  # stands in an attempt's `backend` where no graph was captured
-
 Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """How one backend fared on one graph. `code` is for programs and stays as it is; `reason` is for people."""
+
+    __module__ = "compilehub"
     backend: str
     outcome: Outcome
     reason: str
     seconds: float | None = None  # per call, where it was measured
+    code: str = ""
 
 
 @dataclass
 class Decision:
     """Who serves one graph, and who was passed over."""
 
+    __module__ = "compilehub"
     frame: str
     device: str
     backend: str = EAGER
@@ -43,10 +46,12 @@ process_decisions: deque[Decision] = deque(maxlen=10_000)
 class Report:
     """One decision per graph. Print it for a table."""
 
+    __module__ = "compilehub"
     graphs: list[Decision]
     disagreements: list[str] = field(default_factory=list)  # between ranks, in a gathered report
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain data, for JSON."""
         return {"graphs": [asdict(decision) for decision in self.graphs], "disagreements": self.disagreements}
 
     def __str__(self) -> str:

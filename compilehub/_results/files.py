@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._errors import CompilehubError
-from .._util.text import decode
+from .._util.files import decode, read_bytes
 from .csv import NotResults, read_csv
 from .row import Configuration, Row
 from .v3 import read_v3
@@ -42,13 +42,11 @@ def latest(rows: Iterable[Row]) -> list[Row]:
 
 
 def read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        data = b"" if path.stat().st_size > SIZE_LIMIT else file.read(SIZE_LIMIT + 1)
-    if max(len(data), path.stat().st_size) > SIZE_LIMIT:
-        raise CompilehubError(f"{path} is larger than the limit of {SIZE_LIMIT >> 20} MiB; split it into several files")
+    """The text of a result file."""
+    data = read_bytes(path, SIZE_LIMIT, "split it into several files")
     if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
         raise NotResults(f"{path} is an archive or a workbook; unpack it, or save it as CSV")
-    return decode(data)
+    return decode(data, path)
 
 
 def _rows_under(path: Path) -> Iterator[Row]:

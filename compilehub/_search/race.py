@@ -1,152 +1,129 @@
-"""The search behind `backend="fastest"`: build, verify and time each candidate, on copies of the call's tensors."""
+"""The race behind `backend="fastest"`: evaluating and timing each candidate, on copies of the call's tensors."""
 
 import contextlib
+import functools
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from .. import _torch
-from .._builds.builds import Build, Builder
-from .._catalog.plan import Step
-from .._errors import PLUGIN_FAULTS, summarize
-from .._records.report import Outcome
+from .._builds.builder import Builder
+from .._builds.evaluate import evaluate
+from .._catalog.plan import Candidate
+from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
+from .._records.evaluation import Evaluation
 from .._util.progress import progress
-from .._verify.trial import Trial, cotangents
+from .._verify.sample import cotangents
+from .._verify.trial import Trial
 from . import timing
-from .store import Standing
 
-_LEAST_ROUNDS, _MOST_ROUNDS = 5, 25
-# A decision is stored, so a close race gets this long for each runner, or this share of what the builds took.
+_ROUNDS = range(5, 25)
+# A decision is stored, so a close race gets this long for each candidate, or this share of what the builds took.
 _SECONDS_EACH, _SHARE_OF_BUILDS = 1.5, 0.3
 
 
-@dataclass
-class Runner:
-    step: Step
-    builder: Builder | None  # None for eager
-    build: Build | None = None
-    times: list[float] = field(default_factory=list)
-    out: Standing | None = None  # why it is out of the race
-    cause: BaseException | None = None
-
-    def standing(self, outcome: Outcome, reason: str) -> Standing:
-        seconds = statistics.median(self.times) if self.times and outcome in ("served", "slower") else None
-        return Standing(self.step.name, self.step.variant, outcome, reason, seconds)
-
-    def against(self, other: "Runner") -> float:
-        """Its time over the other's, round by round, so that a machine that slows down harms neither."""
-        return statistics.median(timing.ratios(self.times, other.times) or [1])
-
-    def drop_out(self, outcome: Outcome, reason: str, cause: BaseException | None = None) -> None:
-        self.out, self.cause, self.build, self.builder = self.standing(outcome, reason), cause, None, None
-
-
 class Race:
-    """`runners` are in order of preference."""
+    """One search among `candidates`, which are in order of preference."""
 
-    def __init__(self, runners: list[Runner], trial: Trial, args: Sequence[Any], budget: float) -> None:
-        self._runners = runners
-        self._trial = trial
-        self._args = args
-        self._budget = budget
+    def __init__(self, candidates: Sequence[Candidate], builder: Builder, trial: Trial) -> None:
+        self._candidates, self._builder, self._trial = candidates, builder, trial
         self._start = time.monotonic()
-        self._deadline = self._start + budget
-        self._copies = trial.copies()
-        self.cut_short = False
+        self._deadline = self._start + builder.settings.search_seconds
+        self.results: dict[Candidate, Evaluation] = {}
 
-    def run(self) -> list[tuple[Runner, Standing]]:
-        """The winner, the others from fast to slow, and those that dropped out."""
-        with progress("is searching", len(self._runners) + 1) as begin:
-            for runner in self._runners:
-                begin(f"building {runner.step.name}")
-                self._qualify(runner)
+    def run(self, stored: Sequence[Evaluation]) -> list[Evaluation]:
+        """The winner, the others from fast to slow, and those that dropped out.
+
+        Given the results of an earlier race, it runs again only if a candidate that is not among them now passes.
+        """
+        self.results = {each.candidate: each for each in stored}
+        with progress("is searching", len(self._candidates) + 1) as begin:
+            self._qualify_the_rest(begin)
+            if stored and not any(each.build for each in self.results.values()):
+                return list(self.results.values())
+            self.results = {key: each for key, each in self.results.items() if each.build or not each.seconds}
+            self._qualify_the_rest(begin)
             begin("timing")
-            self._time()
-        running = self._running()
-        ranking = [(runner, runner.out) for runner in self._runners if runner.out]
-        if not running:
-            return ranking
-        favorite, best = running[0], _leader(running)
-        if best is favorite or timing.clearly_faster(best.times, favorite.times):
-            winner, why = best, "it is the fastest"
-        else:
-            winner, why = favorite, "it is preferred, and no other is clearly faster"
-        slower = [
-            (runner, runner.standing("slower", f"it takes {runner.against(winner):.2f} times as long as the winner"))
-            for runner in sorted(running, key=lambda runner: runner.against(winner))
-            if runner is not winner
-        ]
-        return [(winner, winner.standing("served", why)), *slower, *ranking]
+            ranking = self._rank()
+        return [*ranking, *(each for each in self.results.values() if not each.build)]
 
-    def _running(self) -> list[Runner]:
-        return [runner for runner in self._runners if runner.out is None]
+    def _qualify_the_rest(self, begin: Callable[[str], None]) -> None:
+        for index, candidate in enumerate(self._candidates):
+            if candidate not in self.results:
+                begin(f"building {candidate.backend}")
+                ahead = [self.results[other] for other in self._candidates[:index]]
+                favorite = next((each for each in ahead if each.code in ("served", "slower")), None)
+                self.results[candidate] = self._qualify(candidate, favorite)
 
-    def _qualify(self, runner: Runner) -> None:
-        if runner.builder is None:
-            runner.build = Build(self._trial.graph.module.forward)
-            return
-        is_favorite = runner is self._running()[0]
-        if time.monotonic() >= self._deadline and not is_favorite:
-            self.cut_short = True
-            reason = f"it was left untried: the search's time budget (search_seconds = {self._budget:g}) was spent"
-            return runner.drop_out("skipped", reason)
+    def _qualify(self, candidate: Candidate, favorite: Evaluation | None) -> Evaluation:
+        """Evaluate one candidate. `favorite` is the most preferred of those before it that are still running."""
+        trial, has_to_win = self._trial, favorite is not None and not candidate.is_last_resort
+        if favorite and favorite.build and favorite.build.no_trial:
+            reason = "the preferred backend may not be run an extra time to compare with"
+            return Evaluation(candidate, "untried", reason, lasting=False)
+        if has_to_win and time.monotonic() >= self._deadline:
+            budget = f"search_seconds = {self._builder.settings.search_seconds:g}"
+            return Evaluation(
+                candidate, "untried", f"it was left untried: the search's time budget ({budget}) was spent"
+            )
         try:
-            build = runner.build = runner.builder.build(self._args, self._copies)
-            verdict = build.verdict = self._trial.check(build.run, self._copies)
-            build.restride(self._trial.restrides)
+            result = evaluate(candidate, lambda: self._builder.build(candidate, trial.args, trial.shared), trial)
+        except PLUGIN_FAULTS as error:  # the search holds every candidate at once, so the memory is its own affair
+            result = _failure(candidate, error)
+        if result.build and has_to_win and not result.verified:  # it might be fast because it is less precise
+            result = replace(result, code="unverified", reason=f"it could not be verified: {result.reason}", build=None)
+        if not result.build or trial.graph.mutated:
+            self._repair()
+        return result
+
+    def _rank(self) -> list[Evaluation]:
+        running = [candidate for candidate in self._candidates if self.results[candidate].build]
+        if len(running) == 1:
+            return [Evaluation(running[0], "served", "it is preferred, and has no rival", lasting=False)]
+        now = time.monotonic()
+        allowance = max(_SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (now - self._start))
+        turns = {candidate: functools.partial(self._turn, candidate) for candidate in running}
+        times = timing.time_in_turns(turns, _ROUNDS, min(self._deadline, now + allowance), drop_slow=True)
+        if not times:
+            return []
+        favorite, winner, why = next(iter(times)), timing.fastest(times), "it is the fastest"
+        if winner != favorite and not timing.clearly_faster(times[winner], times[favorite]):
+            winner, why = favorite, "it is preferred, and no other is clearly faster"
+        ranking = [Evaluation(winner, "served", why)]
+        slowdowns = {key: timing.slowdown(times[key], times[winner]) for key in times if key != winner}
+        for key in sorted(slowdowns, key=slowdowns.__getitem__):
+            ranking.append(Evaluation(key, "slower", f"it takes {slowdowns[key]:.2f} times as long as the winner"))
+        return [replace(each, seconds=statistics.median(times[each.candidate])) for each in ranking]
+
+    def _turn(self, candidate: Candidate) -> float | None:
+        """One turn's seconds per call, or None where the candidate drops out."""
+        trial = self._trial
+        try:
+            with trial.isolated():
+                seconds = timing.time_turn(self._call(self.results[candidate].build.run), trial.graph.device.type)
         except PLUGIN_FAULTS as error:
-            runner.drop_out("failed", summarize(error), error)
-        else:
-            if verdict.wrong:
-                runner.drop_out("wrong", verdict.reason)
-            elif not (verdict.verified or is_favorite):  # it might be fast because it is less precise
-                runner.drop_out("skipped", f"it could not be verified: {verdict.reason}")
-        if runner.out or self._trial.graph.mutated:
-            self._repair(range(len(self._args)))
+            self.results[candidate] = _failure(candidate, error)
+        if damage := trial.damage(trial.shared):
+            self.results[candidate] = Evaluation(candidate, "wrong", damage)
+            self._repair()
+        return seconds if self.results[candidate].build else None
 
-    def _time(self) -> None:
-        start, device_type = time.monotonic(), self._trial.graph.device.type
-        running = self._running()
-        if any(getattr(runner.build and runner.build.run, "compilehub_no_trial", None) for runner in running[:1]):
-            for runner in running[1:]:
-                runner.drop_out("skipped", "the preferred backend may not be run an extra time to compare with")
-            return
-        allowance = max(_SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (start - self._start))
-        for done in range(_MOST_ROUNDS):
-            running = [runner for runner in running if runner.out is None]
-            if running and done >= _LEAST_ROUNDS:
-                leader = _leader(running)
-                running = [runner for runner in running if not timing.far_behind(runner.times, leader.times)]
-                if len(running) < 2 or time.monotonic() > min(self._deadline, start + allowance):
-                    return
-            for runner in running if done % 2 else running[::-1]:
-                try:
-                    with self._trial.isolated():
-                        runner.times.append(timing.time_turn(self._call(runner), device_type))
-                except PLUGIN_FAULTS as error:
-                    runner.drop_out("failed", summarize(error), error)
-                if damage := self._trial.damage(self._copies):
-                    runner.drop_out("wrong", damage)
-                    self._repair(range(len(self._args)))
-
-    def _call(self, runner: Runner) -> Callable[[], Any]:
-        assert runner.build
-        run, trial = runner.build.run, self._trial
-        mutated, needs_grad = trial.graph.mutated, trial.graph.facts.needs_grad
-        leaves, inputs = trial.attach(self._copies)
-        weights: list[torch.Tensor] = []
+    def _call(self, run: Callable[..., Any]) -> Callable[[], Any]:
+        """What is timed: the build, and when training, its backward."""
+        trial, weights = self._trial, list[torch.Tensor]()
+        leaves, inputs = trial.attach(trial.shared)
 
         def call() -> Any:
             nonlocal leaves, inputs
-            if mutated:  # a position that advanced on each call would soon be out of range
-                self._repair(mutated)
-                leaves, inputs = trial.attach(self._copies)
+            if trial.graph.mutated:  # a position that advanced on each call would soon be out of range
+                self._refill(trial.graph.mutated)
+                leaves, inputs = trial.attach(trial.shared)
             outputs = run(*inputs)
-            if not needs_grad:
+            if not trial.graph.facts.needs_grad:
                 return outputs
             roots = [value for value in _torch.leaves(outputs) if getattr(value, "requires_grad", False)]
             weights[:] = weights or cotangents(dict(enumerate(roots)))
@@ -154,17 +131,19 @@ class Race:
 
         return call
 
-    def _repair(self, positions: Any) -> None:
-        """In place, since builds share the copies' memory."""
+    def _repair(self) -> None:
+        """Give the copies their values back. In place where that can be, since baked builds share their memory."""
+        self._refill(range(len(self._trial.args)))
+        if self._trial.damage(self._trial.shared):
+            self._trial.shared = self._trial.copies(everything=True)
+
+    def _refill(self, positions: Iterable[int]) -> None:
         for index in positions:
-            copy = self._copies[index]
-            if isinstance(copy, torch.Tensor):
+            if isinstance(copy := self._trial.shared[index], torch.Tensor):
                 with torch.no_grad(), contextlib.suppress(RuntimeError):  # an expanded tensor cannot be written
-                    copy.copy_(self._args[index])
-        if len(positions) == len(self._args) and self._trial.damage(self._copies):
-            self._copies = self._trial.copies()
+                    copy.copy_(self._trial.args[index])
 
 
-def _leader(runners: Sequence[Runner]) -> Runner:
-    """The one whose worst pairing is best."""
-    return min(runners, key=lambda runner: max(map(runner.against, runners)))
+def _failure(candidate: Candidate, error: BaseException) -> Evaluation:
+    code = "out_of_memory" if is_out_of_memory(error) else "run_failed"
+    return Evaluation(candidate, code, summarize(error), lasting=False, cause=error.with_traceback(None))

@@ -1,115 +1,93 @@
-"""Tuning decisions on disk: one JSON file each, replaced atomically, so processes need no lock."""
+"""The decisions of searches on disk: one JSON file each, replaced atomically, so processes need no lock."""
 
-import contextlib
 import hashlib
 import json
 import math
-import os
 import time
-import uuid
 import warnings
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from .._catalog.plan import Candidate
 from .._catalog.settings import cache_dir
 from .._errors import CompilehubError, summarize
+from .._records.evaluation import OUTCOMES, Evaluation
 from .._records.report import Outcome
-from .._util.text import decode
+from .._util.files import decode, read_bytes, write_atomically
 
 FORMAT = 1
 _LIMIT = 1 << 20
+_NOTE = " (a stored decision)"
 _warned: set[tuple[str, Path]] = set()
 
 
-@dataclass(frozen=True)
-class Standing:
-    """How one candidate fared in a search."""
-
-    backend: str
-    variant: str | None
-    outcome: Outcome
-    reason: str
-    seconds: float | None = None
-
-
-@dataclass(frozen=True)
-class Tuning:
-    frame: str
-    standings: tuple[Standing, ...]  # the winner first
-    exhausted_budget: float | None = None  # where the time budget cut the search short
-    created: float = 0.0
-
-
 def folder() -> Path:
+    """Where the decisions are."""
     return cache_dir() / "decisions"
 
 
-def load(key: Mapping[str, Any]) -> Tuning | None:
-    path = _path(key)
-    try:
-        return read(path)[1]
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (OSError, CompilehubError) as error:
-        _warn_once("read", f"the stored decision {path} is ignored ({summarize(error)}); the search runs again")
-        return None
-
-
-def save(key: Mapping[str, Any], tuning: Tuning) -> None:
-    path = _path(key)
-    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
-    record = {"format": FORMAT, "key": key, **asdict(tuning), "created": time.time()}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(record, indent=1), encoding="utf-8")
-        os.replace(draft, path)
-    except OSError as error:
-        _warn_once(
-            "write",
-            f"cannot store the decision in {path.parent} ({error.strerror}), so the next process searches again; "
-            "set COMPILEHUB_CACHE_DIR to a writable folder",
-        )
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
-
-
-def read(path: Path) -> tuple[dict[str, Any], Tuning]:
-    with path.open("rb") as file:
-        data = file.read(_LIMIT + 1)
-    if len(data) > _LIMIT:
-        raise CompilehubError("it is larger than the limit of 1 MiB")
-    try:
-        record = json.loads(decode(data))
-        if record["format"] != FORMAT:
-            raise CompilehubError(f"it has format {record['format']!r}, and this compilehub reads {FORMAT}")
-        standings = tuple(map(_standing, record["standings"]))
-        if standings[0].outcome != "served":
-            raise ValueError("it names no winner")
-        budget, created = _number(record["exhausted_budget"]), _number(record["created"]) or 0.0
-        return dict(record["key"]), Tuning(str(record["frame"]), standings, budget, created)
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
-        raise CompilehubError(f"it is damaged: {summarize(error, 100)}") from None
-
-
 def files(pattern: str = "*.json") -> list[Path]:
-    """Only those with names of ours, in case the folder is shared."""
+    """The files in that folder with names of ours, in case it is shared."""
     return sorted(path for path in folder().glob(pattern) if len(path.stem) == 32 and path.stem.isalnum())
 
 
-def _standing(entry: Mapping[str, Any]) -> Standing:
-    backend, variant, outcome = entry["backend"], entry["variant"], entry["outcome"]
-    if not (isinstance(backend, str) and isinstance(variant, str | None) and outcome in get_args(Outcome)):
-        raise ValueError(f"{entry} is no standing")
-    return Standing(backend, variant, outcome, str(entry["reason"]), _number(entry["seconds"]))
+def load(key: Mapping[str, Any], candidates: Sequence[Candidate], budget: float) -> list[Evaluation]:
+    """The stored results that still hold, the winner first. A candidate that has none is to be tried again."""
+    try:
+        record = read(path := _path(key))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except (OSError, CompilehubError) as error:
+        _warn_once("read", f"the stored decision {path} is ignored ({summarize(error)}); the search runs again")
+        return []
+    results, has_more_time = [], record["exhausted_budget"] is None or budget > record["exhausted_budget"]
+    for entry in record["standings"]:
+        if (candidate := Candidate(entry["backend"], entry["variant"])) not in candidates:
+            return []
+        # Release 0.1 wrote no code, and stored passing faults too. So of its failures, none is believed.
+        code = entry.get("code", "untried" if entry["outcome"] == "skipped" else entry["outcome"])
+        if code in OUTCOMES and not (code == "untried" and has_more_time):
+            planned = candidates[candidates.index(candidate)]
+            results.append(Evaluation(planned, code, entry["reason"] + _NOTE, seconds=entry["seconds"]))
+    return results
 
 
-def _number(value: Any) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise ValueError(f"{value} is not finite")
-    return None if value is None else float(value)
+def save(key: Mapping[str, Any], frame: str, results: Sequence[Evaluation], budget: float) -> None:
+    """Store a search's results, the winner first. A cache that cannot be written costs a warning."""
+    standings = [
+        {"backend": each.candidate.backend, "variant": each.candidate.variant, "outcome": each.outcome}
+        | {"reason": each.reason.removesuffix(_NOTE), "seconds": each.seconds, "code": each.code}
+        for each in results
+    ]
+    exhausted = budget if any(each.code == "untried" for each in results) else None
+    record = {"format": FORMAT, "key": key, "frame": frame, "standings": standings, "exhausted_budget": exhausted}
+    try:
+        write_atomically(_path(key), json.dumps({**record, "created": time.time()}, indent=1))
+    except OSError as error:
+        remedy = "so the next process searches again; set COMPILEHUB_CACHE_DIR to a writable folder"
+        _warn_once("write", f"cannot store the decision in {folder()} ({error.strerror}), {remedy}")
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The contents of one file, checked."""
+    text = decode(read_bytes(path, _LIMIT), path)
+    try:
+        record = json.loads(text)
+        if (found := record.pop("format")) != FORMAT:
+            raise CompilehubError(f"it has format {found!r}, and this compilehub reads {FORMAT}")
+        numbers = [record["exhausted_budget"], record["created"], *(entry["seconds"] for entry in record["standings"])]
+        if not all(number is None or math.isfinite(number) for number in numbers):
+            raise ValueError("a number is not finite")
+        for entry in record["standings"]:
+            texts = entry["backend"], entry["variant"] or "", entry["reason"], entry.get("code", "")
+            if not all(isinstance(text, str) for text in texts) or entry["outcome"] not in get_args(Outcome):
+                raise ValueError(f"{entry} is no standing")
+        if record["standings"][0]["outcome"] != "served":
+            raise ValueError("it names no winner")
+        return {**record, "key": dict(record["key"]), "frame": str(record["frame"]), "created": record["created"] or 0}
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise CompilehubError(f"it is damaged: {summarize(error, 100)}") from None
 
 
 def _path(key: Mapping[str, Any]) -> Path:

@@ -1,16 +1,42 @@
 """Timing several callables in turns, so that a noisy machine treats them alike."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 
 from .. import _torch
 
+_Key = TypeVar("_Key")
 _TURN_SECONDS = 0.02
 _NOISE, _FAR = 0.03, 0.15
+
+
+def time_in_turns(
+    turns: Mapping[_Key, Callable[[], float | None]], rounds: range, deadline: float, *, drop_slow: bool = False
+) -> dict[_Key, list[float]]:
+    """Each one's times, over `rounds.start` to `rounds.stop` rounds of alternating order.
+
+    A turn that gives None drops out. With `drop_slow`, so does one that is far behind in four rounds of five.
+    """
+    times: dict[_Key, list[float]] = {key: [] for key in turns}
+    running = list(turns)
+    for done in range(rounds.stop):
+        if running and done >= rounds.start:
+            best = times[fastest({key: times[key] for key in running})]
+            running = [key for key in running if not drop_slow or ratios(times[key], best)[done // 5] <= 1 + _FAR]
+            if len(running) < 2 or time.monotonic() > deadline:
+                break
+        for key in running[:: 1 if done % 2 else -1]:
+            if (seconds := turns[key]()) is None:
+                running.remove(key)
+                del times[key]
+            else:
+                times[key].append(seconds)
+    return times
 
 
 def time_turn(call: Callable[[], Any], device_type: str) -> float:
@@ -26,23 +52,28 @@ def time_turn(call: Callable[[], Any], device_type: str) -> float:
 
 
 def ratios(times: Sequence[float], others: Sequence[float]) -> list[float]:
-    """Round by round, in ascending order."""
+    """`times` over `others`, sorted. They are paired by round, so a machine that slows down harms neither."""
     return sorted(mine / theirs for mine, theirs in zip(times, others, strict=False))
 
 
+def slowdown(times: Sequence[float], others: Sequence[float]) -> float:
+    """How many times as long as `others` these take."""
+    return statistics.median(ratios(times, others))
+
+
+def fastest(times: Mapping[_Key, Sequence[float]]) -> _Key:
+    """The key whose worst pairing is best."""
+    return min(times, key=lambda key: max(map(functools.partial(slowdown, times[key]), times.values())))
+
+
 def clearly_faster(times: Sequence[float], others: Sequence[float]) -> bool:
-    """By more than the noise, and in three rounds of four."""
+    """Whether `times` beat `others` by more than the noise, and in three rounds of four."""
     paired = ratios(times, others)
     return statistics.median(paired) < 1 - _NOISE and paired[(3 * len(paired) - 1) // 4] < 1
 
 
-def far_behind(times: Sequence[float], others: Sequence[float]) -> bool:
-    """In four rounds of five, so that one disturbed turn decides nothing."""
-    paired = ratios(times, others)
-    return paired[len(paired) // 5] > 1 + _FAR
-
-
 def synchronize(results: Any, device_type: str) -> None:
+    """Wait until the device has computed `results`."""
     if device_type == "cpu":
         return
     if wait := getattr(getattr(torch, device_type, None), "synchronize", None):
@@ -52,7 +83,7 @@ def synchronize(results: Any, device_type: str) -> None:
 
 
 def _wait_for_idle_threads() -> None:
-    """A runtime's threads spin for a while after its last call, and would slow the next runtime down."""
+    """Wait out a runtime's threads, which spin for a while after its last call and would slow the next one down."""
     for _ in range(25):
         used = time.process_time()
         time.sleep(0.004)  # a scheduler tick, by which other threads' time is counted

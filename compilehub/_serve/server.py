@@ -1,235 +1,242 @@
-"""Serving one graph: walking its plan until a candidate passes, and moving on when one fails later."""
+"""Serving one graph: doing what its state calls for, and reporting what happened to the lifecycle as events."""
 
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
 
-import torch
+from torch.fx import GraphModule
 
 from .. import _torch
-from .._builds.builds import NeedsBuild
-from .._builds.cpu_route import move_to_cpu, through_cpu
-from .._catalog.manifest import CPU
-from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
-from .._graphs.graph import Graph, moved_to_cpu
-from .._verify.compare import Verdict
-from .._verify.trial import Trial, is_out_of_memory
-from . import tuning
-from .lineup import Lineup
+from .._builds.blame import Culprit, blame
+from .._builds.builder import Build, Builder
+from .._builds.cpu_route import graph_on_cpu, through_cpu
+from .._builds.evaluate import evaluate
+from .._catalog.manifest import CPU, EAGER, FASTEST
+from .._catalog.plan import Candidate
+from .._errors import PLUGIN_FAULTS, summarize
+from .._records.evaluation import Evaluation
+from .._records.log import DecisionLog
+from .._records.report import Decision
+from .._search.search import Searches
+from .._verify.trial import Trial
+from . import lifecycle
+from .lifecycle import Built, Event, Failed, Passed, Ranked, Released, State, WeightsChanged
+
+_MOVED = "inputs move to the CPU, and results move back"
+_UNWATCHED = State(())  # what runs in this state is nobody's to audit or to blame
+
+
+class Route(NamedTuple):
+    """All that the hot path reads. `Server._apply` replaces it whole, so no thread sees half of a change."""
+
+    state: State
+    run: Callable[..., Any] | None = None  # answers every call, where one build needs no guard and no audit
+    builds: tuple[Build, ...] = ()  # otherwise, those that answer the calls that they hold for
 
 
 class Server:
-    def __init__(self, lineup: Lineup) -> None:
-        self._lineup = lineup
-        self._graph = lineup.graph
-        self._verify = lineup.request.verify if self._graph.facts.repeatable else False
-        self._lock = threading.RLock()
-        self._run: Callable[..., Any] | None = None  # the hot path, once a candidate has passed
+    """The callable that Dynamo gets for one graph, and the owner of that graph's state."""
+
+    def __init__(self, builder: Builder, log: DecisionLog, searches: Searches, state: State | None = None) -> None:
+        self._builder, self._graph, self._log, self._searches = builder, builder.graph, log, searches
+        self._decision = Decision(self._graph.frame, str(self._graph.device))
+        self._verify = builder.request.verify if self._graph.facts.repeatable else False
+        self._lock = threading.RLock()  # held to build, to try a build and to change the route; not for the real run
+        self._route = Route(state or lifecycle.start(builder.plan, self._graph.device, State((), log.strict)))
         self._overflow: Server | None = None  # takes the shapes past the recompile limit
-        self._restore_modes: Callable[[], None] = lambda: None
+        self._misfires: list[str] = []  # why trials failed on calls that were sound
 
     def serve(self, *args: Any) -> Any:
-        run = self._run
+        """Answer one call of the graph."""
+        state, run, builds = self._route
         if run is None:
-            return self._serve_slowly(args)
-        try:
-            return run(*args)
-        except PLUGIN_FAULTS as error:
-            failure = error  # handled outside, so that eager's exception is not chained to this one
-        return self._recover(run, failure, args)
+            run = getattr(_find(builds, args), "run", None)
+        if run is not None:
+            try:
+                return run(*args)
+            except PLUGIN_FAULTS as error:
+                failure = error  # handled outside, so that eager's exception is not chained to this one
+            self._demote_or_raise(state, failure, Trial(self._graph, args))
+        return self._serve_slowly(args)
+
+    def build_while_tracing(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
+        """Build the first candidate that needs no real call. Its trial waits for one."""
+        if (state := self._route.state).searching and (known := self._searches.recall(self._builder, example_inputs)):
+            self._apply(state, Ranked(*known[:2]))
+        while (state := self._skip_ahead()).phase == "preparing" and not self._builder.needs_real_call(state.head):
+            make = functools.partial(self._builder.build_while_tracing, state.head, module, example_inputs)
+            evaluation = evaluate(state.head, make, None)
+            if self._apply(state, Built(evaluation.build) if evaluation.build else Failed(evaluation)).turn.untried:
+                return
 
     def release(self) -> None:
         """Let go of the builds. Dynamo may keep a graph long after its model is gone."""
-        self._run = self._overflow = None
-        self._lineup.release()
+        self._overflow = None
+        self._apply(self._route.state, Released())
 
-    def _serve_slowly(self, args: Sequence[Any], trial: Trial | None = None) -> Any:
-        lineup = self._lineup
+    def _apply(self, seen: State, event: Event) -> State:
+        """Replace the route after `event`, which happened in the state `seen`, and bring the report up to date."""
+        with self._lock:
+            before = self._route.state
+            state = lifecycle.step(before, seen.epoch, event)
+            builds = () if self._audits(state) else state.turn.builds
+            is_unguarded = len(builds) == 1 and not (builds[0].guards or builds[0].watcher)
+            self._route = Route(state, builds[0].run if is_unguarded else None, builds)
+            if state is not before and state.phase != "released":
+                vars(self._decision).update(lifecycle.describe(state))
+                if isinstance(event, Passed):
+                    self._log.record(self._decision, compiled_anew=event.counts)
+                    moved = f" on the CPU, moved from {self._decision.device}" if state.on_cpu else ""
+                    self._log.warn(state.fallbacks[before.told : state.told], repr(state.head.backend) + moved)
+            return state
+
+    def _serve_slowly(self, args: Sequence[Any]) -> Any:
+        """Answer a call that needs a build, a trial or an audit. Each turn of the loop demotes a candidate."""
         if any(map(_torch.is_fake, args)):  # DDP runs each piece on fakes, to compile the next
-            pending = lineup.builder and lineup.builder.pending
-            return (pending.run if pending else self._graph.module.forward)(*args)
-        self._restore_modes = _torch.thread_modes(self._graph.device.type)
-        if self._verify == "always":
-            args_before = self._snapshot(args)
-            trial = Trial(self._graph, args_before)
-        with self._lock:
-            trial = trial or Trial(self._graph, args)
-            run = self._settle(args, trial)
-        if run is None:
-            return self._run_eager(args)
-        try:
-            outputs = run(*args)
-        except PLUGIN_FAULTS as error:
-            failure = error
-        else:
-            if self._verify == "always" and lineup.builder and not self._overflows(args):
-                # The trial was another call, and it is this one's results that the user gets.
-                verdict = trial.judge(trial.observe(outputs, args), with_gradients=False)
-                if verdict.wrong:
-                    return self._take_back(verdict, args, args_before)
-            return outputs
-        return self._recover(run, failure, args)
-
-    def _settle(self, args: Sequence[Any], trial: Trial) -> Callable[..., Any] | None:
-        """What serves this call, or None where eager raises on it, so that nobody can be judged by it."""
-        lineup = self._lineup
-        tuning.search(lineup, args)
-        if lineup.undecided:  # eager raises on this call
-            if self._is_users_error(trial, args):
-                return None
-            lineup.undecided = False
+            untried = self._route.state.turn.untried
+            return (untried.run if untried else self._graph.module.forward)(*args)
+        audit = Trial(self._graph, args).snapshot() if self._verify == "always" else None
+        obstacle = self._misfires[-1] if len(self._misfires) > 1 else None
         while True:
-            name = lineup.current(args)
-            if self._overflows(args):
-                return self._overflow_server().serve
-            if self._run is not None and (lineup.builder is None or lineup.builder.find(args)):
-                return self._run  # another thread got here first
-            on_trial = bool(self._verify) and name != CPU and not lineup.is_last
-            raced = lineup.builder and lineup.builder.pending and lineup.builder.pending.verdict
-            if on_trial and not raced and self._is_users_error(trial, args):
-                return None
+            with self._lock:
+                state, run = self._prepare(args, audit or Trial(self._graph, args, obstacle))
             try:
-                run, verdict = self._try(name, args, trial if on_trial else None)
+                outputs = run(*args)
             except PLUGIN_FAULTS as error:
-                if _passes_through(error):
-                    raise
-                self._restore_modes()
-                lineup.pass_over("failed", summarize(error), error)
+                failure = error
+            else:
+                # The trial was another run, and it is this one's results that the user gets.
+                if not (audit and self._audits(state) and (verdict := audit.judge_call(outputs, args)).wrong):
+                    return outputs
+                self._apply(state, Failed(Evaluation(state.head, "wrong", verdict.reason)))
+                audit.undo_call(args, verdict.reason)
                 continue
-            if verdict.wrong:
-                lineup.pass_over("wrong", verdict.reason)
-                self._run = None
-                continue
-            self._run = None if self._verify == "always" and lineup.builder else run
-            lineup.serve(verdict)
-            return run
+            self._demote_or_raise(state, failure, audit or Trial(self._graph, args))
 
-    def _try(self, name: str, args: Sequence[Any], trial: Trial | None) -> tuple[Callable[..., Any], Verdict]:
-        lineup, graph = self._lineup, self._graph
-        if name == CPU:
-            on_cpu = Server(lineup.for_cpu(self._cpu_graph))
-            return through_cpu(graph, on_cpu.serve), Verdict("inputs move to the CPU, and results move back")
-        if lineup.builder is None:
-            if not lineup.is_last and graph.missing_kernels:
+    def _prepare(self, args: Sequence[Any], trial: Trial) -> tuple[State, Callable[..., Any]]:
+        """Walk the queue until a build passes on this call. Returns what to run, and the state that it runs in."""
+        while (state := self._skip_ahead()).phase != "released":
+            if state.refusal:
+                self._refuse(state.refusal)
+            if state.searching:
+                if (found := self._searches.search(self._builder, args, trial)) is None:
+                    break
+                state = self._apply(state, Ranked(*found[:2]))
+                if found.winners_trial:
+                    self._apply(state, Passed(found.winners_trial, counts=not self._log.warmup.active))
+                continue
+            known = _find(state.turn.builds, args)
+            if known and not self._audits(state):
+                return state, known.run
+            is_new_shape = not any(build.fits(args) for build in state.turn.builds)
+            counts = is_new_shape and not self._log.warmup.active
+            if counts and state.turn.shapes >= _torch.recompile_limit():
+                return _UNWATCHED, self._overflow_server(state).serve
+            if not (known or is_new_shape) and self._forget_weights(state).epoch != state.epoch:
+                continue
+            evaluation = self._evaluate(self._route.state, known or state.turn.untried, args, trial)
+            if evaluation.code == "untried":
+                break
+            if evaluation.code != "served":
+                self._apply(state, Failed(evaluation))
+            else:
+                return (
+                    (state, known.run)
+                    if known
+                    else (self._apply(state, Passed(evaluation, counts)), evaluation.build.run)
+                )
+        return _UNWATCHED, functools.partial(self._run_eager, trial.eager.error if state.queue else None)
+
+    def _evaluate(self, state: State, build: Build | None, args: Sequence[Any], trial: Trial) -> Evaluation:
+        head, graph = state.head, self._graph
+
+        def make() -> Build:
+            if head.backend == EAGER and graph.missing_kernels and not state.is_last:
                 raise NotImplementedError(f"{', '.join(graph.missing_kernels)} has no kernel for {graph.device}")
-            if graph.facts.mutates and graph.facts.repeatable and not lineup.is_last:
-                # It cannot be run again after a failure, so ask first, even where there is no trial.
-                trial = Trial(graph, args, keep_aliasing=False)
-            if trial and (error := trial.eager.error or trial.eager.backward_error) and self._device_lacks(trial, args):
-                raise error
-            return graph.module.forward, Verdict("the graph runs as it is")
+            return self._cpu_route(state) if head.backend == CPU else build or self._builder.build(head, args)
 
-        lineup.journal.will_use(lineup.builder.backend)
-        known = lineup.builder.find(args)
-        new_shape = not lineup.builder.covers_shapes(args)
-        lineup.decision.after_warmup |= new_shape and lineup.journal.warmed and not lineup.journal.warming
-        build = known or lineup.builder.build(args)
-        raced, build.verdict = build.verdict, None
-        verdict = raced or (trial.check(build.run) if trial else Verdict(self._why_no_trial()))
-        if known or verdict.wrong:
-            return build.run, verdict
-        # DDP compiled the next piece for the strides that this one gave on fake tensors.
-        if trial and not raced and not (graph.is_piece and build.traced):
-            build.restride(trial.restrides)
-        return lineup.builder.adopt(build, counts=new_shape and not lineup.journal.warming), verdict
+        on_trial = bool(self._verify)
+        if head.backend == EAGER and graph.facts.mutates and graph.facts.repeatable:
+            # It cannot be run again after a failure, so ask first, even where there is no trial.
+            on_trial, trial = True, Trial(graph, args, keep_aliasing=False)
+        return evaluate(head, make, trial if on_trial and not state.is_last else None)
 
-    def _recover(self, run: Callable[..., Any], error: BaseException, args: Sequence[Any]) -> Any:
-        if isinstance(error, NeedsBuild):
-            return self._serve_slowly(args)
-        self._restore_modes()
-        lineup, facts = self._lineup, self._graph.facts
+    def _demote_or_raise(self, state: State, error: BaseException, trial: Trial) -> None:
+        """After a build raised on a real call: return if the next candidate may answer that call, or else raise."""
         # During a backward, this is checkpointing's recomputation, which only the forward's backend can do.
-        if _passes_through(error) or _torch.in_backward() or self._overflows(args):
-            raise error
-        trial = None
+        culprit = Culprit.NOBODY if state.is_last or _torch.in_backward() else blame(error, state.head, trial)
+        if culprit is not Culprit.CANDIDATE:
+            raise (trial.eager.error or error) if culprit is Culprit.USER else error
         with self._lock:
-            if self._run is run or self._verify == "always":  # or else another thread has moved on already
-                if lineup.is_last or (lineup.on_cpu and lineup.decision.on_cpu):
-                    raise error
-                if facts.repeatable:
-                    trial = Trial(self._graph, args)
-                    if self._is_users_error(trial, args):
-                        raise error if lineup.builder is None else trial.eager.error or error from None
-                    if lineup.builder is None and not lineup.on_cpu and not self._device_lacks(trial, args):
-                        raise error
-                elif lineup.builder or not isinstance(error, NotImplementedError):
-                    raise error  # whose fault it is cannot be told without running it again
-                self._run = None
-                lineup.pass_over("failed", summarize(error), error)
-            if facts.mutates or not facts.repeatable:
-                lineup.current(args)
-                lineup.serve(Verdict("it takes over at the next call; this one was not safe to run again"))
-                raise error
-        return self._serve_slowly(args, trial)
+            self._apply(state, Failed(Evaluation(state.head, "run_failed", summarize(error), cause=error)))
+            if self._graph.facts.repeatable and not self._graph.facts.mutates:
+                return
+            if (state := self._skip_ahead()).refusal:
+                self._refuse(state.refusal)
+            if state.phase == "preparing":
+                reason = "it takes over at the next call; this one was not safe to run again"
+                self._apply(state, Passed(Evaluation(state.head, "served", reason)))
+        raise error
 
-    def _run_eager(self, args: Sequence[Any]) -> Any:
-        """For eager's own exception, and the changes that it makes before that."""
-        try:
-            outputs = self._graph.module.forward(*args)
-        except BaseException:
-            self._restore_modes()
-            raise
-        self._verify = False  # it fails on our copies only, so the graph cannot have a trial
+    def _refuse(self, fallback: Evaluation) -> NoReturn:
+        self._log.record(self._decision)
+        self._log.raise_strict(self._decision.frame, fallback)
+
+    def _skip_ahead(self) -> State:
+        """Go on to the first candidate that can be tried. A probe runs only when its backend's turn comes."""
+        state = self._route.state
+        while state.phase == "preparing" and not state.turn.untried and (why := self._builder.why_skipped(state.head)):
+            state = self._apply(state, Failed(why))
+        return state
+
+    def _audits(self, state: State) -> bool:
+        return self._verify == "always" and bool(state.queue) and not state.head.is_last_resort
+
+    def _forget_weights(self, state: State) -> State:
+        """Drop the builds whose baked weights were edited. After many changes, stop baking."""
+        if (changes := state.turn.weight_changes + 1) < _torch.recompile_limit():
+            return self._apply(state, WeightsChanged(tuple(b for b in state.turn.builds if b.has_weights_of(b.baked))))
+        if self._builder.backends[state.head.backend]._manifest.weights == "either":
+            return self._apply(state, WeightsChanged(None))
+        reason = f"it bakes weights in, and they changed {changes} times; drop frozen=True"
+        return self._apply(state, Failed(Evaluation(state.head, "build_failed", reason)))
+
+    def _run_eager(self, trial_error: Exception | None, *args: Any) -> Any:
+        """Run the graph uncompiled, so that the user gets eager's exception and eager's side effects."""
+        outputs = self._builder.build(Candidate(EAGER), args).run(*args)
+        if trial_error:  # then only our copies were at fault. Unless each call is audited, the third has no trial.
+            self._misfires[1:] = [f"eager fails on copies of the inputs ({summarize(trial_error, 150)})"]
+            reason = f"the trial cannot run: {self._misfires[-1]}"
+            self._log.record(self._decision)
+            self._log.warn([Evaluation(self._route.state.head, "unverified", reason)], "'eager', for this call")
         return outputs
 
-    def _is_users_error(self, trial: Trial, args: Sequence[Any]) -> bool:
-        return trial.eager.error is not None and not self._device_lacks(trial, args)
+    def _cpu_route(self, state: State) -> Build:
+        """A second server, for the graph moved to the CPU. It carries this one's history on, in the same decision."""
+        request, moved = self._builder.request, Evaluation(state.head, "served", _MOVED)
+        backend = (FASTEST,) if FASTEST in (request.backend or ()) else None
+        request = replace(request, backend=backend, mode=None, options={})
+        builder = Builder(graph_on_cpu(self._graph), request, self._log.warmup)
+        state = lifecycle.start(builder.plan, CPU, replace(state, history=(*state.history, moved), on_cpu=True))
+        server = Server(builder, self._log, self._searches, state)
+        server._decision = self._decision
+        return Build(through_cpu(self._graph, server.serve), no_trial=_MOVED)
 
-    def _device_lacks(self, trial: Trial, args: Sequence[Any]) -> bool:
-        """Whether eager raised only for want of an op or a dtype. Vendors word that freely, so ask the CPU."""
-        error = trial.eager.error or trial.eager.backward_error
-        if error is None or is_out_of_memory(error):
-            return False
-        if trial.eager.error and (isinstance(error, NotImplementedError) or "not implemented for" in str(error)):
-            return True
-        if not self._lineup.may_move:
-            return False
-        try:
-            on_cpu = Trial(self._cpu_graph, move_to_cpu(self._graph, args)).eager
-        except Exception:
-            return False
-        return on_cpu.error is None and (trial.eager.error is not None or on_cpu.backward_error is None)
-
-    @functools.cached_property
-    def _cpu_graph(self) -> Graph:
-        return moved_to_cpu(self._graph)
-
-    def _why_no_trial(self) -> str:
-        if self._graph.facts.repeatable:
-            return "it built; there was no trial"
-        return "it built, with no trial: a graph with custom ops, collectives or state of its own is never run twice"
-
-    def _overflows(self, args: Sequence[Any]) -> bool:
-        builder = self._lineup.builder
-        return bool(
-            builder and builder.at_limit and not self._lineup.journal.warming and not builder.covers_shapes(args)
-        )
-
-    def _overflow_server(self) -> "Server":
+    def _overflow_server(self, state: State) -> "Server":
+        """A second server, with a decision of its own, which starts at the next candidate."""
         if self._overflow is None:
             reason = f"it is built once per shape, and that reached the recompile limit ({_torch.recompile_limit()})"
-            self._overflow = Server(self._lineup.remainder(reason))
+            failure = Failed(Evaluation(state.head, "recompile_limit", reason))
+            state = lifecycle.step(replace(state, history=(), fallbacks=(), told=0), state.epoch, failure)
+            self._overflow = Server(self._builder, self._log, self._searches, state)
+            self._overflow._decision.device = self._decision.device
         return self._overflow
 
-    def _snapshot(self, args: Sequence[Any]) -> list[Any]:
-        """The arguments as they are now, since the real run changes some."""
-        if not self._graph.mutated:
-            return list(args)
-        trial = Trial(self._graph, args)
-        return trial.attach(trial.copies())[1]
 
-    def _take_back(self, verdict: Verdict, args: Sequence[Any], args_before: Sequence[Any]) -> Any:
-        with self._lock:
-            self._lineup.pass_over("wrong", verdict.reason)
-        changed = [(args[index], args_before[index]) for index in self._graph.mutated]
-        if any(not tensor.is_leaf for tensor, _ in changed):
-            raise CompilehubError(f"{verdict.reason}, and autograd has recorded the change; repeat the step")
-        with torch.no_grad():
-            for tensor, before in changed:
-                tensor.copy_(before)
-        return self._serve_slowly(args)
-
-
-def _passes_through(error: BaseException) -> bool:
-    return isinstance(error, _torch.CONTROL_FLOW) or is_out_of_memory(error)
+def _find(builds: Sequence[Build], args: Sequence[Any]) -> Build | None:
+    for build in builds:
+        if (not build.guards or build.fits(args)) and build.has_weights_of(args):
+            return build
+    return None

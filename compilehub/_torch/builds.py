@@ -16,7 +16,7 @@ from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
 
-from .modes import no_saved_tensor_hooks
+from .modes import no_saved_tensor_hooks, thread_modes
 from .wrappers import compile_lock
 
 _EAGER_BACKWARD = hasattr(torch._functorch.config, "force_non_lazy_backward_lowering")  # not in torch 2.9
@@ -31,10 +31,10 @@ def own_backward_cache() -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def building(*, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None]:
+def building(device_type: str, *, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None]:
     """The settings that a backend is called under."""
     patch, counter = torch._functorch.config.patch, utils.counters["aot_autograd"]
-    before = counter["total"]
+    before, restore_modes = counter["total"], thread_modes(device_type)
     with contextlib.ExitStack() as stack:
         if opaque:  # that cache's key omits the body of an allow_in_graph function
             stack.enter_context(patch(enable_autograd_cache=False))
@@ -48,6 +48,7 @@ def building(*, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None
             yield
         except BaseException:
             counter["total"] = before  # DDP takes a rise to mean that AOTAutograd made what we return
+            restore_modes()
             raise
 
 

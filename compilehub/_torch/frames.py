@@ -15,12 +15,18 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrategy
 from torch.utils.checkpoint import _StopRecomputationError
 
-from .wrappers import _callback_of, _innermost_backend
+from .. import _pickles
+from .wrappers import innermost_backend, wrapper_parts
 
 # Raised to steer torch, not to report a fault.
 CONTROL_FLOW = (_StopRecomputationError, exc.RestartAnalysis)
 # What escapes Dynamo only when the user asked for it: error_on_graph_break, error_on_recompile and their like.
 REQUESTED_ERRORS = (exc.Unsupported, exc.UserError, exc.RecompileError, exc.FailOnRecompileLimitHit)
+
+
+def backends_own(error: BaseException) -> BaseException:
+    """The exception that a backend raised, where Dynamo has wrapped it in `error`. Otherwise `error`."""
+    return error.inner_exception if isinstance(error, exc.BackendCompilerFailed) else error
 
 
 class Frame:
@@ -73,6 +79,9 @@ class Frame:
 
 
 class _SupervisedCallback(convert_frame.CatchErrorsWrapper):
+    """Dynamo's frame callback, with each frame handed to `supervisor` first."""
+
+    __module__ = _pickles.__name__
     supervisor: Callable[[Frame], Any]
 
     def __call__(self, frame: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,11 +94,11 @@ class _SupervisedCallback(convert_frame.CatchErrorsWrapper):
 
 def supervise_frames(compiled: Any, supervisor: Callable[[Frame], Any]) -> None:
     """Put `supervisor` between what `torch.compile` returned and each frame that it traces."""
-    if callback := _callback_of(compiled):
+    if callback := wrapper_parts(compiled)[0]:
         # A subclass, not a wrapper: torch reaches through a fixed number of layers in places.
         callback.__class__ = _SupervisedCallback
         callback.supervisor = supervisor
-        eval_frame.cached_backends.pop(id(_innermost_backend(callback)), None)  # it would live there for ever
+        eval_frame.cached_backends.pop(id(innermost_backend(callback)), None)  # it would live there for ever
 
 
 def code_being_traced() -> types.CodeType | None:

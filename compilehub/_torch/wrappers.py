@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import traceback
 import types
 from collections.abc import Callable
 from typing import Any
@@ -69,24 +70,36 @@ def uncompiled(target: Any) -> Any:
     """What `torch.compile` wrapped, or else `target`."""
     if isinstance(target, OptimizedModule):
         return target._orig_mod
-    return eval_frame.innermost_fn(target) if _callback_of(target) else target
+    return eval_frame.innermost_fn(target) if wrapper_parts(target)[0] else target
 
 
 def backend_of(compiled: Any) -> Any:
     """The `backend` that `torch.compile` was given, or None."""
-    callback = _callback_of(compiled)
-    return getattr(_innermost_backend(callback), "compiler_fn", None) if callback else None
+    return getattr(innermost_backend(wrapper_parts(compiled)[0]), "compiler_fn", None)
 
 
-def _innermost_backend(callback: Any) -> Any:
+def innermost_backend(callback: Any) -> Any:
+    """torch's own wrapper of the backend, inside a frame callback."""
     while hasattr(callback, "_torchdynamo_orig_backend"):
         callback = callback._torchdynamo_orig_backend
     return callback
 
 
-def _callback_of(compiled: Any) -> Any:
-    callback = compiled.dynamo_ctx.callback if isinstance(compiled, OptimizedModule) else None
-    if isinstance(compiled, types.FunctionType) and "callback" in (names := compiled.__code__.co_freevars):
-        with contextlib.suppress(ValueError):  # an empty cell, in a function that is not torch's
-            callback = (compiled.__closure__ or ())[names.index("callback")].cell_contents
-    return callback if isinstance(callback, convert_frame.CatchErrorsWrapper) else None
+def wrapper_parts(compiled: Any) -> tuple[Any, Any]:
+    """The frame callback of what `torch.compile` returned, and the function that it calls. For anything else, Nones."""
+    if isinstance(compiled, OptimizedModule):
+        return _checked(compiled.dynamo_ctx.callback, compiled._orig_mod.__call__)
+    with contextlib.suppress(AttributeError, TypeError, ValueError):  # no function, or one that is not torch's
+        cells = dict(zip(compiled.__code__.co_freevars, compiled.__closure__, strict=True))
+        return _checked(*(cells[name].cell_contents if name in cells else None for name in ("callback", "fn")))
+    return None, None
+
+
+def wrapper_being_called() -> tuple[Any, Any]:
+    """The `wrapper_parts` of the innermost compiled call on this thread's stack."""
+    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "compile_wrapper")
+    return next((_checked(frame.f_locals.get("callback"), frame.f_locals.get("fn")) for frame in frames), (None, None))
+
+
+def _checked(callback: Any, function: Any) -> tuple[Any, Any]:
+    return (callback, function) if isinstance(callback, convert_frame.CatchErrorsWrapper) else (None, None)

@@ -1,31 +1,19 @@
 """A progress line on a terminal. Anywhere else it writes nothing."""
 
 import contextlib
-import shutil
-import sys
 from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call as each step begins. No thread redraws the line: it would disturb timings."""
-    stream, step, shown = sys.stderr, 0, 0
-    on_terminal = bool(stream) and stream.isatty()
+    """A context that gives a function to call as each step begins. No thread redraws the line, to disturb timings."""
+    from rich import console, progress
 
-    def show(text: str) -> None:
-        nonlocal shown
-        if on_terminal:
-            text = "".join(filter(str.isprintable, text))[: shutil.get_terminal_size().columns - 1]
-            stream.write(f"\r{' ' * shown}\r{text}")
-            stream.flush()
-            shown = len(text)
-
-    def begin(label: str) -> None:
-        nonlocal step
-        step += 1
-        show(f"compilehub {title} [{step}/{total}] {label}")
-
-    try:
-        yield begin
-    finally:
-        show("")
+    terminal = console.Console(stderr=True)
+    text = progress.TextColumn(
+        "compilehub {task.description} [{task.completed}/{task.total}] {task.fields[step]}", markup=False
+    )
+    quiet = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False, "transient": True}
+    with progress.Progress(text, console=terminal, disable=not terminal.is_interactive, **quiet) as line:  # type: ignore[arg-type]
+        task = line.add_task(title, total=total, step="")
+        yield lambda step: line.update(task, advance=1, step="".join(filter(str.isprintable, step)), refresh=True)

@@ -1,15 +1,44 @@
-"""Copying a call's arguments, so that an extra call cannot change the user's."""
+"""Looking inside a call's arguments and results, and copying arguments so that an extra call cannot change them."""
 
 import contextlib
 import copy
-import dataclasses
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 
 from .._graphs.tensors import alias_groups, copy_aliased
+
+_DEEPEST = 12
+
+
+def walk(value: Any, label: str = "", *, hidden: bool = False) -> Iterator[tuple[str, Any]]:
+    """The leaves inside containers and objects such as transformers' caches, each with its path after `label`.
+
+    With `hidden`, also what no comparison looks at: a container's keys and attributes, and the members of sets.
+    """
+    pending, seen = [(label, value, tuple[int, ...]())], {}
+    while pending:
+        label, value, within = pending.pop()
+        if (parts := _parts(value, hidden)) is None:
+            yield label, value
+        elif id(value) not in (seen if hidden else within) and (hidden or len(within) < _DEEPEST):
+            seen[id(value)] = value
+            pending += [(label + key, part, (*within, id(value))) for key, part in reversed(parts.items())]
+
+
+def _parts(value: Any, hidden: bool) -> dict[str, Any] | None:
+    if callable(value) or hasattr(value, "__array__") or isinstance(value, types.ModuleType | int | float | str):
+        return None
+    names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
+    attributes = {f".{name}": getattr(value, name, None) for name in names}
+    if isinstance(value, Mapping):
+        items = {f"[{key!r}]": item for key, item in value.items()}
+        return {**items, **attributes, ".keys()": list(value)} if hidden else items
+    if isinstance(value, list | tuple) or (hidden and isinstance(value, set)):
+        return {f"[{index}]": item for index, item in enumerate(value)} | (attributes if hidden else {})
+    return attributes or None
 
 
 def copy_arguments(arguments: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -17,19 +46,8 @@ def copy_arguments(arguments: Mapping[Any, Any]) -> dict[Any, Any]:
 
     What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s.
     """
-    memo: dict[int, Any] = {}
-    seen, tensors, pending = {}, [], list(arguments.values())
-    while pending:
-        value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value
-        if type(value) is torch.Tensor and value.layout == torch.strided:
-            tensors.append(value)
-        elif (parts := _parts(value)) is None:
-            memo[id(value)] = value
-        else:
-            pending += parts
+    memo = {id(leaf): leaf for _, leaf in walk(arguments, hidden=True)}
+    tensors = [leaf for leaf in memo.values() if type(leaf) is torch.Tensor and leaf.layout == torch.strided]
     for group in alias_groups(tensors):
         originals = [tensors[index] for index in group]
         memo.update(zip(map(id, originals), _twins(originals), strict=True))
@@ -39,19 +57,6 @@ def copy_arguments(arguments: Mapping[Any, Any]) -> dict[Any, Any]:
         with contextlib.suppress(Exception):  # what refuses to be copied is passed as it is
             copies[key] = copy.deepcopy(value, memo)
     return copies
-
-
-def _parts(value: Any) -> list[Any] | None:
-    if callable(value) or isinstance(value, torch.Tensor | types.ModuleType):
-        return None
-    attributes = list(getattr(value, "__dict__", {}).values())
-    if isinstance(value, Mapping):
-        return [*value.keys(), *value.values(), *attributes]
-    if isinstance(value, list | tuple | set):
-        return [*value, *attributes]
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-    return attributes or None
 
 
 def _twins(tensors: list[torch.Tensor]) -> list[torch.Tensor]:

@@ -4,50 +4,85 @@ Rounding differs between correct backends, so a mismatch alone proves nothing. A
 clearly further from a higher-precision run than eager is, and than eager gets when its inputs move by a few ulps.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy
 import torch
 
 Results = Mapping[str, Any]  # by a label such as "output 0"; tensors are on the CPU
 
-_TOLERANCES = {torch.float64: 1e-9, torch.float32: 5e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+# Relative differences: one that is plain rounding, and one that is wrong where no further run can be made.
+_TOLERANCES = {
+    torch.float64: (1e-9, 1e-8),
+    torch.float32: (5e-5, 1e-4),
+    torch.float16: (4e-3, 1e-2),
+    torch.bfloat16: (3e-2, 5e-2),
+}
+NUDGES = 4
 _CLEARLY = 5  # how many times eager's own error counts as clearly further
 _CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a comparison found. It may be neither `verified` nor `wrong`."""
+
     reason: str
     verified: bool = False
     wrong: bool = False
+    error_size: float | None = None  # where a value is wrong
+    lasting: bool = True  # False where the machine's state, such as its free memory, kept it from being verified
+    output_orders: Mapping[int, Sequence[int]] = field(default_factory=dict)  # eager's, where the layouts differ
 
 
-MATCHES = Verdict("it matches eager", verified=True)
+def plain_tolerance(dtype: torch.dtype) -> float:
+    """The relative difference that is allowed where no further run can tell rounding from a fault."""
+    return _TOLERANCES.get(dtype, _TOLERANCES[torch.float32])[1]
+
+
+def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype | None:
+    """The least precise floating-point type among `dtypes`. Nothing is computed in 8-bit floats; they only store."""
+    floats = [dtype for dtype in dtypes if dtype.is_floating_point and dtype.itemsize > 1]
+    return max(floats, key=lambda dtype: torch.finfo(dtype).eps, default=None)
+
+
+def nudge(number: int, precision: torch.dtype | None) -> Callable[[Any], Any]:
+    """A function that moves floats by a few ulps. Nudges come in opposite pairs, so one of them tips each near tie."""
+    ulps = {torch.float64: 64, torch.float32: 16}.get(precision or torch.float32, 1)
+    step, generator = ulps * torch.finfo(precision or torch.float32).eps * (-1) ** number, torch.Generator()
+    generator.manual_seed(number // 2)
+
+    def move(value: Any) -> Any:
+        if not (isinstance(value, torch.Tensor) and value.is_floating_point()):
+            return value
+        noise = torch.randn(value.shape, generator=generator, device="cpu").to(value.device, value.dtype)
+        return torch.where(value.isfinite(), value + value * noise * step, value)
+
+    return move
 
 
 def judge(
     got: Results,
     eager: Results,
-    *,
     precision: torch.dtype | None,
     reference: Callable[[], Results | None],
     nudged: Callable[[], Sequence[Results]],
 ) -> Verdict:
-    """`precision` is the coarsest type that the graph computes in. The two runs are asked for only after a mismatch."""
+    """Judge `got`. `precision` is the coarsest type computed in. The further runs are asked for after a mismatch."""
     if problem := structural_difference(got, eager):
         return Verdict(problem, wrong=True)
     suspects = [label for label in eager if not _close(got[label], eager[label], precision)]
     if not suspects:
-        return MATCHES
+        return Verdict("it matches eager", verified=True)
 
     precise = reference() or {}
     truths = {
         label: precise[label] if _same_shape(precise.get(label), eager[label]) else eager[label] for label in suspects
     }
 
-    def outlier(label: str, runs: Sequence[Results]) -> str | None:
+    def outlier(label: str, runs: Sequence[Results]) -> tuple[float, str] | None:
         peers = [run[label] for run in runs if _same_shape(run.get(label), eager[label])]
         return _outlier(got[label], eager[label], truths[label], peers, precision)
 
@@ -55,12 +90,13 @@ def judge(
     if not suspects:
         return Verdict("it is as close to a higher-precision run as eager is", verified=True)
     for label in suspects:
-        if problem := outlier(label, [eager, *nudged()]):
-            return Verdict(f"{label} {problem}", wrong=True)
+        if found := outlier(label, [eager, *nudged()]):
+            return Verdict(f"{label} {found[1]}", wrong=True, error_size=found[0])
     return Verdict(f"{suspects[0]} differs from eager's, but only as a near tie or rounding explains")
 
 
 def structural_difference(got: Results, eager: Results) -> str | None:
+    """How the results differ in anything but their numbers, or None."""
     for label in got.keys() - eager.keys():
         return f"it gives {label}, and eager does not"
     for label, want in eager.items():
@@ -79,6 +115,7 @@ def structural_difference(got: Results, eager: Results) -> str | None:
 
 
 def identical(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Whether two tensors are equal, with NaN equal to NaN."""
     if first.shape != second.shape:
         return False
     if first.layout == torch.strided and first.dtype.itemsize > 1 and torch.equal(first, second):
@@ -112,7 +149,7 @@ def _equal(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
 def _slack(value: Any, precision: torch.dtype | None) -> Callable[[torch.Tensor], torch.Tensor]:
     """The difference from an element of `value` that is plain rounding."""
     numbers = _numbers(value)
-    tolerance = max(_TOLERANCES.get(dtype, 0.25) for dtype in (numbers.dtype, precision or numbers.dtype))
+    tolerance = max(_TOLERANCES.get(dtype, (0.25,))[0] for dtype in (numbers.dtype, precision or numbers.dtype))
     # The median, since one mask value of -3e38 would make any mean excuse everything.
     sample = numbers.reshape(-1)[:: max(1, numbers.numel() // 4099) | 1].double().abs()
     sample = sample[sample.isfinite() & (sample > 0)]
@@ -130,7 +167,7 @@ def _close(got: Any, want: Any, precision: torch.dtype | None) -> bool:
     return all(bool((((a - b).abs() < slack(b)) | _equal(a, b)).all()) for a, b in _chunks(got, want))
 
 
-def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: torch.dtype | None) -> str | None:
+def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: Any) -> tuple[float, str] | None:
     """The size and place of the error, if `got` is clearly further from `truth` than its `peers` are."""
     exact = not _numbers(eager).is_floating_point()
     slack = None if exact else _slack(eager, precision)
@@ -150,15 +187,14 @@ def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: 
         if float(error.max()) > worst:
             worst, place = float(error.max()), offset + int(error.argmax())
         offset += value.numel()
-    if misses <= _CLEARLY * peer_misses if exact else worst <= _CLEARLY * peer_error:
+    mine, theirs = (misses, peer_misses) if exact else (worst, peer_error)
+    if mine <= _CLEARLY * theirs:
         return None
 
     numbers = _numbers(got)
-    index = (
-        [int(i) for i in torch.unravel_index(torch.tensor(place, device="cpu"), numbers.shape)] if numbers.dim() else []
-    )
+    index = [int(i) for i in numpy.unravel_index(place, numbers.shape)]
     found, wanted = (_numbers(value).reshape(-1)[place].item() for value in (got, eager))
-    return (
+    return abs(found - wanted), (
         f"is off by {abs(found - wanted):.3g} at index {index}: {found:.7g} where eager has {wanted:.7g} "
         f"({misses} of {numbers.numel()} elements differ)"
     )

@@ -10,37 +10,27 @@ import torch
 from torch import nn
 
 from .. import _torch
-from .compare import Results, judge, structural_difference
-from .state import modules_of, state_kept
-from .trial import cotangents
+from .arguments import walk
+from .compare import NUDGES, Results, coarsest, judge, nudge, plain_tolerance, structural_difference
+from .isolation import modules_of, state_kept
+from .sample import cotangents
 
 # Makes one call's arguments afresh. The function that it is given is applied to each tensor's values.
 Arguments = Callable[[Callable[[torch.Tensor], torch.Tensor]], tuple[Sequence[Any], Mapping[str, Any]]]
 Tolerance = tuple[float | None, float | None]  # relative and absolute
 
-_TOLERANCES = {torch.float64: 1e-8, torch.float16: 1e-2, torch.bfloat16: 5e-2}
 
-
-def flatten(value: Any, label: str, seen: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """The tensors and plain values inside `value`, in objects such as transformers' caches too."""
-    parts: Any = None
-    if isinstance(value, torch.Tensor | int | float | str | torch.dtype | None):
-        yield label, value
-    elif isinstance(value, Mapping):
-        parts = {f"[{key!r}]": item for key, item in value.items()}
-    elif isinstance(value, list | tuple):
-        parts = {f"[{index}]": item for index, item in enumerate(value)}
-    elif hasattr(value, "__array__"):
-        yield label, torch.as_tensor(value)
-    elif not callable(value):
-        names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
-        parts = {f".{name}": getattr(value, name) for name in names}
-    for key, item in parts.items() if parts and id(value) not in seen and len(seen) < 12 else ():
-        yield from flatten(item, label + key, (*seen, id(value)))
+def flatten(value: Any, label: str) -> Iterator[tuple[str, Any]]:
+    """The tensors and plain values inside `value`, each with its path after `label`."""
+    for path, leaf in walk(value, label):
+        if isinstance(leaf, torch.Tensor | int | float | str | torch.dtype | None):
+            yield path, leaf
+        elif hasattr(leaf, "__array__"):
+            yield path, torch.as_tensor(leaf)
 
 
 def snapshot(values: Mapping[str, Any]) -> dict[str, Any]:
-    """With copies of the tensors, on the CPU. Of a DTensor, this rank's part."""
+    """`values`, with copies of the tensors, on the CPU. Of a DTensor, this rank's part."""
     tensors = {k: v.detach() for k, v in values.items() if isinstance(v, torch.Tensor)}
     tensors = {k: (v.to_local() if hasattr(v, "to_local") else v).clone() for k, v in tensors.items()}
     return {**values, **dict(zip(tensors, _torch.to_cpu(list(tensors.values())), strict=True))}
@@ -85,12 +75,16 @@ def observe(
     return results
 
 
+def precision_of(model: Any, results: Sequence[torch.Tensor]) -> torch.dtype:
+    """The coarsest type among `results`, the model's weights and autocast's."""
+    weights = [weight for module in modules_of(model) for weight in module.parameters(False)]
+    casts = [torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)]
+    return coarsest([*(tensor.dtype for tensor in (*results, *weights)), *casts]) or torch.float32
+
+
 def difference(got: Results, eager: Results, model: Any, arguments: Arguments, gradients: bool) -> str | None:
-    """As in the trial, rounding is no difference: that is told from eager in float64, and on nudged values."""
-    dtypes = [value.dtype for value in eager.values() if isinstance(value, torch.Tensor) and value.is_floating_point()]
-    dtypes += [p.dtype for module in modules_of(model) for p in module.parameters(False) if p.is_floating_point()]
-    dtypes += [torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)]
-    precision = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps, default=torch.float32)
+    """How `got` differs from `eager`, or None. As in the trial, rounding is no difference."""
+    precision = precision_of(model, [value for value in eager.values() if isinstance(value, torch.Tensor)])
 
     def rerun(edit: Callable[[torch.Tensor], torch.Tensor]) -> Results:
         with contextlib.suppress(Exception):
@@ -100,29 +94,19 @@ def difference(got: Results, eager: Results, model: Any, arguments: Arguments, g
             return observe(twin, twin, arguments, gradients, edit)
         return {}
 
-    def nudge(seed: int, values: torch.Tensor) -> torch.Tensor:
-        noise = torch.randn(values.shape, generator=torch.Generator().manual_seed(seed // 2), device="cpu").to(values)
-        step = torch.finfo(precision).eps * (1 if precision.itemsize < 4 else 8) * (-1) ** seed
-        return torch.where(values.isfinite(), values + values * noise * step, values)
-
-    verdict = judge(
-        got,
-        eager,
-        precision=precision,
-        reference=lambda: rerun(torch.Tensor.double),
-        nudged=functools.cache(lambda: [rerun(functools.partial(nudge, seed)) for seed in range(4)]),
-    )
+    nudged = functools.cache(lambda: [rerun(nudge(number, precision)) for number in range(NUDGES)])
+    verdict = judge(got, eager, precision, lambda: rerun(torch.Tensor.double), nudged)
     return verdict.reason if verdict.wrong else None
 
 
 def difference_beyond(got: Results, eager: Results, tolerance: Tolerance) -> str | None:
-    """With plain tolerances, and no further run. A tolerance of None follows the dtype and the values' scale."""
+    """How `got` differs from `eager` beyond plain tolerances, or None. A tolerance of None follows dtype and scale."""
     if problem := structural_difference(got, eager):
         return problem
     for label, want in eager.items():
         if isinstance(want, torch.Tensor | int | float):
             want, (rtol, atol) = torch.as_tensor(want), tolerance
-            usual = _TOLERANCES.get(want.dtype, 1e-4) if want.is_floating_point() else 0.0
+            usual = plain_tolerance(want.dtype) if want.is_floating_point() else 0.0
             scale = float(want.abs().nanmedian().nan_to_num(0, 0)) if usual and want.numel() else 0.0
             rtol, atol = usual if rtol is None else rtol, usual * max(scale, 0.01) if atol is None else atol
             try:

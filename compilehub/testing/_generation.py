@@ -11,17 +11,16 @@ from torch import nn
 from .._api.reporting import report
 from .._api.warmup import warming
 from .._errors import BadInput, summarize
-from .._verify.observation import snapshot
-from .._verify.state import state_kept
+from .._verify.compare import plain_tolerance
+from .._verify.isolation import state_kept
+from .._verify.observation import precision_of, snapshot
 from ._inputs import require_whole
-from ._subject import Subject
+from ._subject import Problem, Subject
 
 Shape = tuple[int, int, int]
 
 _PASSES = 3
 _MASKED = -1e4  # a logit down there rules its token out, and says nothing of the others' scale
-# Of a step's largest logit.
-_TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 5e-2}
 
 
 def check_generation(
@@ -68,19 +67,21 @@ def check_generation(
     if problems:
         batch, length, new = smallest = min(problems, key=lambda shape: (shape[0] * (shape[1] + shape[2]), shape))
         raise AssertionError(
-            f"{problems[smallest]}\nThe smallest failing shape is {smallest}: batch={batch}, prompt length={length}, "
+            f"{problems[smallest].text}\nThe smallest failing shape is {smallest}: batch={batch}, prompt length={length}, "
             f"new tokens={new}. {len(problems)} of {len(prompts)} shapes fail."
         )
 
 
 class _Check:
+    """One run of `check_generation`, with eager's tokens and logits for each shape."""
+
     def __init__(self, subject: Subject, prompts: dict[Shape, torch.Tensor]) -> None:
         self._subject, self._prompts = subject, prompts
         self._compiled = subject.compile()
         self._references = {shape: self._reference(shape) for shape in prompts}
 
-    def run(self) -> dict[Shape, str]:
-        problems: dict[Shape, str] = {}
+    def run(self) -> dict[Shape, Problem]:
+        problems: dict[Shape, Problem] = {}
         order = list(self._prompts)
 
         def attempt(shape: Shape, action: Any) -> None:
@@ -96,7 +97,7 @@ class _Check:
             for shape in order:
                 if shape not in problems:
                     attempt(shape, self._compare_tokens)
-                    if shape in problems and "the tokens differ" in problems[shape]:
+                    if shape in problems and problems[shape].code == "other_tokens":
                         del problems[shape]  # on all ranks alike, so all run the second level
                         attempt(shape, self._compare_logits)
             order.reverse()
@@ -112,28 +113,24 @@ class _Check:
     def _warm_up(self, shape: Shape) -> None:
         self._generate(self._compiled, shape)
 
-    def _compare_tokens(self, shape: Shape) -> str | None:
+    def _compare_tokens(self, shape: Shape) -> Problem | None:
         known = len(report(self._compiled).graphs)
         tokens, _ = self._generate(self._compiled, shape)
         for decision in report(self._compiled).graphs[known:]:
-            return f"{decision.frame} was compiled again after the warm-up"
-        return None if torch.equal(tokens, self._references[shape][0]) else "the tokens differ"
+            return Problem("recompiled", f"{decision.frame} was compiled again after the warm-up")
+        return None if torch.equal(tokens, self._references[shape][0]) else Problem("other_tokens", "the tokens differ")
 
-    def _compare_logits(self, shape: Shape) -> str | None:
+    def _compare_logits(self, shape: Shape) -> Problem | None:
         tokens, want = self._references[shape]
         _, got = self._generate(self._compiled, shape, forced=tokens)
-        dtypes = [want.dtype, *(p.dtype for p in getattr(self._subject.plain, "parameters", list)())]
-        dtypes += [torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)]
-        tolerance = max(_TOLERANCES.get(dtype, 1e-4) for dtype in dtypes)
+        tolerance = plain_tolerance(precision_of(self._subject.plain, [want]))  # of a step's largest logit
         error = (got.float() - want.float()).abs().masked_fill(got == want, 0).nan_to_num(math.inf, math.inf)
         sizes = want.float().nan_to_num(0, 0, 0).abs()
         scale = sizes.masked_fill(want <= _MASKED, 0).amax(-1, keepdim=True)
         excess = (error - tolerance * torch.maximum(sizes, scale)).amax(-1)
         for step, row in (excess.T > 0).nonzero().tolist():
-            return (
-                f"the generated tokens are not eager's, and with eager's tokens fed in, the logits of new token {step} "
-                f"in row {row} are off by {float(error[row, step].max()):.3g}"
-            )
+            text = "the generated tokens are not eager's, and with eager's tokens fed in, the logits of new token"
+            return Problem("wrong", f"{text} {step} in row {row} are off by {float(error[row, step].max()):.3g}")
         return None
 
     def _generate(self, model: Any, shape: Shape, forced: torch.Tensor | None = None) -> tuple[Any, Any]:

@@ -18,7 +18,7 @@ from .._verify.arguments import copy_arguments
 from ._inputs import Input, require_whole
 from ._snippet import snippet
 from ._space import Dims, Example, Space
-from ._subject import Subject
+from ._subject import Problem, Subject
 
 _SHRINK_SECONDS = 120
 
@@ -73,6 +73,8 @@ def check_shapes(
 
 
 class _Check:
+    """One run of `check_shapes`: calling an example, shrinking a failure, and describing it."""
+
     def __init__(
         self,
         subject: Subject,
@@ -85,7 +87,7 @@ class _Check:
         self._gradients, self._tolerance = gradients, tolerance
         self._deadline = 0.0
 
-    def call(self, compiled: Any, example: Example) -> str | None:
+    def call(self, compiled: Any, example: Example) -> Problem | None:
         subject, plain = self._subject, self._subject.plain
         drew_numbers = False
 
@@ -105,13 +107,15 @@ class _Check:
         def observe(function: Any) -> Any:
             return observation.observe(function, plain, arguments, self._gradients)
 
-        def compare() -> str | None:
+        def compare() -> Problem | None:
             got = observe(compiled)
             # A further run on one rank alone would join another rank's collectives.
             if subject.several_ranks or self._tolerance != (None, None):
-                return observation.difference_beyond(got, want, self._tolerance)
-            with subject.as_eager():
-                return observation.difference(got, want, plain, arguments, self._gradients)
+                text = observation.difference_beyond(got, want, self._tolerance)
+            else:
+                with subject.as_eager():
+                    text = observation.difference(got, want, plain, arguments, self._gradients)
+            return Problem("wrong", text) if text else None
 
         cause = None
         try:
@@ -119,17 +123,19 @@ class _Check:
                 want = observe(watched)
         except Exception as error:
             cause = error
-        if failure := subject.on_any_rank(summarize(cause) if cause else None):
-            raise BadInput(f"eager itself fails on {self._name(example)} ({failure}); narrow the inputs") from cause
+        if failure := subject.on_any_rank(Problem("raised", summarize(cause)) if cause else None):
+            raise BadInput(
+                f"eager itself fails on {self._name(example)} ({failure.text}); narrow the inputs"
+            ) from cause
         problem = subject.attempt(compiled, compare, lambda: observe(plain))
-        if problem and drew_numbers and not problem.startswith(("there was a fallback", "it raised")):
+        if problem and drew_numbers and problem.code == "wrong":
             raise BadInput("the model draws random numbers, so it cannot be compared with eager; call model.eval()")
         return subject.on_any_rank(problem)
 
-    def shrink(self, calls: list[Example], problem: str) -> tuple[list[Example], str]:
+    def shrink(self, calls: list[Example], problem: Problem) -> tuple[list[Example], Problem]:
         """The fewest calls that fail from a fresh start, with the last one as simple as it can be."""
         self._deadline = time.monotonic() + _SHRINK_SECONDS
-        if "recompile limit" in problem:  # that takes many calls, and no single one is to blame
+        if problem.code == "recompile_limit":  # that takes many calls, and no single one is to blame
             return calls, problem
         calls, problem = self._shorten(calls, problem)
         before = None
@@ -139,7 +145,7 @@ class _Check:
                 calls, problem = self._scan(calls[:-1], simpler(calls[-1])) or (calls, problem)
         return self._shorten(calls, problem)
 
-    def _shorten(self, calls: list[Example], problem: str) -> tuple[list[Example], str]:
+    def _shorten(self, calls: list[Example], problem: Problem) -> tuple[list[Example], Problem]:
         last = calls[-1]
         for shorter in ([last], calls[-2:], [calls[0], last], [*calls[:2], last]):
             if len(shorter) < len(calls) and (found := self._replay(shorter)):
@@ -148,7 +154,7 @@ class _Check:
             calls, problem = self._replay(calls[:index] + calls[index + 1 :]) or (calls, problem)
         return calls, problem
 
-    def _scan(self, history: list[Example], candidates: Any) -> tuple[list[Example], str] | None:
+    def _scan(self, history: list[Example], candidates: Any) -> tuple[list[Example], Problem] | None:
         """The first candidate that fails. They share one compiled model, so most of them compile nothing."""
         compiled, passed = None, list[Example]()
         for candidate in candidates:
@@ -169,20 +175,20 @@ class _Check:
                     return found
         return None
 
-    def _replay(self, calls: Sequence[Example]) -> tuple[list[Example], str] | None:
+    def _replay(self, calls: Sequence[Example]) -> tuple[list[Example], Problem] | None:
         if self._is_late():
             return None
         compiled = self._subject.compile()
         problems = [self._try(compiled, example) for example in calls]
         return (list(calls), problems[-1]) if problems[-1] else None
 
-    def _try(self, compiled: Any, example: Example) -> str | None:
+    def _try(self, compiled: Any, example: Example) -> Problem | None:
         with contextlib.suppress(BadInput):
             return self.call(compiled, example)
         return None
 
     def _is_late(self) -> bool:
-        return bool(self._subject.on_any_rank("late" if time.monotonic() > self._deadline else None))
+        return bool(self._subject.on_any_rank(Problem("late", "") if time.monotonic() > self._deadline else None))
 
     def _name(self, example: Example) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in example.sizes.items())
@@ -193,7 +199,9 @@ class _Check:
         ]
         return f"{sizes}{': ' if sizes else ''}{', '.join(tensors)}"
 
-    def describe(self, calls: Sequence[Example], problem: str) -> str:
+    def describe(self, calls: Sequence[Example], problem: Problem) -> str:
         lead_up = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
         code = snippet(self._subject, self._space, self._arguments, calls, self._gradients, self._tolerance)
-        return f"{problem}\nThe smallest failing input is {self._name(calls[-1])}{lead_up}.\nTo reproduce:\n\n{code}"
+        return (
+            f"{problem.text}\nThe smallest failing input is {self._name(calls[-1])}{lead_up}.\nTo reproduce:\n\n{code}"
+        )

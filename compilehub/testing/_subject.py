@@ -5,7 +5,7 @@ import datetime
 import functools
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import distributed, nn
@@ -14,14 +14,26 @@ from .. import _torch
 from .._api import view
 from .._api.compilation import uncompiled
 from .._api.compile import compile
-from .._api.reporting import compilation_of, report
+from .._api.reporting import compilation_of, fallbacks_of, report
 from .._errors import FallbackWarning, summarize
-from .._verify.state import modules_of
+from .._verify.isolation import modules_of
 
 _PATIENCE = datetime.timedelta(minutes=5)  # another rank may be compiling
 
 
+class Problem(NamedTuple):
+    """Why a check fails: a code for our logic, such as "wrong", "raised" or a fallback's, and a text for the user."""
+
+    code: str
+    text: str
+
+
+_NO_GRAPH = Problem("no_graph", "Dynamo captured no graph, so no backend was tested")
+
+
 class Subject:
+    """The plain model under test, and the keywords to compile it with."""
+
     def __init__(self, model: Any, backend: Any, device: Any, keywords: dict[str, Any]) -> None:
         given: dict[str, Any] = {}
         if compilation := compilation_of(model):  # it is tested with the settings that it has
@@ -38,43 +50,45 @@ class Subject:
         self.compile()  # so that a bad keyword is not taken for the backend's failure
 
     def compile(self) -> Callable[..., Any]:
+        """The model compiled afresh, with no graphs left from earlier."""
         torch.compiler.reset()
         # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
         return compile(self.plain, **{**self.keywords, "strict": False, "verify": False})
 
     @contextlib.contextmanager
     def as_eager(self) -> Iterator[None]:
-        """Parts of the model may be compiled in place."""
+        """A context in which even those parts of the model that are compiled in place run in eager."""
         with torch.compiler.set_stance("force_eager"):
             yield
 
-    def attempt(self, compiled: Any, run: Callable[[], str | None], eager: Callable[[], object]) -> str | None:
+    def attempt(self, compiled: Any, run: Callable[[], Problem | None], eager: Callable[[], object]) -> Problem | None:
         """What went wrong in `run`: what it returns or raises, or a fallback."""
-        collectives = _torch.collectives_so_far() if self.several_ranks else None
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", FallbackWarning)
+        collectives, known = _torch.collectives_so_far() if self.several_ranks else None, len(fallbacks_of(compiled))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FallbackWarning)
             try:
                 problem = run()
             except Exception as error:
-                problem = f"it raised {summarize(error)}"
+                problem = Problem("raised", f"it raised {summarize(error)}")
                 if self.several_ranks and collectives == _torch.collectives_so_far():
                     with self.as_eager():
                         eager()  # the other ranks are waiting in the model's collectives
-        for warning in caught:
-            if warning.category is FallbackWarning:
-                return f"there was a fallback: {str(warning.message).partition(' compilehub.report()')[0]}"
-        return problem or (None if report(compiled).graphs else "Dynamo captured no graph, so no backend was tested")
+        if fallbacks := fallbacks_of(compiled)[known:]:
+            return Problem(fallbacks[0].code, f"there was a fallback: {' '.join(map(str, fallbacks))}")
+        return problem or (None if report(compiled).graphs else _NO_GRAPH)
 
-    def on_any_rank(self, problem: str | None) -> str | None:
-        """Every rank's problem. Each rank gets the same answer, so all take the same next step."""
+    def on_any_rank(self, problem: Problem | None) -> Problem | None:
+        """Every rank's problem in one. Each rank gets the same answer, so all take the same next step."""
         if not self.several_ranks:
             return problem
         problems: list[Any] = [None] * distributed.get_world_size()
         try:
             distributed.all_gather_object(problems, problem, group=_side_channel(distributed.group.WORLD))
         except RuntimeError as error:
-            raise AssertionError(f"rank {distributed.get_rank()}: {problem or 'another rank is gone'}") from error
-        return "; ".join(f"rank {rank}: {text}" for rank, text in enumerate(problems) if text) or None
+            cause = problem.text if problem else "another rank is gone"
+            raise AssertionError(f"rank {distributed.get_rank()}: {cause}") from error
+        text = "; ".join(f"rank {rank}: {each.text}" for rank, each in enumerate(problems) if each)
+        return next((Problem(each.code, text) for each in problems if each), None)
 
 
 @functools.lru_cache(maxsize=1)

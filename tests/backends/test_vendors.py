@@ -67,9 +67,9 @@ def test_hpu_backend(site):
         assert compilehub.preferred_backend("hpu") == "hpu_backend" and os.environ["PT_HPU_LAZY_MODE"] == "0"
 
         # torch reserves the device's name, so the graph is on the CPU and is only said to be on a Gaudi.
-        from compilehub._graphs import graph as _graph
+        from compilehub._graphs import capture
         from compilehub._util import device as _platform
-        _graph.as_device = lambda device: _platform.Device("hpu")
+        capture.as_device = lambda device: _platform.Device("hpu")
         assert serve("cpu", mode="max-autotune").backend == "hpu_backend"
         assert serve("cpu", backend="hpu_backend", options={"use_eager_fallback": False}).verified
         assert sys.modules["habana_frameworks.torch"].calls == [{}, {"options": {"use_eager_fallback": False}}]

@@ -21,15 +21,19 @@ policies = st.builds(
 )
 
 
+def viable(*arguments):
+    return [candidate.backend for candidate in make_plan(*arguments).viable]
+
+
 @given(facts, manifests, policies, st.randoms())
 def test_the_order_of_discovery_does_not_matter(facts, manifests, policy, random):
     shuffled = dict(random.sample(list(manifests.items()), len(manifests)))
-    assert make_plan(facts, manifests, policy) == make_plan(facts, shuffled, policy)
+    assert repr(make_plan(facts, manifests, policy)) == repr(make_plan(facts, shuffled, policy))
 
 
 @given(facts, manifests, policies)
 def test_no_candidate_declared_that_it_cannot(facts, manifests, policy):
-    for name in set(make_plan(facts, manifests, policy).candidates) - {"eager", "cpu"}:
+    for name in set(viable(facts, manifests, policy)) - {"eager", "cpu"}:
         can = manifests[name].capabilities
         assert facts.platform in manifests[name].devices and not facts.sharded
         assert can.training >= facts.needs_grad and can.mutation >= facts.mutates
@@ -38,16 +42,17 @@ def test_no_candidate_declared_that_it_cannot(facts, manifests, policy):
 
 
 @given(facts, manifests, policies)
-def test_there_is_always_a_last_resort_and_a_reason(facts, manifests, policy):
-    plan = make_plan(facts, manifests, policy)
-    reasons = {**plan.unconsidered, **{step.name: step.declined for step in plan.steps}}
-    assert "eager" in plan.candidates
-    assert all(name in plan.candidates or reasons[name] for name in manifests)
+def test_there_is_always_a_last_resort_and_whoever_is_named_has_a_turn_or_a_reason(facts, manifests, policy):
+    names = viable(facts, manifests, policy)
+    reasons = {c.backend: c.declined for c in make_plan(facts, manifests, policy).candidates}
+    assert "eager" in names
+    for name in set(policy.named or ()) - {"fastest", "cpu"}:
+        assert (name in names) != bool(reasons[name])
     is_movable = facts.platform != "cpu" and not (facts.collectives or facts.sharded or facts.several_devices)
-    assert ("cpu" in plan.candidates) == is_movable
+    assert ("cpu" in names) == is_movable
 
 
 def test_priority_then_name_and_never_zero():
     manifests = {name: Manifest({"cuda": rank}) for name, rank in {"b": 50, "a": 50, "c": 60, "d": 0}.items()}
-    assert make_plan(Facts("cuda"), manifests, Policy()).candidates == ["c", "a", "b", "eager", "cpu"]
-    assert make_plan(Facts("cuda"), manifests, Policy(named=("d",))).candidates == ["d", "eager", "cpu"]
+    assert viable(Facts("cuda"), manifests, Policy()) == ["c", "a", "b", "eager", "cpu"]
+    assert viable(Facts("cuda"), manifests, Policy(named=("d",))) == ["d", "eager", "cpu"]

@@ -14,7 +14,6 @@ import compilehub.testing
 from compilehub import _cli
 from compilehub._catalog import manifest as _manifest
 from compilehub._catalog import settings
-from compilehub._records import report as _report
 
 SIGNATURES = {
     "compile": "model * backend strict verify frozen inplace torch_kwargs",
@@ -63,7 +62,7 @@ def fields(record):
 @pytest.mark.parametrize(
     ("module", "signatures", "classes"),
     [
-        (compilehub, SIGNATURES, {"Backend", "CompilehubError", "FallbackWarning", "Report"}),
+        (compilehub, SIGNATURES, {"Backend", "CompilehubError", "FallbackWarning", "Report", "Decision", "Attempt"}),
         (compilehub.testing, TESTING_SIGNATURES, {"BackendConformance"}),
     ],
 )
@@ -74,8 +73,8 @@ def test_names_and_arguments(module, signatures, classes):
 
 def test_records():
     assert fields(compilehub.Report) == "graphs disagreements"
-    assert fields(_report.Decision) == "frame device backend verified on_cpu attempts after_warmup rank"
-    assert fields(_report.Attempt) == "backend outcome reason seconds"
+    assert fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank"
+    assert fields(compilehub.Attempt) == "backend outcome reason seconds code"
     public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]
     assert public == ["capabilities", "devices", "name", "why_unusable"]
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import compilehub
 from compilehub._catalog import registry
+from compilehub._catalog.plan import Candidate
 from compilehub._search import store, timing
 
 
@@ -196,7 +197,7 @@ def test_a_corrupt_decision_costs_a_warning(damage):
     assert path.name in cli("cache").out
     with pytest.warns(UserWarning, match="is ignored"):
         assert served(fastest()) == ["winner"]
-    assert store.read(path)[1].standings[0].backend == "winner"
+    assert store.read(path)["standings"][0]["backend"] == "winner"
 
 
 def test_an_unwritable_or_full_cache_costs_a_warning(monkeypatch, tmp_path):
@@ -218,7 +219,8 @@ def test_a_decision_in_format_1_opens_whole():
     (path,) = store.files()
     stored, (row,) = json.loads(path.read_text()), json.loads(cli("cache", "--json").out)
     assert stored.pop("format") == 1 and {key: row[key] for key in stored} == stored
-    assert store.load(stored["key"]).standings[0].outcome == "served"
+    candidates = [Candidate(entry["backend"]) for entry in stored["standings"]]
+    assert [each.code for each in store.load(stored["key"], candidates, 300)] == ["served", *["slower"] * 3]
 
 
 @given(

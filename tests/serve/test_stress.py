@@ -66,12 +66,11 @@ def test_ctrl_c_during_a_compile_demotes_nobody():
 
 
 WRITER = """
-from compilehub._search.store import Standing
-from compilehub._search.store import Tuning
+from compilehub._catalog.plan import Candidate
+from compilehub._records.evaluation import Evaluation
 from compilehub._search.store import save
-tuning = Tuning("frame", (Standing("acme", None, "served", "x" * 100_000),))
 for count in range(10**9):
-    save({"key": 1}, tuning)
+    save({"key": 1}, "frame", [Evaluation(Candidate("acme"), "served", "x" * 100_000)], 300)
     if count == 20:
         print(flush=True)
 """
@@ -83,9 +82,9 @@ def test_writers_that_race_and_are_killed_leave_a_whole_decision():
     try:
         for writer in writers:
             writer.stdout.readline()
-        assert all(store.load({"key": 1}) for _ in range(100))
+        assert all(store.read(store.files()[0]) for _ in range(100))
     finally:
         for writer in writers:
             writer.kill()
             writer.communicate()
-    assert store.load({"key": 1}).standings[0].backend == "acme" and len(store.files()) == 1
+    assert store.read(store.files()[0])["standings"][0]["backend"] == "acme" and len(store.files()) == 1

@@ -10,7 +10,7 @@ from torch import nn
 
 @contextlib.contextmanager
 def same_random_state(device_type: str, ordinal: int | None, needed: bool = True) -> Iterator[None]:
-    """Only where needed: putting a state back would replay what other threads drew meanwhile."""
+    """Put the random state back afterwards. Only if `needed`, as that replays what other threads drew meanwhile."""
     with contextlib.ExitStack() as stack:
         if needed:
             stack.callback(torch.set_rng_state, torch.get_rng_state())
@@ -34,6 +34,7 @@ def modules_of(plain: Any) -> list[nn.Module]:
 
 @contextlib.contextmanager
 def state_kept(plain: Any) -> Iterator[None]:
+    """Put back afterwards the buffers, gradients and random state that calls of `plain` change."""
     modules = modules_of(plain)
     buffers = [
         (module, name, buffer, _saved(buffer))

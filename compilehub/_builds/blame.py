@@ -1,0 +1,46 @@
+"""Whose fault an exception is."""
+
+import enum
+
+from .. import _torch
+from .._catalog.manifest import CPU, EAGER
+from .._catalog.plan import Candidate
+from .._errors import is_out_of_memory
+from .._verify.trial import Trial
+from .cpu_route import graph_on_cpu, move_to_cpu
+
+
+class Culprit(enum.Enum):
+    """Who is at fault, which decides what becomes of an exception."""
+
+    NOBODY = "it is control flow, a lack of memory, or cannot be told: the exception comes out as it is"
+    USER = "eager raises too: eager's exception comes out"
+    CANDIDATE = "the backend, or for eager the device: the next candidate takes over"
+
+
+def blame(error: BaseException, candidate: Candidate, trial: Trial | None) -> Culprit:
+    """Whose fault it is that `candidate` raised `error`. `trial` holds the call, and is None for a build alone."""
+    if isinstance(error, _torch.CONTROL_FLOW) or is_out_of_memory(error) or candidate.backend == CPU:
+        return Culprit.NOBODY
+    if trial is None:
+        return Culprit.CANDIDATE
+    if not trial.graph.facts.repeatable:  # so eager cannot be asked
+        lacks_kernel = candidate.backend == EAGER and isinstance(error, NotImplementedError)
+        return Culprit.CANDIDATE if lacks_kernel else Culprit.NOBODY
+    if device_lacks(trial):
+        return Culprit.CANDIDATE
+    return Culprit.NOBODY if candidate.backend == EAGER else Culprit.USER if trial.eager.error else Culprit.CANDIDATE
+
+
+def device_lacks(trial: Trial) -> bool:
+    """Whether eager raised only for want of an op or a dtype. Vendors word that freely, so ask the CPU."""
+    eager = trial.eager
+    if isinstance(eager.error, NotImplementedError) or "not implemented for" in str(eager.error):
+        return True
+    if not ((eager.error or eager.backward_error) and trial.graph.facts.movable):
+        return False
+    try:
+        on_cpu = Trial(graph_on_cpu(trial.graph), move_to_cpu(trial.graph, trial.args)).eager
+    except Exception:
+        return False
+    return on_cpu.error is None and (eager.error is not None or on_cpu.backward_error is None)

@@ -1,0 +1,167 @@
+"""Calling a backend on a graph: while Dynamo traces, or later, for one shape or one set of weights."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx import GraphModule
+
+from .. import _torch
+from .._catalog.plan import Candidate
+from .._catalog.request import Request
+from .._catalog.selection import select
+from .._errors import CompilehubError
+from .._graphs import fx
+from .._graphs.graph import Graph
+from .._graphs.tensors import with_order
+from .._records.evaluation import Evaluation
+from .._records.warmup import WarmupScope
+from .weights import WeightWatcher, can_watch
+
+Guard = Callable[[Sequence[Any]], bool]
+
+_NEVER_TWICE = "it built, with no trial: a graph with custom ops, collectives or state of its own is never run twice"
+
+resettable: dict[int, Any] = {}  # the compilers that want to hear of torch.compiler.reset()
+
+
+@dataclass(frozen=True)
+class Build:
+    """A callable that a candidate made for a graph, and the calls that it holds for."""
+
+    run: Callable[..., Any]
+    no_trial: str | None = None  # why it may not be run an extra time
+    guards: tuple[Guard, ...] = ()  # on sizes and numbers, beyond Dynamo's own
+    baked: Mapping[int, torch.Tensor] | None = None  # by position; held, so no other tensor gets their addresses
+    watcher: WeightWatcher | None = None
+    keeps_strides: bool = False  # DDP compiled the next piece for the strides that this one gave on fake tensors
+
+    def fits(self, args: Sequence[Any]) -> bool:
+        """Whether it was built for these sizes and numbers."""
+        return all(guard(args) for guard in self.guards)
+
+    def has_weights_of(self, args: Sequence[Any] | Mapping[int, Any]) -> bool:
+        """Whether the weights that it baked in, if any, are these, and unchanged."""
+        return self.watcher is None or self.watcher.unchanged([args[index] for index in self.baked or ()])
+
+    def with_output_orders(self, orders: Mapping[int, Sequence[int]]) -> "Build":
+        """The build with these outputs laid out as eager's are, so that a later `view()` works."""
+        run = self.run
+
+        def restrided(*args: Any) -> Any:
+            return tuple(with_order(value, orders[i]) if i in orders else value for i, value in enumerate(run(*args)))
+
+        return replace(self, run=restrided) if orders and not self.keeps_strides else self
+
+
+class Builder:
+    """One graph, its plan, and the means to build it for any candidate. Nothing in it changes."""
+
+    def __init__(self, graph: Graph, request: Request, warmup: WarmupScope) -> None:
+        self.graph, self.request, self._warmup = graph, request, warmup
+        self.plan, self.backends, self.settings = select(graph.facts, request.backend, request.frozen)
+
+    def why_skipped(self, candidate: Candidate) -> Evaluation | None:
+        """The reason that `candidate` cannot even be tried, or None. This runs the backend's probe."""
+        if candidate.declined:
+            return Evaluation(candidate, *candidate.declined)
+        if not candidate.is_last_resort and (
+            reason := self.backends[candidate.backend].why_unusable(self.graph.device)
+        ):
+            return Evaluation(
+                candidate, "not_installed" if self.backends[candidate.backend]._why_absent else "unusable", reason
+            )
+        return None
+
+    def keywords(self, candidate: Candidate) -> dict[str, Any]:
+        """The `mode` and `options` that `candidate` is built with."""
+        return self.request.keywords_for(candidate.backend, self.backends, self.settings, candidate.variant)
+
+    def needs_real_call(self, candidate: Candidate) -> bool:
+        """Whether `candidate` cannot be built while Dynamo traces."""
+        return candidate.is_last_resort or candidate.baked or self._is_per_shape(candidate)
+
+    def build_while_tracing(self, candidate: Candidate, module: GraphModule, example_inputs: Sequence[Any]) -> Build:
+        """A build made where `torch.compile` makes it, so that Dynamo guards what the backend assumes."""
+        build = self._compile(candidate, fx.copy_graph(module), example_inputs)
+        return replace(build, keeps_strides=self.graph.is_piece)
+
+    def build(self, candidate: Candidate, args: Sequence[Any], copies: Sequence[Any] | None = None) -> Build:
+        """A build for a real call, with guards of its own. Given `copies` of the arguments, the backend sees those."""
+        if candidate.is_last_resort:
+            return Build(self._restoring_modes(self.graph.module.forward))
+        graph, trace, given, per_shape = self.graph, _torch.LateTrace(), copies or args, self._is_per_shape(candidate)
+        baked = {index: args[index].detach() for index in graph.weights if candidate.baked and can_watch(args[index])}
+        # As in Dynamo, sizes 0 and 1 are never symbolic.
+        fixed = [*graph.floats, *(index for index in graph.symbols if per_shape or args[index] < 2)]
+        module = fx.with_constants(graph.module, {i: given[i] for i in baked}, {i: args[i] for i in fixed})
+
+        kept, examples = sorted(set(range(len(args))).difference(baked, fixed)), []
+        with trace.active():
+            for index, node in zip(kept, fx.placeholders(module), strict=True):
+                value = fake = given[index]
+                if index in graph.symbols:
+                    value = fake = trace.symbol(index, value)
+                elif isinstance(value, torch.Tensor):
+                    if args[index].requires_grad and not value.requires_grad:
+                        value = value.detach().requires_grad_()
+                        value = value if args[index].is_leaf else value.clone()
+                    fake = trace.fake(index, value, None if per_shape else graph.dynamic_dims.get(index))
+                node.meta["example_value"] = fake
+                examples.append(value)
+            build = self._compile(candidate, module, examples, **({"frozen": True} if baked else {}))
+
+        guards = [_same(fixed, list(graph.dynamic_dims) if per_shape else [], args)] if fixed or per_shape else []
+        guards += [trace.guard()] if graph.facts.dynamic and not per_shape else []
+        run = _taking(kept, build.run) if baked or fixed else build.run
+        return Build(run, build.no_trial, tuple(guards), baked, WeightWatcher([*baked.values()]) if baked else None)
+
+    def _is_per_shape(self, candidate: Candidate) -> bool:
+        can = self.backends[candidate.backend]._manifest.capabilities_on(self.graph.device)
+        return self.graph.facts.dynamic and not can.dynamic_shapes
+
+    def _compile(self, candidate: Candidate, module: GraphModule, examples: Sequence[Any], **extra: Any) -> Build:
+        backend, facts = self.backends[candidate.backend], self.graph.facts
+        self._warmup.join(backend)
+        compiler = backend._load(_torch.look_up_backend)
+        if hasattr(compiler, "reset"):
+            resettable[id(compiler)] = compiler
+        on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
+        with _torch.building(
+            self.graph.device.type, needs_grad=facts.needs_grad, opaque=facts.opaque, on_trial=on_trial
+        ):
+            compiled = compiler(module, list(examples), **self.keywords(candidate), **extra)
+        if not callable(compiled):
+            raise CompilehubError(f"it returned {compiled!r} where a callable is due")
+        no_trial = getattr(compiled, "compilehub_no_trial", None) if facts.repeatable else _NEVER_TWICE
+        return Build(self._restoring_modes(compiled), no_trial)
+
+    def _restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """A graph has no `finally`, so where it enters autocast or `no_grad`, an error would leave them on."""
+        device_type = self.graph.device.type
+
+        def restoring(*args: Any) -> Any:
+            restore = _torch.thread_modes(device_type)
+            try:
+                return run(*args)
+            except BaseException:
+                restore()
+                raise
+
+        return restoring if self.graph.switches_modes else run
+
+
+def _same(numbers: Sequence[int], tensors: Sequence[int], first: Sequence[Any]) -> Guard:
+    """A guard that these numbers, and these tensors' layouts, are as in `first`."""
+
+    def signature(args: Sequence[Any]) -> list[Any]:
+        values = [args[i].item() if isinstance(args[i], torch.Tensor) else args[i] for i in numbers]
+        return [values, [(args[index].shape, args[index].stride()) for index in tensors]]
+
+    expected = signature(first)
+    return lambda args: signature(args) == expected
+
+
+def _taking(positions: Sequence[int], run: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: run(*[args[index] for index in positions])

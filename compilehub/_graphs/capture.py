@@ -1,0 +1,225 @@
+"""Reading what a backend and the trial need to know from the graph that Dynamo traced."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from .. import _torch
+from .._catalog import spmd
+from .._catalog.plan import Facts
+from .._util.device import Device, as_device
+from . import fx
+from .graph import Graph
+from .tensors import storage_key
+
+_TORCH_NAMESPACES = {"aten", "prims", "prim", "quantized", "quantized_decomposed", "mkldnn", "onednn", "profiler"}
+_COLLECTIVE_NAMESPACES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
+_TORCH_MODULES = {"torch", "_operator", "operator", "math", "builtins"}
+# Higher-order ops that do nothing but run subgraphs, which we can read.
+_TRANSPARENT = {
+    *("cond", "while_loop", "scan", "associative_scan", "map_impl", "flex_attention", "invoke_subgraph"),
+    *("wrap", "wrap_with_autocast", "wrap_with_set_grad_enabled", "hints_wrapper", "autograd_function_apply"),
+    *("tag_activation_checkpoint", "wrap_activation_checkpoint"),
+}
+_UNINITIALIZED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided", "resize_"}
+
+
+@dataclass
+class _Effects:
+    """What a graph does besides computing its outputs."""
+
+    mutated: set[int] = field(default_factory=set)
+    random: bool = False
+    opaque: bool = False
+
+
+def frame_name(code: CodeType | None) -> str:
+    """A frame as the report names it: the function, its file and its line."""
+    if code is None:
+        return "graph"
+    name = getattr(code, "co_qualname", code.co_name).replace("<locals>.", "")
+    if Path(code.co_filename).is_relative_to(Path(__file__).parents[1]):  # our stand-in for a skipped frame
+        return name
+    return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
+
+
+def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
+    """The record of the graph that Dynamo has just traced."""
+    nodes, inputs = list(fx.all_nodes(module)), fx.placeholders(module)
+    examples = [
+        given if fx.example(n) is None else fx.example(n) for n, given in zip(inputs, example_inputs, strict=True)
+    ]
+    floats = {i: value for i, node in enumerate(inputs) if (value := _torch.wrapped_float(node)) is not None}
+    float_nodes = {inputs[index] for index in floats}
+    values = [fx.example(node) for node in nodes if node not in float_nodes]
+    values += [value for index, value in enumerate(examples) if index not in floats]
+    tensors = [leaf for leaf in _torch.leaves(values) if isinstance(leaf, torch.Tensor)]
+    outputs = [fx.example(node) for node in _torch.leaves(module.graph.output_node().args)]
+
+    accelerators = list(dict.fromkeys(t.device for t in tensors if t.device.type not in ("cpu", "meta")))
+    only_meta = bool(tensors) and all(tensor.is_meta for tensor in tensors)
+    device = as_device(accelerators[0] if accelerators else "meta" if only_meta else "cpu")
+    collectives = any(map(_is_collective, nodes)) or any(_is_distributed(type(value)) for value in values)
+    foreign = [node for node in nodes if _is_foreign(node) and not _is_collective(node)]
+    readable = all(_torch.is_plain_example(v) or isinstance(v, torch.SymInt | int | float) for v in examples)
+
+    effects = _Effects(opaque=not collectives or bool(foreign))
+    if readable and not foreign and not collectives:
+        effects = _observe(module, examples, floats)
+    # Dynamo's own pass saw what ours cannot: opaque ops, and the backward of a custom function.
+    effects.mutated |= {i for i, value in enumerate(examples) if _torch.is_fake(value) and _torch.version(value)}
+
+    missing = [str(node.target) for node in foreign if _lacks_kernel(node, device)]
+    if effects.opaque and accelerators and _torch.lacks_kernel(torch.ops.aten.add.out, device.type):
+        missing.append("aten.add")  # such a graph cannot be tried, and a device without this op runs nothing
+
+    dynamic_dims = {
+        index: tuple(dim for dim, size in enumerate(value.shape) if _varies(size))
+        for index, value in enumerate(examples)
+        if _torch.is_plain_example(value) and any(map(_varies, (*value.shape, *value.stride(), value.storage_offset())))
+    }
+    symbols = tuple(index for index, value in enumerate(examples) if isinstance(value, torch.SymInt))
+    weights = [i for i, n in enumerate(inputs) if _torch.is_weight(n) or isinstance(examples[i], torch.nn.Parameter)]
+    weights = [index for index in weights if index not in effects.mutated and index not in dynamic_dims]
+    facts = Facts(
+        platform=str(device),
+        dtypes=frozenset(_real_type(t.dtype) for t in tensors if t.is_floating_point() or t.is_complex()),
+        needs_grad=any(isinstance(value, torch.Tensor) and value.requires_grad for value in outputs),
+        dynamic=bool(symbols or dynamic_dims),
+        mutates=bool(effects.mutated),
+        random=effects.random,
+        opaque=effects.opaque,
+        collectives=collectives,
+        sharded=spmd.covers(device),
+        several_devices=len(accelerators) > 1,
+        has_weights=bool(weights),
+    )
+    given = {storage_key(value) for value in examples if isinstance(value, torch.Tensor)}
+    made = [_bytes(tensor) for key, tensor in {storage_key(t): t for t in tensors}.items() if key not in given]
+    return Graph(
+        module=fx.without_trace(module),
+        frame=frame_name(_torch.code_being_traced()),
+        device=device,
+        facts=facts,
+        mutated=frozenset(effects.mutated),
+        weights=tuple(weights),
+        symbols=symbols,
+        floats=tuple(floats),
+        dynamic_dims=dynamic_dims,
+        output_devices=tuple(value.device if isinstance(value, torch.Tensor) else None for value in outputs),
+        uninitialized=any(getattr(node.target, "__name__", node.target) in _UNINITIALIZED for node in nodes),
+        is_piece=any(map(_torch.is_fake, example_inputs)),
+        missing_kernels=tuple(dict.fromkeys(missing)),
+        switches_modes=any(map(_torch.switches_modes, nodes)),
+        # Without gradients, only a few values are alive at once.
+        activation_bytes=sum(made if facts.needs_grad else sorted(made)[-3:]),
+        output_bytes=sum(map(_bytes, outputs)),
+    )
+
+
+def _varies(size: Any) -> bool:
+    return isinstance(size, torch.SymInt) and not size.node.expr.is_number
+
+
+def _bytes(value: Any) -> int:
+    is_plain = _torch.is_plain_example(value)
+    return math.prod((_torch.hint(size) or 0 for size in value.shape), start=value.element_size()) if is_plain else 0
+
+
+def _real_type(dtype: torch.dtype) -> str:
+    return str(dtype.to_real()).removeprefix("torch.")
+
+
+def _is_distributed(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith("torch.distributed")
+
+
+def _is_collective(node: Node) -> bool:
+    operator = _torch.operator_name(node.target)
+    return operator[0] in _COLLECTIVE_NAMESPACES if operator else _is_distributed(node.target)
+
+
+def _is_foreign(node: Node) -> bool:
+    """Whether the node runs code that we cannot see into, which may have effects of its own."""
+    if node.op == "call_method":
+        return "hook" in str(node.target) or node.target == "backward"
+    if node.op == "call_module":
+        return not isinstance(node.graph.owning_module.get_submodule(node.target), GraphModule)  # type: ignore[union-attr,arg-type]
+    if node.op != "call_function":
+        return False
+    if operator := _torch.operator_name(node.target):
+        namespace, name = operator
+        return (
+            name not in _TRANSPARENT
+            if namespace == "higher_order"
+            else namespace not in _TORCH_NAMESPACES or name == "_print"
+        )
+    home = getattr(node.target, "__module__", None) or getattr(
+        getattr(node.target, "__objclass__", None), "__module__", ""
+    )
+    # Dynamo's own helpers run the user's hooks, custom functions and NumPy calls.
+    runs_user_code = "trampoline" in str(node.target) or "hook" in str(node.target)
+    return runs_user_code or str(home).split(".")[0] not in _TORCH_MODULES
+
+
+def _lacks_kernel(node: Node, device: Device) -> bool:
+    operator = _torch.operator_name(node.target)
+    on_device = any(
+        getattr(fx.example(source), "device", torch.device("cpu")).type != "cpu" for source in node.all_input_nodes
+    )
+    return bool(
+        operator and operator[0] != "higher_order" and on_device and _torch.lacks_kernel(node.target, device.type)
+    )
+
+
+def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, float]) -> _Effects:
+    """Run the graph on fake tensors. Names and version counters alone miss writes such as BatchNorm's."""
+    effects = _Effects()
+    written: list[torch.Tensor] = []
+
+    def observe(operator: Any, arguments: dict[str, Any], targets: list[Any]) -> None:
+        training = arguments.get("training", arguments.get("train")) is not False
+        if training and "no_training" not in str(operator):  # the schemas of the norms do not own up to these
+            targets = [*targets, arguments.get("running_mean"), arguments.get("running_var")]
+        written.extend(leaf for leaf in _torch.leaves(targets) if isinstance(leaf, torch.Tensor))
+        if torch.Tag.nondeterministic_seeded in operator.tags and training:
+            effects.random |= arguments.get("dropout_p", arguments.get("dropout")) != 0
+
+    # An optimizer's state is held by the graph. Fake mode would really change such a tensor if it is a small one.
+    held = {node: attrgetter(str(node.target))(module) for node in module.graph.nodes if node.op == "get_attr"}
+    restore_modes = _torch.thread_modes("cpu")
+    try:
+        with _torch.watching_fake_ops(observe):
+            inputs = [
+                torch.tensor(floats[i], dtype=torch.float64) if i in floats else _like(v)
+                for i, v in enumerate(examples)
+            ]
+            storages = [storage_key(value) if isinstance(value, torch.Tensor) else None for value in inputs]
+            stand_ins = {node: _like(value) for node, value in held.items() if isinstance(value, torch.Tensor)}
+            torch.fx.Interpreter(module).run(*inputs, initial_env=dict(stand_ins))
+        touched = set(map(storage_key, written))
+    except Exception:
+        return _Effects(opaque=True)
+    finally:
+        restore_modes()
+    effects.mutated = {index for index, storage in enumerate(storages) if storage in touched}
+    effects.opaque = any(storage_key(value) in touched for value in stand_ins.values())  # a trial cannot copy those
+    return effects
+
+
+def _like(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return _torch.hint(value)
+    sizes, strides = (list(map(_torch.hint, numbers)) for numbers in (value.shape, value.stride()))
+    tensor = torch.empty_strided(
+        sizes, strides, dtype=value.dtype, device=value.device, requires_grad=value.requires_grad
+    )
+    return tensor if value.is_leaf else tensor.clone()

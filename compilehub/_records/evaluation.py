@@ -1,0 +1,47 @@
+"""The record of how one candidate fared."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._catalog.plan import Candidate
+from .report import Attempt, Outcome
+
+DYNAMO = Candidate("dynamo", role="named")  # stands for the backend where no graph was captured
+
+OUTCOMES: dict[str, Outcome] = {
+    "served": "served",
+    **dict.fromkeys(("not_installed", "unusable", "disabled", "incapable"), "skipped"),
+    **dict.fromkeys(("untried", "unverified", "not_traced"), "skipped"),
+    **dict.fromkeys(("trace_failed", "recompile_limit", "build_failed", "run_failed", "out_of_memory"), "failed"),
+    "wrong": "wrong",
+    "slower": "slower",
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How one candidate fared on one graph. Logic reads the `code`, a key of `OUTCOMES`, and never the `reason`."""
+
+    candidate: Candidate
+    code: str
+    reason: str
+    verified: bool = False
+    error_size: float | None = None  # the largest difference from eager, where it is wrong
+    seconds: float | None = None  # per call, where it was timed
+    lasting: bool = True  # another process would find the same, so it may be stored
+    cause: BaseException | None = field(default=None, compare=False)
+    build: Any = field(default=None, compare=False)
+
+    @property
+    def outcome(self) -> Outcome:
+        return OUTCOMES[self.code]
+
+    def as_attempt(self) -> Attempt:
+        """Its public form."""
+        variant = f"variant {self.candidate.variant!r}: " if self.candidate.variant else ""
+        return Attempt(self.candidate.backend, self.outcome, variant + self.reason, self.seconds, self.code)
+
+    def __str__(self) -> str:
+        verb = {"skipped": "was skipped", "wrong": "is wrong"}.get(self.outcome, self.outcome)
+        end = "" if self.reason.endswith((".", "?")) else "."
+        return f"{self.candidate.backend!r} {verb}: {self.as_attempt().reason}{end}"

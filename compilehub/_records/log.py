@@ -1,0 +1,93 @@
+"""A router's decisions, and telling the user of each fallback once."""
+
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import torch
+
+from .._catalog.manifest import EAGER
+from .._errors import CompilehubError, FallbackWarning, summarize
+from .evaluation import DYNAMO, Evaluation
+from .report import Attempt, Decision, process_decisions
+from .warmup import WarmupScope
+
+_BACKEND_REMEDY = "`compilehub doctor` tests the backends, and backend= picks another"
+_FRAME_REMEDY = "and TORCH_LOGS=graph_breaks,recompiles shows what Dynamo met"
+_LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parent)
+
+
+class DecisionLog:
+    """The decisions of one router's graphs, and their fallbacks."""
+
+    def __init__(self, strict: bool) -> None:
+        self.strict = strict
+        self.warmup = WarmupScope()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, as `torch.compiler.reset()` does."""
+        self.decisions: list[Decision] = []
+        self.fallbacks: list[Evaluation] = []  # every one, though a cause is warned of only once
+        self._told: set[object] = set()
+        self.warmup.finished = False
+
+    def record(self, decision: Decision, *, compiled_anew: bool = False) -> None:
+        """Add `decision`, unless it is here already."""
+        is_new = not any(decision is known for known in self.decisions)
+        decision.after_warmup |= (is_new or compiled_anew) and self.warmup.finished and not self.warmup.active
+        if is_new:
+            decision.rank = _rank()
+            self.decisions.append(decision)
+            process_decisions.append(decision)
+
+    def raise_strict(self, frame: str, fallback: Evaluation) -> NoReturn:
+        """Raise the error that `strict` puts in place of a fallback."""
+        error = CompilehubError(f"{_prefix()}{fallback} This was in {frame}, and strict forbids a fallback.")
+        error._fallback = str(fallback)
+        raise error from fallback.cause
+
+    def warn(self, fallbacks: Sequence[Evaluation], serving: str) -> None:
+        """Give one warning for those of `fallbacks` whose causes are new, however many graphs meet them."""
+        self.fallbacks += [replace(fallback, cause=None) for fallback in fallbacks]
+        if untold := {cause: fallback for fallback in fallbacks if (cause := _cause(fallback)) not in self._told}:
+            self._told.update(untold)
+            remedy = _FRAME_REMEDY if fallbacks[0].candidate == DYNAMO else _BACKEND_REMEDY
+            frame, level = sys._getframe(), 1
+            while frame.f_back and any(map(Path(frame.f_code.co_filename).is_relative_to, _LIBRARIES)):
+                frame, level = frame.f_back, level + 1
+            causes = _prefix() + " ".join(map(str, untold.values()))
+            message = f"{causes} Now served by {serving}. compilehub.report() has the details, {remedy}."
+            warnings.warn(message, FallbackWarning, stacklevel=level)
+
+    def record_plain_python(self, frame: str, why: Evaluation) -> None:
+        """Record that no graph serves `frame`. Where `why` is a failure, that is a fallback."""
+        decision = Decision(frame, "any", attempts=[why.as_attempt()])
+        if why.outcome == "failed" and self.strict:
+            self.record(decision)
+            self.raise_strict(frame, why)
+        decision.attempts.append(Attempt(EAGER, "served", "the frame runs as plain Python", code="served"))
+        self.record(decision)
+        if why.outcome == "failed":
+            self.warn([why], "'eager', as plain Python")
+
+
+def _cause(fallback: Evaluation) -> object:
+    """What two fallbacks with one cause have in common. Figures, such as sizes, differ from graph to graph."""
+    text = "" if fallback.code == "wrong" else fallback.reason
+    if fallback.candidate == DYNAMO and fallback.cause:  # one fault stops each frame on the way to it
+        text = summarize(fallback.cause)
+    return fallback.candidate.backend, fallback.code, re.sub(r"\d+", "", text)
+
+
+def _rank() -> int | None:
+    distributed = torch.distributed
+    return distributed.get_rank() if distributed.is_available() and distributed.is_initialized() else None
+
+
+def _prefix() -> str:
+    return "" if (rank := _rank()) is None else f"[rank {rank}] "

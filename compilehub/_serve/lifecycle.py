@@ -1,0 +1,185 @@
+"""The life of a graph, as one pure function: `step(state, event)`. docs/architecture.md has the table.
+
+Nothing here runs or imports torch. A build is an opaque object, which the state only keeps or drops.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from .._catalog.manifest import CPU, EAGER
+from .._catalog.plan import Candidate, Plan
+from .._records.evaluation import Evaluation
+
+Phase = Literal["searching", "preparing", "serving", "refused", "released"]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What is known of the candidate at the head of the queue. All of it goes when that candidate does."""
+
+    winner: Evaluation | None = None  # its result in the search, if it won one
+    untried: Any = None  # a build that has not had its trial
+    passed: Evaluation | None = None  # its latest trial
+    builds: tuple[Any, ...] = ()  # those that serve
+    shapes: int = 0  # how many of them count toward the recompile limit
+    weight_changes: int = 0
+
+
+@dataclass(frozen=True)
+class State:
+    """Who serves one graph, who comes next, and what became of those before."""
+
+    queue: tuple[Candidate, ...]
+    strict: bool = False
+    searching: bool = False
+    epoch: int = 0  # rises whenever the head of the queue changes
+    turn: Turn = Turn()
+    history: tuple[Evaluation, ...] = ()  # of the candidates that were passed over
+    fallbacks: tuple[Evaluation, ...] = ()  # those that the user should hear of
+    told: int = 0  # how many of them the user has heard of
+    refusal: Evaluation | None = None  # the fallback that `strict` forbids
+    on_cpu: bool = False
+
+    @property
+    def head(self) -> Candidate:
+        return self.queue[0]
+
+    @property
+    def phase(self) -> Phase:
+        if self.refusal or not self.queue:
+            return "refused" if self.refusal else "released"
+        return "searching" if self.searching else "serving" if self.turn.passed else "preparing"
+
+    @property
+    def is_last(self) -> bool:
+        """Whether no viable candidate comes after the head of the queue."""
+        return all(candidate.declined for candidate in self.queue[1:])
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """A search has ordered the candidates, the winner first. With no ranking, the plan's order stands."""
+
+    ranking: tuple[Evaluation, ...] = ()
+    reported: tuple[Evaluation, ...] = ()  # what the report is to show of the others
+
+
+@dataclass(frozen=True)
+class Built:
+    """The candidate has a build that no call has tried yet."""
+
+    build: Any
+
+
+@dataclass(frozen=True)
+class Passed:
+    """The candidate passed its trial, and the evaluation's build may serve."""
+
+    evaluation: Evaluation
+    counts: bool = False  # toward the recompile limit
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The candidate is skipped, failed to build or to run, or is wrong."""
+
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True)
+class WeightsChanged:
+    """Baked weights went stale. `kept` are the builds that still hold, or None to stop baking."""
+
+    kept: tuple[Any, ...] | None
+
+
+class Released:
+    """The graph's model is gone."""
+
+
+Event = Ranked | Built | Passed | Failed | WeightsChanged | Released
+
+
+def start(plan: Plan, platform: str, earlier: State) -> State:
+    """The first state of a graph on `platform`. It carries on `earlier`'s strictness, history and fallbacks."""
+    state, (first, *_) = _next_turn(replace(earlier, searching=plan.measure), plan.candidates, ()), plan.candidates
+    if first.is_last_resort and first.role == "default" and not state.history and platform != "meta":
+        reason = f"no backend declares the device {str(platform)!r}; install its vendor's, or register one"
+        return replace(state, fallbacks=(Evaluation(Candidate("compilation"), "not_installed", reason),))
+    return state
+
+
+def step(state: State, epoch: int, event: Event) -> State:
+    """The state after `event`. An event that was observed in an earlier `epoch` is about someone else, so is ignored."""
+    if isinstance(event, Released):
+        return State((), epoch=state.epoch + 1)
+    if epoch != state.epoch or state.phase in ("refused", "released") or state.searching != isinstance(event, Ranked):
+        return state
+    head, turn = state.head, state.turn
+    match event:
+        case Ranked(ranking, reported):
+            state = _next_turn(replace(state, searching=False), _in_order(state.queue, ranking), reported)
+            return replace(state, turn=Turn(winner=next((each for each in ranking if each.code == "served"), None)))
+        case Failed(evaluation):
+            return state if state.is_last else _next_turn(state, state.queue[1:], (evaluation,))
+        case Built(build):
+            turn = replace(turn, untried=build)
+        case Passed(evaluation, counts):
+            builds = turn.builds if evaluation.build is None else (*turn.builds, evaluation.build)
+            passed = replace(evaluation, build=None)
+            turn = replace(turn, untried=None, passed=passed, builds=builds, shapes=turn.shapes + counts)
+            if head.backend != CPU:  # there, the CPU's own server tells who serves
+                state = replace(state, told=len(state.fallbacks))
+        case WeightsChanged(kept):
+            head = replace(head, baked=kept is not None)
+            turn = replace(turn, builds=kept or (), weight_changes=turn.weight_changes + 1)
+    return replace(state, queue=(head, *state.queue[1:]), turn=turn)
+
+
+def describe(state: State) -> dict[str, Any]:
+    """The fields of the graph's `Decision`: who serves it, and the attempts of those who were passed over."""
+    passed, winner = state.turn.passed, state.turn.winner
+    if passed and winner:
+        passed = replace(passed, reason=f"{winner.reason}; {passed.reason}", seconds=winner.seconds)
+    return {
+        "backend": state.head.backend if passed else "none" if state.refusal else EAGER,
+        "verified": bool(passed and passed.verified),
+        "on_cpu": state.on_cpu,
+        "attempts": [each.as_attempt() for each in (*state.history, passed) if each],
+    }
+
+
+def _in_order(queue: tuple[Candidate, ...], ranking: tuple[Evaluation, ...]) -> tuple[Candidate, ...]:
+    """The queue in a search's order, without those that dropped out of it."""
+    ranked = [replace(each.candidate, role="preferred") for each in ranking if each.code in ("served", "slower")]
+    # A graph that eager fails on is the user's error, so no compiler comes after eager.
+    end = next((index + 1 for index, each in enumerate(ranked) if each.is_last_resort), None)
+    resorts = [each for each in queue if each.is_last_resort and each not in ranked]
+    return (*ranked[:end], *resorts) if ranking else queue
+
+
+def _next_turn(state: State, queue: tuple[Candidate, ...], passed_over: tuple[Evaluation, ...]) -> State:
+    """Give the head of `queue` its turn, and work out which of those passed over are fallbacks."""
+    # An exception holds the tensors of the call that raised it, so it is kept only for strict to chain.
+    history = (*state.history, *(replace(e, build=None, cause=e.cause if state.strict else None) for e in passed_over))
+    uncompiled = queue[0].is_last_resort and queue[0].role == "default" and not queue[0].declined
+    graded = [(each, _gravity(each, uncompiled)) for each in history]
+    fallbacks = (*state.fallbacks, *(each for each, gravity in graded if gravity and each not in state.fallbacks))
+    refusal = next((each for each, gravity in graded if gravity == "forbidden" and state.strict), None)
+    state = replace(state, queue=queue, epoch=state.epoch + 1, turn=Turn())
+    return replace(state, history=history, fallbacks=fallbacks, refusal=refusal)
+
+
+def _gravity(evaluation: Evaluation, uncompiled: bool) -> Literal["forbidden", "warned"] | None:
+    """Whether passing a candidate over is forbidden by `strict`, only warned of, or routine.
+
+    `uncompiled` says that the graph has come to a last resort that the user did not ask for.
+    """
+    role, code = evaluation.candidate.role, evaluation.code
+    if evaluation.outcome in ("failed", "wrong"):
+        return "forbidden" if role != "optional" else "warned" if code == "wrong" else None
+    if code not in ("not_installed", "unusable", "incapable"):
+        return None
+    if role == "named" or (uncompiled and code == "unusable" and role != "preferred"):
+        return "forbidden"
+    return "warned" if role == "preferred" or (uncompiled and evaluation.candidate.backend != CPU) else None
