@@ -8,7 +8,7 @@ from packaging.version import Version
 
 
 def why_mismatched(distribution: str) -> str | None:
-    """For a package whose version names the torch that it was built for. Importing the wrong one can crash."""
+    """The reason that a package was built for another torch, by its version, or None. Importing it could crash."""
     theirs, ours = (Version(importlib.metadata.version(name)) for name in (distribution, "torch"))
     if theirs.release[:2] == ours.release[:2]:
         return None
@@ -19,18 +19,20 @@ def why_mismatched(distribution: str) -> str | None:
 
 
 def look_up(name: str) -> Callable[..., Any]:
+    """The backend that torch knows by `name`."""
     from torch._dynamo import lookup_backend
 
     return lookup_backend(name)
 
 
 def really_compiled(graph: Any, result: Callable[..., Any], why_not: str) -> Callable[..., Any]:
-    """Some backends hand the graph back when they cannot compile it, which would pass for a success."""
+    """`result`, unless it is the graph handed back, which some backends do when they cannot compile it."""
     if result is graph or getattr(result, "__self__", None) is graph:
         raise RuntimeError(f"it returned the graph uncompiled; {why_not}")
     return result
 
 
 def refuse_keywords(**keywords: Any) -> None:
+    """The `check_options` of a backend that takes no mode and no options."""
     if keywords:
         raise ValueError(f"it takes no {' or '.join(keywords)}")

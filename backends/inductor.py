@@ -22,6 +22,7 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     frozen: bool = False,
 ) -> Callable[..., Any]:
+    """Compile with inductor. With `frozen`, the graph's parameters become constants."""
     from torch._inductor import config
 
     # Only the hub knows when baked weights go stale, so only the hub turns freezing on.
@@ -39,7 +40,7 @@ def compile_graph(
 
 @contextlib.contextmanager
 def _holding_no_weights() -> Iterator[None]:
-    """Inductor keeps each module that it generates for good, and a frozen one holds a copy of the weights."""
+    """Have inductor forget the modules generated inside. It keeps them for good, with their frozen weights."""
     from torch._inductor.codecache import PyCodeCache
 
     known = len(PyCodeCache.modules)
@@ -54,6 +55,7 @@ def _holding_no_weights() -> Iterator[None]:
 
 
 def check_options(*, mode: str | None = None, options: Mapping[str, Any] | None = None) -> None:
+    """Raise for a mode or an option that inductor does not know."""
     from torch._inductor import config
 
     known = config.get_config_copy()
@@ -80,6 +82,7 @@ compile_graph.reset = _reset  # type: ignore[attr-defined]
 
 
 def why_unusable(device: Any) -> str | None:
+    """What inductor lacks on `device`, with the remedy, or None."""
     if device == "cpu":
         return why_no_cxx()
     if device.type == "cuda" and bool(torch.version.hip) != (device == "rocm"):
@@ -96,6 +99,7 @@ def why_unusable(device: Any) -> str | None:
 
 
 def why_no_cxx() -> str | None:
+    """The reason that inductor would find no C++ compiler, or None."""
     usual = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
     # Inductor reads $CXX once, into its config, where a user may also set it.
     config = sys.modules.get("torch._inductor.config")

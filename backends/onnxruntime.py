@@ -33,6 +33,8 @@ def _convert(program: torch.export.ExportedProgram) -> Files:
 
 
 class _Session:
+    """A converted graph, loaded into ONNX Runtime with some inputs baked in."""
+
     def __init__(self, files: Files, baked: Mapping[int, torch.Tensor]) -> None:
         model = onnx.load_from_string(files["model.onnx"])
         options = ort.SessionOptions()

@@ -47,6 +47,8 @@ def _core() -> Any:
 
 
 class _Model:
+    """A converted graph, compiled by OpenVINO with some inputs baked in."""
+
     def __init__(self, files: Files, baked: Mapping[int, torch.Tensor]) -> None:
         model = _core().read_model(files["model.xml"], files["model.bin"])
         self._weights = {position: as_array(weight) for position, weight in baked.items()}  # shared, so kept alive

@@ -14,6 +14,7 @@ def compile_graph(graph: Any, example_inputs: Sequence[Any], **keywords: Any) ->
     from torch._dynamo.backends.torchxla import openxla_eval_boxed
 
     # torch_xla 2.9 lowers native_dropout with a scale of 1/p where 1/(1-p) is due, so it gets the op's parts.
+    # The lowering is that of https://github.com/pytorch/xla/pull/5643
     parts = get_decompositions([torch.ops.aten.native_dropout, torch.ops.aten.native_dropout_backward])
     return aot_autograd(fw_compiler=openxla_eval_boxed, decompositions=parts)(graph, example_inputs, **keywords)
 

@@ -26,17 +26,8 @@ _HOMES = {
     "compile": "_api.compile",
     "warmup": "_api.warmup",
 }
-__all__ = [
-    "Attempt",
-    "Backend",
-    "CompilehubError",
-    "Decision",
-    "FallbackWarning",
-    "Report",
-    "compile",
-    "gather_reports",
-]
-__all__ += ["is_spmd", "list_backends", "preferred_backend", "register", "report", "set_preferred_backend"]
+__all__ = ["Attempt", "Backend", "CompilehubError", "Decision", "FallbackWarning", "Report", "compile", "is_spmd"]
+__all__ += ["gather_reports", "list_backends", "preferred_backend", "register", "report", "set_preferred_backend"]
 __all__ += ["use_spmd", "warmup"]
 
 # Release 0.1's pickles name these modules.

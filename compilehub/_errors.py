@@ -1,5 +1,6 @@
 """Our error and warning types, and the wording that messages share."""
 
+import sys
 from collections.abc import Iterable
 
 # What a plugin may throw at us: some vendor packages call sys.exit() while they import.
@@ -51,6 +52,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     if near := near_matches(name, choices):
         return f"unknown {kind} {name!r}; did you mean {' or '.join(map(repr, near))}?"
     return f"unknown {kind} {name!r}; the choices are {', '.join(choices)}"
+
+
+def printable(value: object) -> str:
+    """`value` as text, with escapes for the characters that a terminal would obey, or cannot encode."""
+    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def summarize(error: BaseException, limit: int = 400) -> str:

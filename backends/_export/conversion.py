@@ -132,14 +132,9 @@ def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Con
 def _exporting() -> Iterator[None]:
     """The context for an export, which patches torch globally, as a compile does."""
     session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-    with (
-        compile_lock,
-        session(),
-        tracing(None),
-        torch.inference_mode(False),
-        torch.no_grad(),
-        contextlib.ExitStack() as undo,
-    ):
+    undo = contextlib.ExitStack()
+    with compile_lock, session(), tracing(None), torch.inference_mode(False), torch.no_grad(), undo:
+        # The exporters' chatter is about a graph that no user wrote. Other threads' warnings and logs still show.
         thread = threading.get_ident()
         in_this_thread: Any = types.SimpleNamespace(match=lambda text: threading.get_ident() == thread)
         warnings.filters.insert(0, rule := ("ignore", in_this_thread, Warning, None, 0))  # type: ignore[attr-defined]

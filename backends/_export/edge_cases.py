@@ -15,6 +15,7 @@ _ARITHMETIC = (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor)
 
 
 def mend(program: torch.export.ExportedProgram) -> None:
+    """Rewrite the operators of `program` that the runtimes get wrong at the edges, or raise NotImplementedError."""
     graph = program.graph
     made: dict[tuple[Any, ...], Node] = {}  # layers share their mask, so they can share what is read from it
 

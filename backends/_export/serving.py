@@ -21,12 +21,16 @@ _MOST_REMEMBERED_SHAPES = 4096
 
 
 class Runtime(NamedTuple):
+    """What an adapter provides: its versions, a converter, and a loader."""
+
     versions: str
     convert: Callable[[torch.export.ExportedProgram], Files]
     load: Callable[[Files, Mapping[int, torch.Tensor]], Runner]  # with the inputs to bake in, by position
 
 
 class _Loaded(NamedTuple):
+    """One export, loaded into the runtime, and the Python numbers that it holds for."""
+
     numbers: dict[int, Any]
     conversion: Conversion
     runner: Runner
@@ -35,7 +39,7 @@ class _Loaded(NamedTuple):
 
 
 class ExportedGraph:
-    """It exports at the first call, and again only for a call that the earlier exports do not hold for."""
+    """A graph served by a runtime. It exports at the first call, and again for a call that no export holds for."""
 
     def __init__(self, module: GraphModule, runtime: Runtime) -> None:
         self._module, self._held = _split.lift_tensors(module)
@@ -133,7 +137,7 @@ def _number(value: Any) -> Any:
 
 
 def _blank(tensor: torch.Tensor) -> torch.Tensor:
-    """An export needs only the layout, and would take one tensor that is passed twice for a single input."""
+    """An empty tensor of the same layout. An export would take one tensor that is passed twice for a single input."""
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
 
 

@@ -30,6 +30,7 @@ def lift_tensors(module: GraphModule) -> tuple[GraphModule, list[torch.Tensor]]:
 
 
 def find_tail(module: GraphModule, args: Sequence[Any], numbers: Mapping[int, Any]) -> list[str]:
+    """The names of the tail's nodes. "a=b" says that a is the very tensor that b is."""
     interpreter = torch.fx.Interpreter(module, garbage_collect_values=False)
     inputs = module.graph.find_nodes(op="placeholder")
     floats = {user: v for index, v in numbers.items() if isinstance(v, float) for user in inputs[index].users}

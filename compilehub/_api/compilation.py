@@ -110,6 +110,7 @@ class CompiledCallable(functools.partial[Any]):
 
     @classmethod
     def of(cls, plain: Callable[..., Any], request: Request, now: bool = False) -> "CompiledCallable":
+        """`plain`, compiled. With `now`, bad keywords raise here, not at the first call."""
         plain = uncompiled(plain)
         function, bound = (plain.__func__, (plain.__self__,)) if inspect.ismethod(plain) else (plain, ())
         compilation = Compilation(request, functools.partial(identity, function, *bound))

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 
 import torch
 from torch import nn
@@ -14,36 +14,37 @@ from .._errors import CompilehubError, summarize
 from . import view
 from .compilation import Compilation, CompiledCallable, dynamo_fault, uncompiled
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 _Model = TypeVar("_Model", bound=Callable[..., Any])
 _Backend = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
 
 
-@overload
-def compile(
-    model: _Model,
-    *,
-    backend: _Backend = None,
-    strict: bool | None = None,
-    verify: bool | Literal["always"] | None = None,
-    frozen: bool = False,
-    inplace: bool = False,
-    **torch_kwargs: Any,
-) -> _Model: ...
+class _Keywords(TypedDict, total=False):
+    """The keywords of `compile`, ours and torch's, for type checkers."""
+
+    backend: _Backend
+    strict: bool | None
+    verify: bool | Literal["always"] | None
+    frozen: bool
+    inplace: bool
+    fullgraph: bool
+    dynamic: bool | None
+    mode: str | None
+    options: Mapping[str, Any] | None
+    disable: bool
+    name: str | None
+    recompile_limit: int | None
+    isolate_recompiles: bool
+    shapes_spec: Any
+    dynamic_shapes: Any
 
 
 @overload
-def compile(
-    model: None = None,
-    *,
-    backend: _Backend = None,
-    strict: bool | None = None,
-    verify: bool | Literal["always"] | None = None,
-    frozen: bool = False,
-    inplace: bool = False,
-    **torch_kwargs: Any,
-) -> Callable[[_Model], _Model]: ...
-
-
+def compile(model: _Model, **keywords: "Unpack[_Keywords]") -> _Model: ...
+@overload
+def compile(model: None = None, **keywords: "Unpack[_Keywords]") -> Callable[[_Model], _Model]: ...
 def compile(
     model: Any = None,
     *,
@@ -114,6 +115,7 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
 
 
 def wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
+    """torch's own wrapper of `module`, with the hub as its backend."""
     compilation = Compilation(request, functools.partial(identity, type(module).__call__, module))
     compilation.start()
     try:

@@ -55,7 +55,7 @@ class _Link:
 
 
 class _Forward:
-    """A data descriptor, or a `forward` in the shared `__dict__` (accelerate sets one) would hide the compiled one."""
+    """A view's `forward`. It is a data descriptor, so that a `forward` in the shared `__dict__` cannot hide it."""
 
     def __init__(self, base: type[nn.Module]) -> None:
         self.base = base
@@ -97,7 +97,7 @@ class _Forward:
 
 
 class View:
-    """An instance has no link where the model's code made it, as with `type(self)()`. It is then a plain model."""
+    """The mixin of a view's class. An instance that the model's code made, as with `type(self)()`, is a plain model."""
 
     __slots__ = ("_compilehub_link",)
     _compilehub_link: _Link
@@ -163,12 +163,14 @@ _view_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDiction
 
 
 def make_view(module: nn.Module, request: Request, now: bool = False) -> nn.Module:
+    """A compiled view of `module`."""
     view: nn.Module = object.__new__(_view_class(type(module)))
     point_at(view, module, request, now)
     return view
 
 
 def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) -> None:
+    """Make `view` a view of `module`, in place."""
     view_class = _view_class(type(module))
     link = _Link(module, view_class, request, now)
     object.__setattr__(view, "__class__", view_class)
@@ -177,6 +179,7 @@ def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) 
 
 
 def is_view(thing: Any) -> TypeGuard[View]:
+    """Whether `thing` is a view that is linked to an original."""
     return isinstance(thing, View) and hasattr(thing, "_compilehub_link")
 
 
@@ -188,7 +191,7 @@ def original_of(module: nn.Module) -> nn.Module:
 
 
 def can_view(module: nn.Module) -> bool:
-    """A view needs a class that stays, all state in `__dict__`, and a `forward` that is an ordinary method."""
+    """Whether `module` has a class that stays, all state in `__dict__`, and an ordinary method as `forward`."""
     kind = type(module)
     if isinstance(module, View):
         return True
@@ -200,6 +203,7 @@ def can_view(module: nn.Module) -> bool:
 
 
 def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
+    """The module inside DDP's wrapper, if it can have a view. Otherwise None."""
     inner = vars(module).get("_modules", {}).get("module") if isinstance(module, DistributedDataParallel) else None
     return inner if inner is not None and can_view(inner := original_of(inner)) and not is_view(inner) else None
 

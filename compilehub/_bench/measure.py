@@ -31,7 +31,7 @@ _ROUNDS, _SECONDS_EACH = range(9, 41), 4.0
 
 
 def survey(devices: list[str] | None) -> dict[str, dict[str, Any]]:
-    """For each device, its architecture and the backends that can run on it. By default: for each that is here."""
+    """The architecture and the usable backends of each of `devices`, or by default of each that is here."""
     backends = [backend for backend in registry.backends().values() if backend._manifest.measure]
     usable = {backend.name: hardware.usable_devices(backend)[0] for backend in backends}
     found = {}
@@ -91,9 +91,8 @@ def measure(case: Case, cache: str | None) -> Measurement:
             result.served_by = ", ".join(dict.fromkeys(decision.backend for decision in graphs)) or EAGER
             if not graphs or (fallbacks and not name.startswith(FASTEST)):
                 status = "fail_accuracy" if any(each.code == "wrong" for each in fallbacks) else "fail_to_serve"
-                return Measurement(
-                    status, " ".join(map(str, fallbacks)) or "Dynamo captured no graph", result.served_by
-                )
+                reason = " ".join(map(str, fallbacks)) or "Dynamo captured no graph"
+                return Measurement(status, reason, result.served_by)
         if is_random:
             reason = "the model draws random numbers, so its values cannot be compared"
             return Measurement("pass_due_to_skip", reason, result.served_by)
@@ -153,7 +152,7 @@ def _outputs(results: Mapping[str, Any]) -> list[str]:
 
 
 def _run_once(call: Callable[[], Any], device: Device) -> tuple[float, float | None]:
-    """Its seconds and its peak memory in GB: the allocator's on an accelerator, and the whole process's on the CPU."""
+    """One call's seconds, and its peak memory in GB: the allocator's on an accelerator, the process's on the CPU."""
     gc.collect()
     allocator = getattr(torch, device.type, None) if device != "cpu" else None
     try:

@@ -26,6 +26,8 @@ DEFAULT, TORCH, FROZEN = "default", "torch.compile", "+frozen"
 
 @dataclass(frozen=True)
 class Case:
+    """One model to measure, and the device, mode, dtype and backend to measure it with."""
+
     suite: str
     model: str
     device: str
@@ -41,6 +43,8 @@ class Case:
 
 @dataclass
 class Measurement:
+    """What one case gave: its accuracy, in the words of PyTorch's runner, and each metric's values."""
+
     accuracy: str
     reason: str = ""
     served_by: str = ""
@@ -48,6 +52,8 @@ class Measurement:
 
 
 class Recorder:
+    """A results file, to which one run of `bench` appends."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._run = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3] + "Z"

@@ -28,6 +28,8 @@ def _convnet() -> Workload:
 
 
 class _Block(nn.Module):
+    """One block of a transformer's encoder."""
+
     def __init__(self, width: int = 256, heads: int = 4) -> None:
         super().__init__()
         self.heads = heads
@@ -69,7 +71,7 @@ _SUITES: dict[str, dict[str, Callable[[], Workload]]] = {
 
 
 def load_function(target: str) -> Callable[..., Any]:
-    """From "module:function" or "path/to/file.py:function"."""
+    """The function named by "module:function" or "path/to/file.py:function"."""
     home, _, name = target.rpartition(":")
     try:
         function = runpy.run_path(home)[name] if home.endswith(".py") else load_target(target)
@@ -79,6 +81,7 @@ def load_function(target: str) -> Callable[..., Any]:
 
 
 def workloads(suite: str) -> dict[str, Callable[[], Any]]:
+    """A suite's models by name, each as a function that makes the model and its arguments."""
     if suite == "pretrained" and importlib.util.find_spec("transformers") is None:
         raise MissingExtra("the pretrained suite needs transformers: pip install 'compilehub[bench]'")
     if suite in _SUITES:

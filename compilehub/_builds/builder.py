@@ -64,15 +64,10 @@ class Builder:
 
     def why_skipped(self, candidate: Candidate) -> Evaluation | None:
         """The reason that `candidate` cannot even be tried, or None. This runs the backend's probe."""
-        if candidate.declined:
-            return Evaluation(candidate, *candidate.declined)
-        if not candidate.is_last_resort and (
-            reason := self.backends[candidate.backend].why_unusable(self.graph.device)
-        ):
-            return Evaluation(
-                candidate, "not_installed" if self.backends[candidate.backend]._why_absent else "unusable", reason
-            )
-        return None
+        if candidate.declined or candidate.is_last_resort:
+            return Evaluation(candidate, *candidate.declined) if candidate.declined else None
+        reason = (backend := self.backends[candidate.backend]).why_unusable(self.graph.device)
+        return Evaluation(candidate, "not_installed" if backend._why_absent else "unusable", reason) if reason else None
 
     def keywords(self, candidate: Candidate) -> dict[str, Any]:
         """The `mode` and `options` that `candidate` is built with."""
@@ -128,9 +123,7 @@ class Builder:
         if hasattr(compiler, "reset"):
             resettable[id(compiler)] = compiler
         on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
-        with _torch.building(
-            self.graph.device.type, needs_grad=facts.needs_grad, opaque=facts.opaque, on_trial=on_trial
-        ):
+        with _torch.building(self.graph.device.type, facts.needs_grad, facts.opaque, on_trial):
             compiled = compiler(module, list(examples), **self.keywords(candidate), **extra)
         if not callable(compiled):
             raise CompilehubError(f"it returned {compiled!r} where a callable is due")

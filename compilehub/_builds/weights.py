@@ -61,7 +61,7 @@ def _watchers() -> weakref.WeakSet[WeightWatcher]:
 
 
 def _window(weight: torch.Tensor) -> memoryview:
-    """The bytes in the middle of a weight. Not through `.numpy()`, which would forbid resizing it for good."""
+    """The bytes in the middle of a weight. `.numpy()` would forbid resizing it: pytorch/pytorch#4054."""
     reach = sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True)) + 1
     length = min(span := reach * weight.element_size(), _WINDOW_BYTES)
     return memoryview((ctypes.c_char * length).from_address(weight.data_ptr() + (span - length) // 2))

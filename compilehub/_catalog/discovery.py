@@ -13,7 +13,7 @@ import entrypoints
 from packaging.utils import canonicalize_name
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
-from .._util.files import TOML_LIMIT, decode, parse_toml, read_bytes
+from .._util.files import TOML_LIMIT, parse_toml, read_bytes
 from .manifest import Manifest, parse_manifest
 
 GROUP = "compilehub.backends"
@@ -35,7 +35,7 @@ def discover() -> list[Plugin]:
     seen: set[str] = set()
     for distribution in importlib.metadata.distributions():
         try:
-            declared = list(_declarations(_entry_points_text(distribution)))
+            declared = list(_declarations((distribution.read_text("entry_points.txt") or "").lstrip("\ufeff")))
         except PLUGIN_FAULTS:
             continue
         if not declared:
@@ -57,13 +57,6 @@ def read_package_file(package: str, filename: str) -> tuple[bytes, str]:
         except (OSError, zipimport.ZipImportError):
             continue
     raise CompilehubError(f"no readable {filename} in the package {package!r}; ship it as package data")
-
-
-def _entry_points_text(distribution: importlib.metadata.Distribution) -> str:
-    try:
-        return (distribution.read_text("entry_points.txt") or "").lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        return decode(bytes(error.object), "entry_points.txt")
 
 
 def _declarations(text: str) -> Iterator[tuple[str, str]]:

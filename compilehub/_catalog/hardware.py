@@ -14,6 +14,7 @@ from .selection import prepare_device
 
 
 def why_absent(device: Device) -> str | None:
+    """The reason that this machine has no such device, or None."""
     try:
         prepare_device(device)
         found = as_device(torch.empty(1, device=device.for_torch).device)
@@ -23,7 +24,7 @@ def why_absent(device: Device) -> str | None:
 
 
 def usable_devices(backend: Backend) -> tuple[list[str], str]:
-    """Those of its devices that it can run on here, and the reason if there are none."""
+    """The devices that `backend` can run on here, and the reason if there are none."""
     if reason := backend.why_unusable():
         return [], reason
     devices = [as_device("cpu" if name == "*" else name) for name in backend.devices]
@@ -33,6 +34,7 @@ def usable_devices(backend: Backend) -> tuple[list[str], str]:
 
 @functools.cache
 def cpu_name() -> str:
+    """The processor's model."""
     with contextlib.suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):
@@ -41,7 +43,7 @@ def cpu_name() -> str:
 
 
 def architecture(device: Device) -> str:
-    """Such as "x86_64", "gfx942" or "NVIDIA H100"."""
+    """The kind of hardware behind `device`, such as "x86_64", "gfx942" or "NVIDIA H100"."""
     if device == "cpu":
         return platform.machine()
     with contextlib.suppress(Exception):

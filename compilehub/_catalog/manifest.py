@@ -34,6 +34,8 @@ class Capabilities:
 
 @dataclass(frozen=True)
 class Manifest:
+    """A backend's declarations. docs/writing-a-backend.md describes each key. With a `fault`, it is unusable."""
+
     devices: Mapping[str, int] = field(default_factory=dict)
     summary: str = ""
     compile: Target | None = None
@@ -95,6 +97,7 @@ def parse_manifest(table: Mapping[str, Any]) -> Manifest:
 
 
 def load_target(target: Target) -> Any:
+    """The object that a manifest names, imported."""
     return entrypoints.EntryPoint.from_string(target, "target").load() if isinstance(target, str) else target
 
 

@@ -39,6 +39,7 @@ class Backend:
 
     @property
     def capabilities(self) -> Capabilities:
+        """What it declares that it can take."""
         return self._manifest.capabilities
 
     def why_unusable(self, device: Any = None) -> str | None:
@@ -129,6 +130,7 @@ def list_backends() -> list[Backend]:
 
 
 def backends() -> dict[str, Backend]:
+    """The backend that holds each name."""
     return {**_installed()[0], **_registered}
 
 
@@ -174,6 +176,7 @@ def _installed() -> tuple[dict[str, Backend], list[Backend]]:
 
 
 def installed_version(distribution: str) -> str | None:
+    """A distribution's version, or None where it is not installed."""
     try:
         return importlib.metadata.version(distribution)
     except PLUGIN_FAULTS:

@@ -144,7 +144,7 @@ def options_recipient(specs: Sequence[BackendSpec] | None, backends: dict[str, B
 
 
 def state() -> tuple[Any, ...]:
-    """All that a selection depends on but the graph and the caller: equal states select alike."""
+    """A snapshot of what `select` depends on, besides the graph and the caller."""
     return current_settings(), dict(_preferences), _torch_default(), registry.backends()
 
 

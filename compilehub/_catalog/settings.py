@@ -23,6 +23,8 @@ _VARIABLES = (*_FROM_ENVIRONMENT, "COMPILEHUB_CONFIG", "COMPILEHUB_CACHE_DIR")
 
 @dataclass(frozen=True)
 class Settings:
+    """The values in force. docs/backends.md describes each."""
+
     backend: tuple[str, ...] = ()
     strict: bool = False
     verify: Verify = True
@@ -34,6 +36,7 @@ class Settings:
 
 
 def current_settings() -> Settings:
+    """The settings file's values, overridden by the environment's."""
     from_file, path = _read_file(os.environ.get("COMPILEHUB_CONFIG", "").strip())
     values, sources = dict(from_file), dict.fromkeys(from_file, path)
     for variable, key in _FROM_ENVIRONMENT.items():
@@ -45,10 +48,12 @@ def current_settings() -> Settings:
 
 
 def cache_dir() -> Path:
+    """The folder for what compilehub stores."""
     return Path(os.environ.get("COMPILEHUB_CACHE_DIR") or platformdirs.user_cache_dir("compilehub")).expanduser()
 
 
 def read_switch(what: str, value: Any) -> bool:
+    """`value` as a boolean. An error names it as `what`."""
     switch = _SWITCHES.get(str(value).strip().lower())
     if switch is None:
         raise CompilehubError(f"{what} must be true or false, not {value!r}")
@@ -56,6 +61,7 @@ def read_switch(what: str, value: Any) -> bool:
 
 
 def read_verify(what: str, value: Any) -> Verify:
+    """`value` as a setting of `verify`. An error names it as `what`."""
     text = str(value).strip().lower()
     if text == "always":
         return "always"

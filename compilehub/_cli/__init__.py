@@ -24,6 +24,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     argv = sys.argv[1:] if argv is None else [*argv]
     parser = argparse.ArgumentParser(prog="compilehub", description=compilehub.__doc__)
     parser.add_argument("--version", action="version", version=f"compilehub {compilehub.__version__}")  # type: ignore[attr-defined]

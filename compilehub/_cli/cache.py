@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._errors import CompilehubError, summarize
+from .._errors import CompilehubError, printable, summarize
 from .._search import store
-from .common import add_json, print_json, print_table, printable
+from .common import add_json, print_json, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.action == "clear":
         for path in (*paths, *store.files("*.tmp")):  # a killed process leaves its draft
             path.unlink(missing_ok=True)
-        print(
-            json.dumps({"removed": len(paths)}) if arguments.json else f"decisions removed from {folder}: {len(paths)}"
-        )
+        text = f"decisions removed from {folder}: {len(paths)}"
+        print(json.dumps({"removed": len(paths)}) if arguments.json else text)
         return 0
     rows = list(map(_describe, paths))
     if arguments.json:

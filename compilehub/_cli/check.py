@@ -6,9 +6,9 @@ import sys
 from collections import Counter
 from dataclasses import asdict, astuple
 
-from .._errors import CompilehubError, unknown
+from .._errors import CompilehubError, printable, unknown
 from .._util.progress import progress
-from .common import add_json, add_timeout, print_json, print_table, printable
+from .common import add_json, add_timeout, print_json, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

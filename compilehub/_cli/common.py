@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .._errors import printable
+
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
@@ -39,6 +41,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print `rows` under `header`, each cell as plain text."""
     table = Table(box=None, pad_edge=False)
     for title in header:
         table.add_column(title, overflow="fold")
@@ -50,16 +53,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def printable(value: object) -> str:
-    """Without the control characters that a terminal would obey, or those that it cannot encode."""
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
-    encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
-
-
 @contextlib.contextmanager
 def plugins_off_stdout() -> Iterator[None]:
-    """Vendor packages print banners as they load, natively too, which would spoil our output."""
+    """Send stdout to stderr inside. Vendor packages print banners as they load, which would spoil our output."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

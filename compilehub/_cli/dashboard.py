@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
-from .._errors import CompilehubError
+from .._errors import CompilehubError, printable
 from .._results.dashboard import render
 from .._results.files import load
 from .._util.files import write_atomically
-from .common import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,9 +11,10 @@ import compilehub
 from .._catalog import selection
 from .._catalog.registry import Backend, backends, installed_version
 from .._catalog.settings import Settings, cache_dir, current_settings
+from .._errors import printable
 from .._util.child import Child, ChildFailure
 from .._util.progress import progress
-from .common import add_json, add_timeout, plugins_off_stdout, print_json, print_table, printable
+from .common import add_json, add_timeout, plugins_off_stdout, print_json, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> Callable[[], int]:
 
 
 def _run_as_main(target: str, is_module: bool) -> None:
-    """In a `__main__` that stays, unlike runpy's: threads and exit handlers may yet pickle the program's classes."""
+    """Run the program in a `__main__` that stays, unlike runpy's: exit handlers may yet pickle its classes."""
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     if is_module:

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .._errors import CompilehubError
+from .._errors import CompilehubError, printable
 from .._results.files import latest, load
 from .._results.row import Configuration, Row
 from .._results.summary import regression, summarize
-from .common import add_json, print_json, print_table, printable
+from .common import add_json, print_json, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,12 +23,16 @@ class Unusable(CompilehubError):
 
 @dataclass(frozen=True)
 class Result:
+    """How one check went."""
+
     check: str
     status: harness.Status
     detail: str = ""
 
 
 class Examination:
+    """One backend under the suite, with the child process that its checks run in."""
+
     def __init__(self, name: str, device: str | None, seconds: float) -> None:
         if name in RESERVED:
             raise CompilehubError(f"{name!r} is part of the hub, not a backend; `compilehub list` shows the backends")

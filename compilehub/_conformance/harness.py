@@ -25,15 +25,21 @@ _FLOATS = ("float32", "float64", "float16", "bfloat16")
 
 
 class Mismatch(Exception):
+    """The backend failed the check."""
+
     pass
 
 
 class EagerFails(Exception):
+    """The check cannot be made, since eager fails on the device."""
+
     pass
 
 
 @dataclass(frozen=True)
 class Check:
+    """One check of the suite."""
+
     run: Callable[["Bench"], None]
     claims: tuple[str, ...]  # the capabilities and dtypes that it takes
     platforms: tuple[str, ...] = ()  # where the check itself can run; empty for anywhere
@@ -43,6 +49,8 @@ CHECKS: dict[str, Check] = {"manifest": Check(lambda bench: None, ())}
 
 
 def check(*claims: str, name: str = "", platforms: tuple[str, ...] = ()) -> Callable[[Any], Any]:
+    """A decorator that lists a function as a check, for backends that make these claims."""
+
     def add(function: Any) -> Any:
         CHECKS[name or function.__name__] = Check(function, claims, platforms)
         return function
@@ -152,6 +160,7 @@ def set_up(name: str, table: Mapping[str, Any] | None, device: str | None) -> tu
 
 
 def run(name: str, backend: str, device: str) -> tuple[Status, str]:
+    """Run one check in this process, and return its status and the details."""
     torch.compiler.reset()
     torch.manual_seed(0)
     before = _global_state()
@@ -169,6 +178,7 @@ def run(name: str, backend: str, device: str) -> tuple[Status, str]:
 
 
 def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
+    """The reason that a check does not apply to a backend, or None."""
     can, check = manifest.capabilities_on(platform), CHECKS[name]
     for claim in check.claims:
         if claim in _FLOATS and can.dtypes is not None and claim not in can.dtypes:

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 
-def identity(function: Any, instance: Any = None) -> Hashable:
+def identity(function: Any, instance: Any = None) -> tuple[Any, ...]:
     """A key that is equal for callables that may share graphs. Two `nn.Sequential`s have one `forward`, yet may not."""
     if not isinstance(instance, nn.Module):
         return code_identity(function), type(instance)
@@ -28,10 +28,10 @@ def code_identity(function: Any) -> Hashable:
 
 
 def modules_in(root: nn.Module) -> list[nn.Module]:
-    """`root` and its descendants. Unlike `modules()` it goes by identity: a view equals its module, and some have no hash."""
-    found = {id(root): root}
-    for module in (pending := [root]):
-        pending += [
-            found.setdefault(id(c), c) for c in module._modules.values() if c is not None and id(c) not in found
-        ]
-    return pending
+    """`root` and its descendants. Unlike `modules()` it goes by identity, since a view equals its module."""
+    modules, seen = [root], {id(root)}
+    for child in (child for module in modules for child in module._modules.values()):
+        if child is not None and id(child) not in seen:
+            seen.add(id(child))
+            modules.append(child)
+    return modules

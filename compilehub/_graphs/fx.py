@@ -32,6 +32,7 @@ def copy_graph(module: GraphModule, edit: Callable[[Node], None] | None = None) 
 
 
 def without_trace(module: GraphModule) -> GraphModule:
+    """A copy that does not keep Dynamo's trace alive."""
     result = copy_graph(module)
     for node in result.graph.nodes:
         for key in _TRACE_KEYS:
@@ -40,6 +41,7 @@ def without_trace(module: GraphModule) -> GraphModule:
 
 
 def all_nodes(module: GraphModule) -> Iterator[Node]:
+    """The nodes of the graph and of its subgraphs."""
     for part in module.modules():
         if isinstance(part, GraphModule):
             yield from part.graph.nodes
@@ -55,6 +57,7 @@ def example(node: Any) -> Any:
 
 
 def map_constants(node: Node, change: Callable[[Any], Any]) -> None:
+    """Apply `change` to each of the node's arguments, in place."""
     node.args = torch.fx.node.map_aggregate(node.args, change)
     node.kwargs = torch.fx.node.map_aggregate(node.kwargs, change)
 

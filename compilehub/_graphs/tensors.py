@@ -12,7 +12,7 @@ _ADDRESSABLE = {"cpu", "cuda", "xpu"}
 
 
 def storage_key(tensor: torch.Tensor) -> int:
-    """Equal for live tensors that share memory."""
+    """A number that is equal for live tensors that share memory."""
     try:
         return StorageWeakRef(tensor.untyped_storage()).cdata  # type: ignore[no-any-return]
     except (RuntimeError, NotImplementedError):

@@ -21,6 +21,7 @@ class NotResults(CompilehubError):
 
 
 def read_csv(path: Path, text: str) -> Iterator[Row]:
+    """A row for each line of results."""
     header_line, delimiter, header = _find_header(path, text)
     lines = (line if number > header_line else "" for number, line in enumerate(io.StringIO(text)))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -50,7 +51,7 @@ def read_csv(path: Path, text: str) -> Iterator[Row]:
 
 
 def _find_header(path: Path, text: str) -> tuple[int, str, list[str]]:
-    """Its line's index, the delimiter and the columns. A title, or Excel's `sep=` hint, may stand above it."""
+    """The header's line index, delimiter and columns. A title, or Excel's `sep=` hint, may stand above it."""
     for number, line in enumerate(text[:_HEADER_WITHIN].split("\n")):
         delimiter = max(",;\t|", key=line.count)
         header = _as_header(next(csv.reader([line.replace("\0", "")], delimiter=delimiter, skipinitialspace=True)))

@@ -19,6 +19,7 @@ _KNOWN = {*_FIGURES, "eager_peak_mem", "dynamo_peak_mem", "first_call_peak_mem"}
 
 
 def render(rows: Sequence[Row]) -> str:
+    """The page, as HTML."""
     folder = resources.files(__package__)
     parts = {name: (folder / f"dashboard.{name}").read_text(encoding="utf-8") for name in ("html", "css", "js")}
     # With no "<" in it, no name in the data can end its element.
@@ -44,7 +45,7 @@ def _data(rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def _model(row: Row) -> list[Any]:
-    """In the order that `readModel` in the script takes."""
+    """One model's values, in the order that `readModel` in the script takes."""
     figures = [value and float(f"{value:.5g}") for value in (*map(row.figure, _FIGURES), row.spread)]
     others = ", ".join(f"{name} {value:.4g}" for name, value in row.metrics.items() if name not in _KNOWN)
     return [row.model, row.passed, row.accuracy, row.served_by, row.reason or others, *figures]

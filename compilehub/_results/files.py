@@ -15,7 +15,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 def load(paths: Iterable[Path]) -> list[Row]:
-    """Oldest first. A case that was run twice at one revision counts once, with its later run."""
+    """The results in `paths`, oldest first. A case that was run twice at one revision counts once, as last run."""
     rows: dict[tuple[Configuration, str, str], Row] = {}
     paths = list(paths)
     for path in paths:

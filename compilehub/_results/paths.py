@@ -14,6 +14,7 @@ _MODES = ("inference", "training")
 
 @functools.lru_cache(maxsize=1024)
 def configuration_in(path: str) -> Configuration:
+    """The labels that a file's path gives."""
     file = PurePosixPath(path.replace("\\", "/").lower())
     stem = re.sub(r"[ -].*", "", file.stem)  # as in "results - copy"
     before, suite, after = [*_SUITE.split(stem, maxsplit=1), "", ""][:3]

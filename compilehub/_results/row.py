@@ -11,6 +11,8 @@ _PASSING = ("pass", "eager_variation", "pass_due_to_skip")
 
 
 class Configuration(NamedTuple):
+    """The labels that results are grouped by."""
+
     device: str
     arch: str
     suite: str
@@ -21,6 +23,8 @@ class Configuration(NamedTuple):
 
 @dataclass(slots=True)
 class Row:
+    """One model's accuracy and metrics."""
+
     configuration: Configuration
     model: str
     revision: str = ""  # the commit, else the time of the run
@@ -41,7 +45,7 @@ class Row:
 
     @property
     def passed(self) -> bool | None:
-        """By PyTorch's rule. None where the file says nothing about it."""
+        """Whether it passed, by PyTorch's rule. None where the file says nothing about it."""
         speedup = self.metrics.get("speedup")
         if self.accuracy is None:
             return None if speedup is None else speedup > 0

@@ -12,6 +12,7 @@ THRESHOLDS = {"speedup": 0.05, "memory": 0.15, "compile": 0.5, "compile_seconds"
 
 
 def summarize(rows: Iterable[Row]) -> list[dict[str, Any]]:
+    """The totals of each configuration."""
     groups: dict[Configuration, list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.configuration].append(row)
@@ -36,6 +37,7 @@ def totals(rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def regression(base: Row, new: Row) -> str | None:
+    """How `new` is worse than `base` beyond the noise, or None."""
     if new.passed is False:
         return f"it passed, and now fails ({new.reason or new.accuracy or 'it did not run'})" if base.passed else None
     before, after = base.figure("speedup"), new.figure("speedup")

@@ -67,9 +67,7 @@ class Race:
             return Evaluation(candidate, "untried", reason, lasting=False)
         if has_to_win and time.monotonic() >= self._deadline:
             budget = f"search_seconds = {self._builder.settings.search_seconds:g}"
-            return Evaluation(
-                candidate, "untried", f"it was left untried: the search's time budget ({budget}) was spent"
-            )
+            return Evaluation(candidate, "untried", f"it was left untried: the time budget ({budget}) was spent")
         try:
             result = evaluate(candidate, lambda: self._builder.build(candidate, trial.args, trial.shared), trial)
         except PLUGIN_FAULTS as error:  # the search holds every candidate at once, so the memory is its own affair

@@ -86,10 +86,8 @@ def _entries(builder: Builder) -> list[Candidate]:
         if not (candidate.declined or candidate.is_last_resort):
             for name, variant in builder.backends[candidate.backend]._manifest.variants.items():
                 entry = replace(candidate, variant=name, role="optional")
-                if device in variant.get("devices", [device]) and builder.keywords(entry) != builder.keywords(
-                    candidate
-                ):
-                    entries.append(entry)
+                differs = builder.keywords(entry) != builder.keywords(candidate)
+                entries += [entry] if differs and device in variant.get("devices", [device]) else []
     return entries
 
 

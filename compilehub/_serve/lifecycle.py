@@ -110,7 +110,7 @@ def start(plan: Plan, platform: str, earlier: State) -> State:
 
 
 def step(state: State, epoch: int, event: Event) -> State:
-    """The state after `event`. An event that was observed in an earlier `epoch` is about someone else, so is ignored."""
+    """The state after `event`. An event from an earlier `epoch` is about another candidate, so it is ignored."""
     if isinstance(event, Released):
         return State((), epoch=state.epoch + 1)
     if epoch != state.epoch or state.phase in ("refused", "released") or state.searching != isinstance(event, Ranked):

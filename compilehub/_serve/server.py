@@ -139,14 +139,9 @@ class Server:
             evaluation = self._evaluate(self._route.state, known or state.turn.untried, args, trial)
             if evaluation.code == "untried":
                 break
-            if evaluation.code != "served":
-                self._apply(state, Failed(evaluation))
-            else:
-                return (
-                    (state, known.run)
-                    if known
-                    else (self._apply(state, Passed(evaluation, counts)), evaluation.build.run)
-                )
+            if evaluation.code == "served":
+                return state if known else self._apply(state, Passed(evaluation, counts)), evaluation.build.run
+            self._apply(state, Failed(evaluation))
         return _UNWATCHED, functools.partial(self._run_eager, trial.eager.error if state.queue else None)
 
     def _evaluate(self, state: State, build: Build | None, args: Sequence[Any], trial: Trial) -> Evaluation:

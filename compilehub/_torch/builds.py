@@ -23,20 +23,21 @@ _EAGER_BACKWARD = hasattr(torch._functorch.config, "force_non_lazy_backward_lowe
 
 
 def own_backward_cache() -> contextlib.AbstractContextManager[Any]:
-    """Torch's disk cache does not tell a backward that overwrites its saved tensors from one that keeps them.
+    """A context in which torch's disk cache files backwards under a tag of ours.
 
-    Mixing the two gives silently wrong gradients, so the keeping kind, which is ours, is stored under its own tag.
+    The cache does not tell a backward that overwrites its saved tensors from one that keeps them, as ours do, and
+    mixing the two gives silently wrong gradients. On overwriting: https://github.com/pytorch/pytorch/issues/129496
     """
     return torch.compiler.config.patch(cache_key_tag=f"{torch.compiler.config.cache_key_tag}+compilehub")  # type: ignore[attr-defined,no-any-return]
 
 
 @contextlib.contextmanager
-def building(device_type: str, *, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None]:
+def building(device_type: str, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None]:
     """The settings that a backend is called under."""
     patch, counter = torch._functorch.config.patch, utils.counters["aot_autograd"]
     before, restore_modes = counter["total"], thread_modes(device_type)
     with contextlib.ExitStack() as stack:
-        if opaque:  # that cache's key omits the body of an allow_in_graph function
+        if opaque:  # the key omits an allow_in_graph function's body: https://github.com/pytorch/pytorch/pull/194658
             stack.enter_context(patch(enable_autograd_cache=False))
         if needs_grad and _EAGER_BACKWARD:
             stack.enter_context(patch(force_non_lazy_backward_lowering=True))
@@ -82,13 +83,8 @@ class LateTrace:
     def active(self) -> Iterator[None]:
         # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
         session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-        with (
-            compile_lock,
-            session(),
-            tracing(self._context),
-            utils.maybe_disable_inference_mode(),
-            no_saved_tensor_hooks(),
-        ):
+        hidden = no_saved_tensor_hooks()
+        with compile_lock, session(), tracing(self._context), utils.maybe_disable_inference_mode(), hidden:
             yield
 
     def guard(self) -> Callable[[Sequence[Any]], bool]:
@@ -102,5 +98,6 @@ class LateTrace:
 
 @contextlib.contextmanager
 def private_backward() -> Iterator[None]:
+    """A context for a backward of our own: no compiled autograd, no autocast, and our cache tag."""
     with torch._dynamo.compiled_autograd._disable(), torch._C._DisableAutocast(), own_backward_cache():
         yield

@@ -46,13 +46,14 @@ class Frame:
         """Dynamo's answer for the frame. Settings are patched here, so an ordinary call pays nothing for them."""
         patches: dict[str, Any] = {
             "suppress_errors": False,
-            "skip_nnmodule_hook_guards": False,  # or a hook that is added later never fires
+            "skip_nnmodule_hook_guards": False,  # https://github.com/pytorch/pytorch/issues/117758
             "prepare_freezing": False,
             "recompile_limit": config.recompile_limit + extra_budget,
             "accumulated_recompile_limit": config.accumulated_recompile_limit + extra_budget,
         }
         if torch._C._autograd._top_saved_tensors_default_hooks(True):
-            # Checkpointing recomputes a call later, and a newer dynamic graph must not take that over.
+            # Checkpointing recomputes a call later, and a newer dynamic graph must not take that over:
+            # https://github.com/pytorch/pytorch/issues/166926
             can_exclude = hasattr(config, "automatic_dynamic_exclusion_guard")  # not in torch 2.9
             patches["automatic_dynamic_exclusion_guard" if can_exclude else "automatic_dynamic_shapes"] = can_exclude
         last_record = utils.get_compilation_metrics()[-1:]

@@ -14,6 +14,7 @@ from .modes import no_saved_tensor_hooks
 
 
 def is_plain_example(value: Any) -> bool:
+    """Whether `value` is the fake of an ordinary strided tensor."""
     return type(value) is FakeTensor and value.layout == torch.strided and not value.is_nested
 
 
@@ -22,6 +23,7 @@ def is_fake(value: Any) -> bool:
 
 
 def is_weight(placeholder: torch.fx.Node) -> bool:
+    """Whether Dynamo took the input for a module's parameter or buffer."""
     return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
@@ -55,6 +57,7 @@ def operator_name(target: Any) -> tuple[str, str] | None:
 
 
 def lacks_kernel(target: Any, device_type: str) -> bool:
+    """Whether no overload of the operator has a kernel for the device."""
     overloads = [getattr(target, name) for name in target.overloads()] if hasattr(target, "overloads") else [target]
     key = torch._C._dispatch_key_for_device(device_type)
     return not any(torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), key) for op in overloads)
@@ -72,7 +75,7 @@ def mark_as_constant(module: torch.fx.GraphModule, name: str) -> None:
 
 @contextlib.contextmanager
 def watching_fake_ops(observe: Callable[[Any, dict[str, Any], list[Any]], None]) -> Iterator[None]:
-    """Tensors made inside are fake, and each op on them calls `observe(op, named arguments, those written to)`."""
+    """A context in which tensors are fake, and each op calls `observe(op, named arguments, those written to)`."""
 
     class Watching(FakeTensorMode):
         def dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -24,12 +24,12 @@ _version_of = operator.attrgetter("_version")
 
 
 def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
-    """In one transfer, so that a lazy device compiles once."""
+    """The tensors on the CPU, moved in one transfer so that a lazy device compiles once."""
     return list(torch._to_cpu(tensors)) if tensors else []
 
 
 def collectives_so_far() -> int:
-    """In the default process group."""
+    """How many collectives the default process group has run."""
     group: Any = torch.distributed.group.WORLD
     return int(group._get_sequence_number_for_group())
 
@@ -40,6 +40,7 @@ def in_backward() -> bool:
 
 @contextlib.contextmanager
 def no_saved_tensor_hooks() -> Iterator[None]:
+    """Hide the caller's saved-tensor hooks, such as checkpointing's, from what runs inside."""
     autograd, hidden = torch._C._autograd, []
     while hooks := autograd._top_saved_tensors_default_hooks(True):
         hidden.append(hooks)

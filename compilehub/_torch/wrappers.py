@@ -53,6 +53,7 @@ def is_never_traced(function: Any) -> bool:
 
 
 def never_start_at(function: Callable[..., Any]) -> None:
+    """Have Dynamo skip this function's own frame. What it calls is still compiled."""
     eval_frame.skip_code(function.__code__)
 
 

@@ -35,6 +35,8 @@ class ChildFailure(CompilehubError):
 
 
 class ChildTimeout(ChildFailure):
+    """The call gave no answer in time."""
+
     pass
 
 
@@ -62,6 +64,7 @@ class Child:
         return self._process.poll() is None
 
     def call(self, function: Callable[..., _Result], *args: Any, seconds: float) -> _Result:
+        """`function(*args)`, computed in the child. If that fails in any way, `ChildFailure` says how."""
         self._send(cloudpickle.dumps((function, args)))
         try:
             reply = self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
@@ -113,6 +116,7 @@ def _relay(stream: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """The child's side: answer calls until the parent is gone."""
     faulthandler.enable()
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
 

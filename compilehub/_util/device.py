@@ -21,7 +21,7 @@ class Device(str):
 
 
 def as_device(device: Any) -> Device:
-    """From a `torch.device`, or a string such as "cpu", "cuda:1" or "rocm"."""
+    """The platform of a `torch.device`, or of a string such as "cpu", "cuda:1" or "rocm"."""
     if isinstance(device, Device):
         return device
     match = re.fullmatch(r"([a-z_]\w*)(?::(\d+))?", str(device).strip().lower())

@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+from .._errors import printable
+
 
 @contextlib.contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
@@ -10,10 +12,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
     from rich import console, progress
 
     terminal = console.Console(stderr=True)
-    text = progress.TextColumn(
-        "compilehub {task.description} [{task.completed}/{task.total}] {task.fields[step]}", markup=False
-    )
+    text = progress.TextColumn(f"compilehub {title} [{{task.completed}}/{total}] {{task.description}}", markup=False)
     quiet = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False, "transient": True}
     with progress.Progress(text, console=terminal, disable=not terminal.is_interactive, **quiet) as line:  # type: ignore[arg-type]
-        task = line.add_task(title, total=total, step="")
-        yield lambda step: line.update(task, advance=1, step="".join(filter(str.isprintable, step)), refresh=True)
+        task = line.add_task("", total=total)
+        yield lambda step: line.update(task, advance=1, description=printable(step), refresh=True)

@@ -18,7 +18,7 @@ def walk(value: Any, label: str = "", *, hidden: bool = False) -> Iterator[tuple
 
     With `hidden`, also what no comparison looks at: a container's keys and attributes, and the members of sets.
     """
-    pending, seen = [(label, value, tuple[int, ...]())], {}
+    pending, seen = [(label, value, tuple[int, ...]())], dict[int, Any]()
     while pending:
         label, value, within = pending.pop()
         if (parts := _parts(value, hidden)) is None:
@@ -42,7 +42,7 @@ def _parts(value: Any, hidden: bool) -> dict[str, Any] | None:
 
 
 def copy_arguments(arguments: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Containers and objects such as caches are copied. Modules, parameters and opaque handles are shared.
+    """A copy of the arguments' tensors, containers and caches. Modules, parameters and opaque handles are shared.
 
     What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s.
     """

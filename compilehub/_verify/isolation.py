@@ -59,7 +59,7 @@ def state_kept(plain: Any) -> Iterator[None]:
 
 
 def _saved(tensor: torch.Tensor) -> torch.Tensor:
-    """On the CPU: on a lazy device a clone shares its source's buffer, which an in-place change gives away."""
+    """A copy on the CPU. On a lazy device a clone shares its source's buffer, which an in-place change gives away."""
     stays = tensor.is_meta or type(tensor) is not torch.Tensor
     return tensor.detach().to(tensor.device if stays else "cpu", copy=True)
 

@@ -73,9 +73,7 @@ class Trial(Sample):
         verdict = self._judge(run, with_gradients=eager.backward_error is None)
         if verdict.verified and eager.backward_error:
             verdict = Verdict(f"its outputs match, but eager's backward raised {summarize(eager.backward_error, 150)}")
-        orders = {
-            index: order for index, order in eager.orders.items() if order and run.orders.get(index, order) != order
-        }
+        orders = {i: order for i, order in eager.orders.items() if order and run.orders.get(i, order) != order}
         return replace(verdict, output_orders=orders)
 
     def snapshot(self) -> "Trial":
@@ -157,7 +155,7 @@ class Trial(Sample):
         return run.results(with_gradients=True)
 
     def _fits(self, copied: Sequence[Any] = (), widening: int = 1) -> bool:
-        """Whether the host has room for one more run. It may promise memory and kill the process later, so ask first."""
+        """Whether the host has room for one more run. It may promise memory, and kill the process later."""
         graph, args = self.graph, self.args
         differentiated = [value for value in args if getattr(value, "requires_grad", False) and graph.facts.needs_grad]
         results = graph.output_bytes + size_in_bytes([*differentiated, *(args[index] for index in graph.mutated)])

@@ -67,8 +67,8 @@ def check_generation(
     if problems:
         batch, length, new = smallest = min(problems, key=lambda shape: (shape[0] * (shape[1] + shape[2]), shape))
         raise AssertionError(
-            f"{problems[smallest].text}\nThe smallest failing shape is {smallest}: batch={batch}, prompt length={length}, "
-            f"new tokens={new}. {len(problems)} of {len(prompts)} shapes fail."
+            f"{problems[smallest].text}\nThe smallest failing shape is {smallest}: batch={batch}, "
+            f"prompt length={length}, new tokens={new}. {len(problems)} of {len(prompts)} shapes fail."
         )
 
 

@@ -124,9 +124,8 @@ class _Check:
         except Exception as error:
             cause = error
         if failure := subject.on_any_rank(Problem("raised", summarize(cause)) if cause else None):
-            raise BadInput(
-                f"eager itself fails on {self._name(example)} ({failure.text}); narrow the inputs"
-            ) from cause
+            where = self._name(example)
+            raise BadInput(f"eager itself fails on {where} ({failure.text}); narrow the inputs") from cause
         problem = subject.attempt(compiled, compare, lambda: observe(plain))
         if problem and drew_numbers and problem.code == "wrong":
             raise BadInput("the model draws random numbers, so it cannot be compared with eager; call model.eval()")
@@ -202,6 +201,5 @@ class _Check:
     def describe(self, calls: Sequence[Example], problem: Problem) -> str:
         lead_up = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
         code = snippet(self._subject, self._space, self._arguments, calls, self._gradients, self._tolerance)
-        return (
-            f"{problem.text}\nThe smallest failing input is {self._name(calls[-1])}{lead_up}.\nTo reproduce:\n\n{code}"
-        )
+        smallest = f"The smallest failing input is {self._name(calls[-1])}{lead_up}."
+        return f"{problem.text}\n{smallest}\nTo reproduce:\n\n{code}"

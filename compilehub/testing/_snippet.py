@@ -46,6 +46,7 @@ def snippet(
     gradients: bool,
     tolerance: Tolerance,
 ) -> str:
+    """The source text that makes `calls` in turn, and compares the last with eager."""
     yours = {"model": None}  # the names that the reader must supply
 
     def spell(value: Any, name: str) -> str:

@@ -21,6 +21,8 @@ _MOST_SCANNED = 512
 
 @dataclass(frozen=True)
 class Example:
+    """One choice of sizes, dtypes, layouts and values."""
+
     sizes: Mapping[str, int]
     dtypes: tuple[torch.dtype, ...]
     layouts: tuple[str, ...]
@@ -28,6 +30,8 @@ class Example:
 
 
 class Space:
+    """Some `Input`s, and the sizes that their names may take."""
+
     def __init__(self, specs: Sequence[Input], dims: Dims | None, max_elements: int) -> None:
         self.specs, dims = specs, dims or {}
         self._max_elements = max_elements
@@ -100,6 +104,7 @@ class Space:
 
 
 def edges(values: Sequence[int]) -> list[int]:
+    """The sizes among `values` at which compilers tend to go wrong."""
     return sorted({values[0], values[-1], *(size for size in _EDGES if size in values)})
 
 

@@ -1,4 +1,5 @@
 import abc
+import contextlib
 import copy
 import functools
 import gc
@@ -9,7 +10,7 @@ import pickle
 
 import pytest
 import torch
-from helpers import backend, fail, falls_back, gate, mlp, outcomes, python, served
+from helpers import backend, fail, fails_on, falls_back, gate, mlp, outcomes, python, served
 from torch import nn
 
 import compilehub
@@ -167,12 +168,14 @@ def test_modules_that_cannot_have_a_view(members):
     assert compiled.extra == 7 and served(compiled) == ["quick"]
 
 
-@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")  # whether Dynamo can trace it is its own affair
-def test_a_module_that_cannot_be_hashed():
-    model = type("Record", (Net,), {"__hash__": None})()
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_module_that_cannot_be_hashed_is_compiled_where_torch_can():
+    model, graphs = type("Record", (Net,), {"__hash__": None})(), []
+    with contextlib.suppress(Exception):
+        torch.compile(model.forward, backend=lambda graph, inputs: graphs.append(graph) or graph)(torch.ones(4))
     compiled = compilehub.compile(model)
     torch.testing.assert_close(compiled(torch.ones(4)), model(torch.ones(4)))
-    assert served(compiled) in (["quick"], ["eager"])
+    assert served(compiled) == ["quick" if graphs else "eager"]
 
 
 def test_the_views_class_goes_unnoticed():
@@ -298,3 +301,21 @@ def test_the_report_is_data_and_a_table():
     assert "picky: skipped: the graph needs gradients" in str(compilehub.report(compiled))
     with pytest.raises(CompilehubError, match="not compiled by compilehub"):
         compilehub.report(Net())
+
+
+def test_torchs_wrappers_each_have_their_own_report():
+    models = [gate, lambda x: x.cos(), mlp(), mlp(4, 3, 2), Net()]
+    wrappers = [torch.compile(model, backend="compilehub") for model in models]
+    for wrapper in wrappers:
+        assert served(wrapper) == []
+        wrapper(torch.ones(4))
+    assert [served(wrapper) for wrapper in wrappers] == [["quick"]] * 5 and len(served()) == 5
+
+
+def test_a_report_does_not_change_once_it_is_returned():
+    backend("flaky", fails_on(3))
+    (compiled := compilehub.compile(gate, backend="flaky"))(torch.ones(2))
+    before = (report := compilehub.report(compiled)).to_dict()
+    with falls_back():
+        compiled(torch.ones(2))
+    assert report.to_dict() == before and served(compiled) == ["eager"]

@@ -1,5 +1,9 @@
 """OpenVINO and ONNX Runtime, for real. The conformance suite covers more, in test_conformance.py."""
 
+import logging
+import threading
+import warnings
+
 import pytest
 import torch
 from helpers import falls_back, gate, mlp, needs, outcomes, python, served
@@ -107,3 +111,19 @@ def test_telemetry_is_off_before_the_import(name):
         compiled(torch.ones(2))
     """)
     assert "found 1" in output
+
+
+def test_an_export_silences_no_other_thread(name, tmp_path, monkeypatch, caplog):
+    def speak():
+        logging.getLogger("app").warning("a request failed"), warnings.warn("low on disk", stacklevel=1)
+
+    def exporting(*args, **kwargs):
+        warnings.warn("the exporter's chatter", stacklevel=1)
+        (thread := threading.Thread(target=speak)).start(), thread.join()
+        return export(*args, **kwargs)
+
+    export = torch.export.export
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path)), monkeypatch.setattr(torch.export, "export", exporting)
+    with pytest.warns(UserWarning) as caught:
+        compilehub.compile(gate, backend=name, strict=True)(torch.ones(3))
+    assert [str(warning.message) for warning in caught] == ["low on disk"] and "a request failed" in caplog.text

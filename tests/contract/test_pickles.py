@@ -1,7 +1,9 @@
 """Pickles that release 0.1 made. Each holds Linear(2, 1) with weights of 2 and a bias of 1, or else softsign."""
 
 import pickle
+import re
 
+import pytest
 import torch
 from helpers import TESTS, python
 
@@ -28,3 +30,9 @@ def test_each_kind_loads_compiled_in_a_process_that_never_imported_us():
 def test_a_report_loads():
     (graph,) = pickle.loads((FOLDER / "report.pickle").read_bytes()).to_dict()["graphs"]
     assert (graph["backend"], graph["verified"], graph["attempts"][0]["outcome"]) == ("aot_eager", True, "served")
+
+
+@pytest.mark.parametrize("kind", SERVERS)
+def test_a_new_pickle_names_only_the_one_entry_point(kind):
+    data = pickle.dumps(pickle.loads((FOLDER / f"{kind}.pickle").read_bytes()))
+    assert set(re.findall(rb"compilehub\.\w+", data)) == {b"compilehub._pickles"}

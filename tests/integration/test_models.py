@@ -1,4 +1,4 @@
-"""Pretrained models. They are skipped where they cannot be downloaded."""
+"""Pretrained models, downloaded from the Hugging Face Hub."""
 
 import itertools
 
@@ -17,10 +17,7 @@ each_model = pytest.mark.parametrize("name", MODELS)
 
 
 def load(name):
-    try:
-        return workloads("pretrained")[name]()
-    except OSError as error:
-        pytest.skip(f"{name} cannot be downloaded: {error}")
+    return workloads("pretrained")[name]()
 
 
 def matrix():

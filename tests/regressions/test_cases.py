@@ -1,16 +1,19 @@
-"""Faults from bug reports and from probing. Each file in cases/ has `check(compile)`, and may have an `ENV`."""
+"""Faults from bug reports and from probing.
+
+Each file in cases/ has `check(compile)`, and may have an `ENV`. Inductor serves it, unless it has a `FALLBACK`: the
+code with which torch 2.13 sends it to eager. Other versions of torch may lack that fault, or meet it at another step.
+"""
 
 import functools
 import importlib
 
 import pytest
-from helpers import TESTS, python, served
+import torch
+from helpers import TESTS, python
 
 import compilehub
 
-# Inductor serves the others. These fall back wherever torch still has the fault.
-FALL_BACK = ("backward_", "cache_", "lowering_", "runtime_", "toolchain_", "trace_", "wrong_snapshot", "wrong_nan")
-NO_GRAPH = ("guard_exception_after_append", "guard_iterator_consumed_once")
+CODES = "{f'{a.backend}:{a.code}' for graph in compilehub.report().graphs for a in graph.attempts}"
 
 
 @pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
@@ -18,13 +21,15 @@ NO_GRAPH = ("guard_exception_after_append", "guard_iterator_consumed_once")
 def test_case(name, tmp_path):
     case = importlib.import_module(f"cases.{name}")
     if hasattr(case, "ENV"):
-        code = f"import cases.{name} as c, compilehub, helpers; c.check(compilehub.compile); print(*helpers.served())"
+        code = f"import cases.{name} as case, compilehub; case.check(compilehub.compile); print(*{CODES})"
         env = {key: value.format(tmp=tmp_path) for key, value in case.ENV.items()}
-        servers = python(code, env={**env, "PYTHONWARNINGS": "ignore"}, cwd=TESTS / "regressions").split()
+        attempts = set(python(code, env={**env, "PYTHONWARNINGS": "ignore"}, cwd=TESTS / "regressions").split())
     else:
         case.check(functools.partial(compilehub.compile, verify="always" if name == "wrong_nan_times_zero" else None))
-        servers = served()
-    if name.startswith(FALL_BACK):
-        assert servers
-    elif name not in NO_GRAPH:
-        assert "inductor" in servers
+        attempts = eval(CODES)
+    if hasattr(case, "FALLBACK") and torch.__version__.startswith("2.13."):
+        assert "eager:served" in attempts and attempts & {f"inductor:{case.FALLBACK}", f"dynamo:{case.FALLBACK}"}
+    elif hasattr(case, "FALLBACK"):
+        assert attempts & {"eager:served", "inductor:served"}
+    elif name != "guard_exception_after_append":  # it raises before any graph runs
+        assert "inductor:served" in attempts and "eager:served" not in attempts

@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 import torch
-from helpers import TESTS, backend, cli, fail, falls_back, gate, mlp, off_by_one, outcomes, served
+from helpers import TESTS, backend, cli, codes, fail, falls_back, gate, mlp, off_by_one, outcomes, served
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -249,3 +249,60 @@ def test_ctrl_c_during_a_search_leaves_it_to_the_next_call():
     assert not store.files() and torch.is_grad_enabled()
     torch.testing.assert_close(compiled(x), gate(x))
     assert served(compiled) == ["winner"]
+
+
+def troubled(name, cost, errors, **keywords):
+    """A backend whose builds raise while `errors` holds any."""
+    seen = costing(name, cost, **keywords)
+    build = registry.backends()[name]._manifest.compile
+
+    def compile_graph(graph, inputs):
+        seen.attempts = getattr(seen, "attempts", 0) + 1
+        if errors:
+            raise errors[0]
+        return build(graph, inputs)
+
+    backend(name, compile=compile_graph, devices=dict(registry.backends()[name].devices))
+    return seen
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(28, "No space left"), torch.OutOfMemoryError("no room"), RuntimeError("g++ was killed")], ids=repr
+)
+def test_a_passing_fault_is_tried_again_and_the_others_are_not(error):
+    errors, loser = [error], costing("loser", 4)
+    troubled("quick", 1, errors, priority=50), costing("steady", 2)
+    for _ in range(3):
+        with falls_back("'quick' failed"):
+            assert served(fastest()) == ["steady"]
+    assert loser.builds == 1 and "quick" not in str(store.read(store.files()[0])["standings"])
+    errors.clear()
+    assert served(fastest(strict=True)) == served(fastest(strict=True)) == ["quick"] and loser.builds == 2
+
+
+def test_what_a_backend_does_not_implement_is_stored():
+    seen, _ = troubled("partial", 1, [NotImplementedError("no sigmoid")]), costing("steady", 2)
+    for _ in range(2):
+        assert ("partial", "build_failed") in codes(fastest())
+    assert seen.attempts == 1
+
+
+def test_a_failure_that_release_0_1_stored_is_tried_again():
+    costing("quick", 1, priority=50), costing("steady", 2)
+    fastest()
+    record = json.loads((path := store.files()[0]).read_text())
+    quick, steady, eager = ({k: v for k, v in entry.items() if k != "code"} for entry in record["standings"])
+    failed = {**quick, "outcome": "failed", "reason": "InductorError: CppCompileError", "seconds": None}
+    path.write_text(json.dumps({**record, "standings": [{**steady, "outcome": "served"}, eager, failed]}))
+    assert served(fastest(strict=True)) == ["quick"]
+
+
+@pytest.mark.parametrize(("cost", "winner"), [(1, "late"), (4, "steady")])
+def test_a_backend_that_becomes_usable_is_timed_before_it_serves(cost, winner):
+    reasons = ["no compiler"]
+    costing("late", cost, priority=50, probe=lambda device: reasons and reasons[0]), costing("steady", 2)
+    assert served(fastest()) == ["steady"]
+    reasons.clear()
+    assert served(compiled := fastest()) == [winner] and ("late", "served" if cost == 1 else "slower") in codes(
+        compiled
+    )

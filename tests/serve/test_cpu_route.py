@@ -1,8 +1,12 @@
+import re
+
 import pytest
 import torch
 from helpers import TESTS, backend, run
 
 import compilehub
+
+ON_BARE_DEVICE = TESTS / "isolated" / "on_bare_device.py"
 
 
 @pytest.mark.skipif(
@@ -10,7 +14,7 @@ import compilehub
     reason="this torch cannot make a device in Python",
 )
 def test_on_a_device_without_kernels():
-    assert "failed" not in run("-m", "pytest", "-q", TESTS / "isolated" / "on_bare_device.py")
+    assert re.search(r"^\d\d passed(, \d+ warnings?)? in", run("-m", "pytest", "-q", ON_BARE_DEVICE), re.MULTILINE)
 
 
 def test_mtia_takes_the_cpu_path_unless_a_compiler_is_usable():

@@ -1,29 +1,16 @@
 import copy
-import itertools
-import warnings
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from helpers import backend, fail, falls_back, gate, mlp, off_by_one, outcomes, same_gradients, served
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from helpers import backend, codes, fail, fails_on, falls_back, gate, mlp, off_by_one, outcomes, same_gradients, served
 from torch import nn
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.comptime import comptime
 
 import compilehub
 from compilehub import CompilehubError
-
-
-def fails_on(call, when="before"):
-    count = itertools.count(1)
-
-    def around(run, *args):
-        is_due = next(count) == call
-        outputs = fail() if is_due and when == "before" else run(*args)
-        return fail() if is_due else outputs
-
-    return around
 
 
 def in_two_graphs(x):
@@ -164,36 +151,132 @@ def test_a_backward_from_torchs_warm_cache_is_not_mistaken_for_ours():
     assert served(compiled) == ["inductor"]
 
 
-faults = st.one_of(
-    st.sampled_from([{}, {"compile": fail}, {"probe": fail}, {"around": off_by_one}]),
-    st.builds(
-        lambda call, when: {"around": fails_on(call, when)}, st.integers(1, 5), st.sampled_from(["before", "after"])
-    ),
+def test_a_rebuild_that_fails_hands_over_to_eager():
+    def picky(graph, inputs):
+        return fail() if inputs[0].shape[0] == 7 else graph.forward
+
+    backend("picky", compile=picky, capabilities={"dynamic_shapes": False})
+    compiled = compilehub.compile(gate, backend="picky", dynamic=True)
+    with falls_back("planted fault"):
+        for rows in (3, 5, 7, 3):
+            torch.testing.assert_close(compiled(x := torch.randn(rows, 2)), gate(x))
+    assert codes(compiled) == [("picky", "build_failed"), ("eager", "served")]
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("spares", [["spare"], []])
+@pytest.mark.parametrize(("fault", "verify"), [(off_by_one, "always"), (fail, "always"), (fail, True)])
+def test_two_threads_that_see_one_fault_demote_one_backend(fault, verify, spares):
+    meeting, x = threading.Barrier(2), torch.ones(3)
+
+    def around(run, arg):
+        if arg is not x:  # a trial, or the first call
+            return run(arg)
+        meeting.wait(30)
+        return fault(run, arg)
+
+    backend("flaky", around), backend("spare")
+    compiled = compilehub.compile(gate, backend=["flaky", *spares], verify=verify)
+    compiled(x.clone())
+    with ThreadPoolExecutor(2) as pool:
+        torch.testing.assert_close(list(pool.map(compiled, [x, x])), [gate(x)] * 2)
+    assert [name for name, _ in codes(compiled)] == ["flaky", *(spares or ["eager"])]
+
+
+@pytest.mark.parametrize("switches", [False, True])
+@torch.no_grad()
+def test_an_error_leaves_the_modes_as_this_call_found_them(switches):
+    def look_up(index):
+        with torch.autocast("cpu", torch.float16), torch.enable_grad():
+            return table(index) * 2
+
+    def modes():
+        torch.autocast_increment_nesting()
+        return torch.autocast_decrement_nesting(), torch.get_autocast_dtype("cpu"), torch.is_grad_enabled()
+
+    backend("acme")
+    table = nn.Embedding(4, 4)
+    compiled = compilehub.compile(look_up if switches else table, backend="acme")
+    with torch.autocast("cpu"):
+        with torch.autocast("cpu"):
+            compiled(torch.tensor([1]))
+        before = modes()
+        with pytest.raises(IndexError):
+            compiled(torch.tensor([9]))
+        assert modes() == before and served(compiled) == ["acme"]
+
+
+@pytest.mark.parametrize("keywords", [{}, {"capabilities": {"dynamic_shapes": False}}], ids=["traced", "late"])
+def test_a_build_that_runs_out_of_memory_demotes_nobody(keywords):
+    def build(graph, inputs):
+        if errors:
+            raise errors.pop()
+        return graph.forward
+
+    errors = [torch.OutOfMemoryError("no room")]
+    backend("hungry", compile=build, **keywords)
+    compiled = compilehub.compile(gate, backend="hungry", dynamic=True)
+    with pytest.raises(torch.OutOfMemoryError):
+        compiled(torch.ones(2))
+    compiled(torch.ones(2))
+    assert codes(compiled) == [("hungry", "served")]
+
+
+def test_each_cause_is_warned_of_once():
+    def no_kernel(graph, inputs):
+        raise RuntimeError(f"no kernel for {list(graph.graph.nodes)[-2].target} at {len(inputs[0])} rows")
+
+    compiled = compilehub.compile(in_two_graphs, backend=no_kernel, dynamic=False)
+    with falls_back() as caught:
+        compiled(torch.ones(2)), compiled(torch.ones(3))
+    assert [str(warning.message).split()[6] for warning in caught] == ["sin", "cos"]
+
+
+def test_a_recompile_limit_is_told_after_a_tracing_failure():
+    def broken(x):
+        comptime(fail)
+        return x + 1
+
+    def counted(x, tag):
+        return x + len(tag)
+
+    def model(x, tag):
+        return counted(broken(x), tag)
+
+    compiled = compilehub.compile(model, backend="aot_eager")
+    with falls_back("tracing model raised"):
+        compiled(torch.ones(2), "")
+    with falls_back("recompile limit"):
+        for length in range(10):
+            compiled(torch.ones(2), "x" * length)
+
+
+def test_a_reset_is_heard_where_no_graph_ever_arrived():
+    def broken(x):
+        comptime(fail)
+        return x + 1
+
+    compiled = compilehub.compile(broken, backend="aot_eager")
+    for _ in range(3):
+        torch.compiler.reset()
+        with falls_back("'dynamo' failed"):
+            compiled(torch.ones(2))
+        assert codes(compiled) == [("dynamo", "trace_failed"), ("eager", "served")]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "code"),
+    [
+        ({"requires": ["absent"]}, "not_installed"),
+        ({"probe": lambda device: "no driver"}, "unusable"),
+        ({"devices": {"cuda": 1}}, "incapable"),
+        ({"compile": fail}, "build_failed"),
+        ({"around": fail}, "run_failed"),
+        ({"around": off_by_one}, "wrong"),
+    ],
 )
-
-
-@settings(max_examples=60)
-@given(st.lists(faults, min_size=1, max_size=3), st.booleans(), st.sampled_from([True, "always"]))
-def test_results_are_eagers_and_effects_happen_once_whatever_fails(faults, mutates, verify):
-    torch.compiler.reset()
-    for number, fault in enumerate(faults):
-        backend(f"faulty{number}", **fault)
-
-    def step(x, counter, log):
-        log.append(None)
-        if mutates:
-            counter.add_(1)
-        return x * 2
-
-    compiled = compilehub.compile(step, backend=[f"faulty{n}" for n in range(len(faults))], verify=verify)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for _ in range(5):
-            x, counter, log = torch.randn(3), torch.zeros(()), []
-            try:
-                result = compiled(x, counter, log)
-            except RuntimeError as error:
-                assert mutates and "planted fault" in str(error) and counter <= 1
-            else:
-                assert torch.equal(result, x * 2) and counter == mutates and len(log) == 1
-    assert len(served(compiled)) == 1
+def test_an_attempts_code_says_what_happened(manifest, code):
+    backend("acme", **manifest)
+    with falls_back():
+        (compiled := compilehub.compile(gate, backend="acme"))(torch.ones(2))
+    assert codes(compiled) == [("acme", code), ("eager", "served")]

@@ -79,3 +79,39 @@ def test_baking_takes_the_callers_promise():
     with falls_back("frozen=True"):
         compilehub.compile(mlp(), backend="baker")(torch.ones(4))
     assert served() == ["eager"]
+
+
+@pytest.mark.parametrize(("weights", "server"), [("either", "baker"), ("baked", "eager")])
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@torch.no_grad()
+def test_weights_that_keep_changing_are_no_longer_baked(weights, server):
+    builds = []
+    backend("baker", compile=lambda g, _, frozen=False: builds.append(frozen) or copy.deepcopy(g), weights=weights)
+    model, x = nn.Linear(4, 2), torch.randn(3, 4)
+    compiled = compilehub.compile(model, backend="baker", frozen=True)
+    for _ in range(12):
+        torch.testing.assert_close(compiled(x), model(x))
+        model.reset_parameters()
+    assert served(compiled) == [server] and builds == [True] * 8 + [False] * (weights == "either")
+    assert weights == "either" or "drop frozen=True" in str(compilehub.report(compiled))
+
+
+def test_a_fused_step_is_noticed_wherever_it_lands_and_another_models_is_not():
+    builds = []
+    backend("baker", compile=lambda g, _, frozen: builds.append(1) or copy.deepcopy(g), weights="baked")
+    model, ids = nn.Embedding(100, 8), torch.tensor([0])
+    compiled = torch.no_grad()(compilehub.compile(model, backend="baker", frozen=True, strict=True))
+    compiled(ids), step(mlp(), fused=True), compiled(ids)
+    model(ids).sum().backward()
+    torch.optim.Adam(model.parameters(), fused=True).step()  # it changes only the first row
+    torch.testing.assert_close(compiled(ids), model(ids))
+    assert len(builds) == 2
+
+
+@pytest.mark.parametrize("name", ["baker", *(pytest.param(n, marks=needs(n)) for n in ("openvino", "onnxruntime"))])
+@torch.no_grad()
+def test_the_users_tensors_can_still_be_resized(name):
+    backend("baker", compile=baking, weights="baked")
+    model, x = nn.Linear(64, 64), torch.randn(3, 64)
+    compilehub.compile(model, backend=name, frozen=True, strict=True)(x)
+    assert served() == [name] and all(tensor.untyped_storage().resizable() for tensor in (x, *model.parameters()))

@@ -1,6 +1,7 @@
 import contextlib
 import importlib
 import io
+import itertools
 import os
 import socket
 import subprocess
@@ -51,6 +52,17 @@ def fail(*args, **kwargs):
     raise RuntimeError("planted fault")
 
 
+def fails_on(call, when="before"):
+    count = itertools.count(1)
+
+    def around(run, *args):
+        is_due = next(count) == call
+        outputs = fail() if is_due and when == "before" else run(*args)
+        return fail() if is_due else outputs
+
+    return around
+
+
 def off_by_one(run, *args):
     return [value + 1 for value in run(*args)]
 
@@ -61,6 +73,10 @@ def served(compiled=None):
 
 def outcomes(compiled, graph=0):
     return [(attempt.backend, attempt.outcome) for attempt in compilehub.report(compiled).graphs[graph].attempts]
+
+
+def codes(compiled, graph=0):
+    return [(attempt.backend, attempt.code) for attempt in compilehub.report(compiled).graphs[graph].attempts]
 
 
 def falls_back(match=None):

@@ -12,6 +12,10 @@ from torch import nn
 def models():
     return {"linear": (nn.Linear(4, 2), torch.ones(3, 4)), "crash": (lambda x: os._exit(9), (torch.ones(2),))}
 """
+MODELS += """
+def right(model, args, kwargs): return lambda x: {"result": model(x)}
+def wrong(model, args, kwargs): return lambda x: [model(x) + 1]
+"""
 WRONG = "def build(graph, inputs): return lambda *args: [y + 1 for y in graph(*args)]"
 
 
@@ -36,7 +40,7 @@ def test_results_are_appended_and_a_crash_is_a_row(site, tmp_path):
         "--mode",
         "training",
         "--versus",
-        "eager",
+        "eager,liar,mine:right,mine:wrong",
     )
     output.write_text(output.read_text() + '{"timestamp": 17')
     assert "truncated" in cli("bench", "-o", output, "--suite=mine:models", "--model=linear", "--backend=liar").err
@@ -44,6 +48,8 @@ def test_results_are_appended_and_a_crash_is_a_row(site, tmp_path):
     good, crashed, wrong = load([output])
     assert (good.accuracy, good.served_by, good.configuration.mode) == ("pass", "aot_eager", "training")
     assert {"speedup", "speedup_over_eager", "compilation_latency"} <= good.metrics.keys() and good.spread is not None
+    assert {name for name in good.metrics if "over" in name} == {"speedup_over_eager", "speedup_over_mine:right"}
+    assert "liar is not timed: 'liar' is wrong" in good.reason and "mine:wrong is not timed" in good.reason
     assert crashed.accuracy == "fail_to_run" and "status 9" in crashed.reason
     assert (wrong.accuracy, wrong.served_by) == ("fail_accuracy", "eager")
     first = json.loads(output.read_text().splitlines()[0])

@@ -6,6 +6,7 @@ from helpers import backend, falls_back, gate, mlp, off_by_one, outcomes, same_g
 from torch import nn
 
 import compilehub
+from compilehub._util import memory
 
 
 def one_element_off(run, *args):
@@ -115,3 +116,37 @@ def test_a_bare_tensor_in_place_of_a_tuple_is_wrong():
     with falls_back("a tuple"):
         torch.testing.assert_close(compilehub.compile(gate, backend="bare")(x := torch.randn(3, 4)), gate(x))
     assert served() == ["eager"]
+
+
+def peek(x):
+    """It reads past its input's end, into storage that a copy need not have."""
+    return x.as_strided((64,), (1,)) * 2
+
+
+@pytest.mark.parametrize("verify", [True, "always"])
+def test_a_trial_that_fails_on_its_copies_says_so(verify):
+    backend("acme", off_by_one if verify == "always" else None)
+    x, compiled = torch.arange(64.0)[:2], compilehub.compile(peek, backend="acme", verify=verify, strict=True)
+    with falls_back("the trial cannot run"):
+        for _ in range(4):
+            torch.testing.assert_close(compiled(x), peek(x))
+    (graph,) = compilehub.report(compiled).graphs
+    assert (graph.backend, graph.verified) == ("eager" if verify == "always" else "acme", False)
+
+
+@pytest.mark.parametrize(
+    ("membership", "folder", "limit", "used"),
+    [("0::/pod/box", "pod", "memory.max", "anon"), ("4:memory:/box", "memory", "memory.limit_in_bytes", "total_rss")],
+    ids=["v2", "v1"],
+)
+def test_no_trial_where_a_containers_limit_leaves_no_room(tmp_path, monkeypatch, membership, folder, limit, used):
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / limit).write_text("9000000\n")
+    (tmp_path / folder / "memory.stat").write_text(f"file 7\n{used} 8000000\n")
+    (tmp_path / "cgroup").write_text(f"9:name=systemd:/\n{membership}\n")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path), monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    seen = backend("acme")
+    compiled = compilehub.compile(lambda x: (x[:, None] * x).sum(), backend="acme", dynamic=False, strict=True)
+    compiled(torch.ones(10)), compiled(torch.ones(1000))  # only the activation is large
+    small, large = compilehub.report(compiled).graphs
+    assert small.verified and "does not fit" in large.attempts[0].reason and seen.runs == 3
