@@ -1,5 +1,6 @@
 """Checks that several adapters share."""
 
+import contextlib
 import importlib.metadata
 from collections.abc import Callable
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 from packaging.version import Version
 
 
-def why_mismatched(distribution: str) -> str | None:
+def why_mismatched(distribution: str, built_for: str | None = None) -> str | None:
     """The reason that a package was built for another torch, by its version, or None. Importing it could crash."""
-    theirs, ours = (Version(importlib.metadata.version(name)) for name in (distribution, "torch"))
+    version, ours = importlib.metadata.version(distribution), Version(importlib.metadata.version("torch"))
+    theirs = Version(built_for or version)
     if theirs.release[:2] == ours.release[:2]:
         return None
     return (
-        f"{distribution} {theirs} is built for torch {theirs.major}.{theirs.minor}, and torch {ours} is installed; "
+        f"{distribution} {version} is built for torch {theirs.major}.{theirs.minor}, and torch {ours} is installed; "
         "install the two with the same minor version"
     )
 
@@ -23,6 +25,14 @@ def look_up(name: str) -> Callable[..., Any]:
     from torch._dynamo import lookup_backend
 
     return lookup_backend(name)
+
+
+def lazy_backward() -> contextlib.AbstractContextManager[Any]:
+    """A context that leaves a backward to be compiled when it runs. CUDA graphs need their forward to run first."""
+    from torch._functorch import config
+
+    name = "force_non_lazy_backward_lowering"
+    return config.patch({name: False} if hasattr(config, name) else {})  # type: ignore[no-any-return]
 
 
 def really_compiled(graph: Any, result: Callable[..., Any], why_not: str) -> Callable[..., Any]:
@@ -36,3 +46,11 @@ def refuse_keywords(**keywords: Any) -> None:
     """The `check_options` of a backend that takes no mode and no options."""
     if keywords:
         raise ValueError(f"it takes no {' or '.join(keywords)}")
+
+
+def why_openvino_would_report(device: Any) -> str | None:
+    """OpenVINO's probe, which must not import it: an old telemetry package ignores the variable that turns it off."""
+    for found in importlib.metadata.distributions(name="openvino-telemetry"):
+        if Version(found.version) < Version("2026.5"):
+            return f"openvino-telemetry {found.version} cannot be turned off; pip install 'openvino-telemetry>=2026.5'"
+    return None

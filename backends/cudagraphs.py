@@ -5,14 +5,15 @@ from typing import Any
 
 import torch
 
-from ._vendor import look_up
+from ._vendor import lazy_backward, look_up
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     from torch._dynamo.utils import counters
 
     skips = counters["inductor"]["cudagraph_skips"]
-    compiled: Callable[..., Any] = look_up("cudagraphs")(graph, example_inputs)
+    with lazy_backward():
+        compiled: Callable[..., Any] = look_up("cudagraphs")(graph, example_inputs)
     if counters["inductor"]["cudagraph_skips"] > skips:
         raise RuntimeError("it cannot capture this graph; TORCH_LOGS=cudagraphs shows the op or device in the way")
     compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]

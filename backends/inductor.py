@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from ._vendor import lazy_backward
+
 _TRITON_BACKENDS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mtia": "mtia"}
 
 
@@ -29,11 +31,12 @@ def compile_graph(
     compiler = _configure(mode, options)
     if frozen or config.freezing or compiler.config.get("freezing"):
         compiler.config.update(freezing=frozen, freezing_discard_parameters=False)
-    with _holding_no_weights() if frozen else contextlib.nullcontext():
-        compiled: Callable[..., Any] = compiler(graph, list(example_inputs))
-
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
-    if on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs):
+    captures = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
+    nothing = contextlib.nullcontext()
+    with _holding_no_weights() if frozen else nothing, lazy_backward() if captures else nothing:
+        compiled: Callable[..., Any] = compiler(graph, list(example_inputs))
+    if captures:
         compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]
     return compiled
 
@@ -87,7 +90,7 @@ def why_unusable(device: Any) -> str | None:
         return why_no_cxx()
     if device.type == "cuda" and bool(torch.version.hip) != (device == "rocm"):
         return f"this torch is not built for {device}"
-    if not getattr(torch, device.type).is_available():
+    if not getattr(getattr(torch, device.type, None), "is_available", bool)():
         return f"torch sees no {device} device"
     if device == "cuda" and (capability := torch.cuda.get_device_capability(device.ordinal)) < (7, 0):
         name = torch.cuda.get_device_name(device.ordinal)
@@ -114,7 +117,10 @@ def _why_no_triton(device: Any) -> str | None:
     target = str(device)
     if device == "rocm":
         target += f" ({torch.cuda.get_device_properties(device.ordinal).gcnArchName.split(':')[0]})"
-    remedy = "pip install triton" if device == "cuda" else f"install the Triton that comes with torch's {device} build"
+    package = "triton-windows" if sys.platform == "win32" else "triton"
+    remedy = (
+        f"pip install {package}" if device == "cuda" else f"install the Triton that comes with torch's {device} build"
+    )
     if importlib.util.find_spec("triton") is None:
         return f"Triton is not installed, and {target} needs it; {remedy}"
     if _TRITON_BACKENDS[device] not in importlib.import_module("triton.backends").backends:

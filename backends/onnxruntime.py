@@ -1,7 +1,7 @@
 """ONNX Runtime through its public API and torch's ONNX exporter."""
 
 import importlib.metadata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -32,6 +32,13 @@ def _convert(program: torch.export.ExportedProgram) -> Files:
     return {"model.onnx": converted.model_proto.SerializeToString()}
 
 
+def _names_read(graph: Any) -> Iterator[str]:
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read(attribute.g)
+
+
 class _Session:
     """A converted graph, loaded into ONNX Runtime with some inputs baked in."""
 
@@ -44,7 +51,7 @@ class _Session:
 
         # As external data, the weights need no trip through protobuf, with its limit of 2 GiB.
         arrays = {model.graph.input[position].name: as_array(weight) for position, weight in baked.items()}
-        used = {name for node in model.graph.node for name in node.input}
+        used = set(_names_read(model.graph))
         self._weights = {}
         for name, array in arrays.items():
             if array.size < 128 or name not in used:  # shape inference reads small ones

@@ -41,3 +41,16 @@ def enter_spmd() -> None:
             "call compilehub.use_spmd() before the first XLA device or tensor is made"
         )
     torch_xla.runtime.use_spmd()
+
+
+# torch_xla registers no `torch.xla`, so these three stand in for its functions.
+def get_rng_state(device: Any) -> Any:
+    return sys.modules["torch_xla.core.xla_model"].get_rng_state(str(device))
+
+
+def set_rng_state(state: Any, device: Any) -> None:
+    sys.modules["torch_xla.core.xla_model"].set_rng_state(state, str(device))
+
+
+def get_device_name(ordinal: int | None) -> Any:
+    return sys.modules["torch_xla.core.xla_model"].xla_device_kind(f"xla:{ordinal or 0}")

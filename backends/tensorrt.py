@@ -1,17 +1,29 @@
 """Torch-TensorRT, held to really building an engine."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from ._vendor import look_up, really_compiled
+from ._vendor import look_up
 
 
-def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any], **keywords: Any) -> Callable[..., Any]:
-    compiled = look_up("tensorrt")(graph, example_inputs, **keywords)
-    return really_compiled(graph, compiled, "its build failed, or the graph has fewer ops than min_block_size")
+def compile_graph(
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,  # it has none, and beside one it would ignore every option
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    gpus = [value.device for value in example_inputs if isinstance(value, torch.Tensor) and value.is_cuda]
+    options = {**({"device": gpus[0]} if gpus else {}), **(options or {})}  # or it builds for the current one
+    compiled: Callable[..., Any] = look_up("tensorrt")(graph, example_inputs, options=options)
+    # Where it builds nothing it returns a plain graph: ours, or the one that it has lowered.
+    returned = getattr(compiled, "__self__", compiled)
+    if isinstance(returned, torch.fx.GraphModule) and not any("_run_on_acc" in n for n, _ in returned.named_children()):
+        raise RuntimeError("it returned the graph uncompiled; its build failed, or it is under min_block_size")
+    return compiled
 
 
 def why_unusable(device: Any) -> str | None:

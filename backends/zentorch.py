@@ -3,12 +3,15 @@
 import importlib
 import os
 from collections.abc import Callable, Sequence
+from importlib.metadata import distributions
 from typing import Any
 
 import torch
 
 from ._vendor import look_up, why_mismatched
 from .inductor import why_no_cxx
+
+_BUILT_FOR = {"5.2.0": "2.10", "5.2.1": "2.11"}  # later releases are numbered as torch is
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -23,4 +26,8 @@ def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) ->
 def why_unusable(device: Any) -> str | None:
     if os.environ.get("ZENDNNL_MATMUL_WEIGHT_CACHE") != "0":
         return "its weight cache would rewrite the model's weights in place; set ZENDNNL_MATMUL_WEIGHT_CACHE=0"
-    return why_mismatched("zentorch") or why_no_cxx()
+    installed = next(found for name in ("zentorch", "zentorch-weekly") for found in distributions(name=name))
+    release = ".".join(installed.version.split(".")[:3])
+    if release.startswith("5.") and release not in _BUILT_FOR:  # its number does not tell
+        return why_no_cxx()
+    return why_mismatched(installed.name, _BUILT_FOR.get(release)) or why_no_cxx()

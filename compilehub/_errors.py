@@ -13,6 +13,9 @@ class CompilehubError(RuntimeError):
     __module__ = "compilehub"
     _fallback: str | None = None  # under `strict`: the fallback that it stands in for
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class MissingExtra(CompilehubError, ImportError):
     """An optional dependency is not installed."""
@@ -34,7 +37,8 @@ class FallbackWarning(UserWarning):
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether `error` says that memory ran out. torch has a type for that on some devices, and only words on others."""
-    words = ("can't allocate memory", "not enough memory", "out of memory", "RESOURCE_EXHAUSTED")
+    words: tuple[str, ...] = ("can't allocate memory", "not enough memory", "out of memory", "RESOURCE_EXHAUSTED")
+    words += ("_ALLOC_FAILED", "Allocation failed")  # cuBLAS and cuDNN; Gaudi
     is_typed = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
     return is_typed or (isinstance(error, RuntimeError) and any(text in str(error) for text in words))
 
@@ -64,7 +68,7 @@ def printable(value: object) -> str:
 def summarize(error: BaseException, limit: int = 400) -> str:
     """An exception on one line, without the debugging advice that torch appends."""
     text = str(error).strip().split("\n\n")[0].split("\nSet TORCH")[0]
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     if len(text) > limit:
         text = text[: limit - 3] + "..."
     if isinstance(error, CompilehubError):

@@ -11,7 +11,8 @@ from typing import Any
 _HOMES = {
     **dict.fromkeys(("Attempt", "Decision", "Report"), "_records.report"),
     **dict.fromkeys(("Router", "Supervisor", "dynamo_backend"), "_dynamo.router"),
-    **dict.fromkeys(("CompiledCallable", "compile_callable"), "_api.compilation"),
+    **dict.fromkeys(("CompiledCallable", "compile_callable"), "_api.callable"),
+    **dict.fromkeys(("Compilation", "_Entry"), "_api.compilation"),
     "Request": "_catalog.request",
     "make_view": "_api.view",
     "_SupervisedCallback": "_torch",

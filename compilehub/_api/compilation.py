@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import os
 import types
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +12,6 @@ import torch
 
 from .. import _pickles, _torch
 from .._catalog.request import Request
-from .._dynamo.identity import identity
 from .._errors import PLUGIN_FAULTS, summarize
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from .._dynamo.program import Program
 
 is_dynamo_compiling = torch.compiler.is_dynamo_compiling
+
+_NO_GRAPH = (
+    "it captured no graph, so nothing is compiled. Either the code has no tensor operations, or a graph break, as at "
+    "an LSTM or inside a loop, made it skip them; compile the parts on their own"
+)
 
 
 class Mark(NamedTuple):
@@ -40,15 +45,29 @@ def dynamo_fault() -> BaseException | None:
     return None
 
 
+def off_switch() -> str | None:
+    """The one of torch's switches that keeps anything from being compiled right now, or None."""
+    if os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+        return "TORCHDYNAMO_DISABLE=1"
+    if dynamo_fault() is None:
+        return _torch.off_switch()
+    return "TORCH_COMPILE_DISABLE=1" if os.environ.get("TORCH_COMPILE_DISABLE") == "1" else None
+
+
 class Compilation:
     """One `compile` call: its request, and the program that it comes to share with its twins."""
 
-    def __init__(self, request: Request, subject: Callable[[], Hashable]) -> None:
+    def __init__(self, request: Request, subject: Callable[[], Hashable], module: Any = None) -> None:
         self.request = request
+        self.module = module  # the one that it compiles, if any
         self._subject = subject  # asked for late: a module that is being unpickled is still empty
         self._program: Program | None = None
         self._called = False
         self._own_log = DecisionLog(request.strict)
+        self.why_no_graph = "It was never called. A framework, or a second compile, may be using the plain model."
+
+    def __reduce__(self) -> tuple[Any, ...]:  # cloudpickle takes a compiled function apart
+        return _pickles.reduce("Compilation", self.request, object)
 
     @property
     def log(self) -> DecisionLog:
@@ -57,9 +76,9 @@ class Compilation:
 
     @property
     def program(self) -> "Program":
+        """The program that it shares. Preferences that change before the first call still count."""
         from .._dynamo.program import program_for
 
-        # Preferences that change before the first call still count.
         if self._program is None or not (self._called or self._program.is_current()):
             self._program = program_for(self._subject(), self.request)
         return self._program
@@ -67,33 +86,26 @@ class Compilation:
     def start(self) -> DecisionLog:
         """Fix the program, as the first call does."""
         if dynamo_fault() is None:
-            self._program = self.program
+            self.program.router.watch(self.module)
         self._called = True
         return self.log
 
     def wrap(self, plain: Callable[..., Any], *, now: bool = False) -> Callable[..., Any]:
         """A function that calls `plain` compiled. With `now`, bad keywords raise here, not at the first call."""
-        entry: Callable[..., Any] | None = None
-        early = (self.program, self.program.entry(plain)) if now and dynamo_fault() is None else None
-
-        def make_entry() -> Callable[..., Any]:
-            self.start()
-            if fault := dynamo_fault():
-                remedy = "check that TORCHINDUCTOR_CACHE_DIR is writable"
-                self.give_up(plain, f"importing it raised {summarize(fault)}; {remedy}", fault)
-                return plain
-            return early[1] if early and early[0] is self.program else self.program.entry(plain)
+        entry = _Entry(self, plain)
+        if now and dynamo_fault() is None:
+            entry.make()
 
         @functools.wraps(plain)
         def compiled(*args: Any, **kwargs: Any) -> Any:
-            nonlocal entry
             if is_dynamo_compiling():  # inside a compiled parent, whose graph this joins
+                _torch.comptime(_note_absorbed)
                 return plain(*args, **kwargs)
-            if entry is None:
-                entry = untraced(make_entry)()
-            return entry(*args, **kwargs)
+            return (entry.settled or entry.call)(*args, **kwargs)
 
         compiled._compilehub = Mark(id(compiled), plain, self)  # type: ignore[attr-defined]
+        never_start_at(_Entry.call)
+        never_start_at(untraced.__wrapped__)
         return never_start_at(compiled)
 
     def give_up(self, target: Any, reason: str, cause: BaseException) -> None:
@@ -101,60 +113,69 @@ class Compilation:
         frame = getattr(target, "__qualname__", type(target).__name__)
         self.log.record_plain_python(frame, Evaluation(DYNAMO, "trace_failed", reason, cause=cause))
 
+    def note_absorbed(self) -> None:
+        """Record that an outer compile has traced through it."""
+        self.why_no_graph = "It ran inside another compiled function, whose graphs took it in; see that one's report."
 
-class CompiledCallable(functools.partial[Any]):
-    """A compiled function or bound method. Unlike a plain function, it can be pickled and deep-copied."""
 
-    _plain: Callable[..., Any]
-    _compilation: Compilation
+class _Entry:
+    """The way from one of our wrappers into Dynamo. `call` watches the calls until one has shown what is compiled."""
 
-    @classmethod
-    def of(cls, plain: Callable[..., Any], request: Request, now: bool = False) -> "CompiledCallable":
-        """`plain`, compiled. With `now`, bad keywords raise here, not at the first call."""
-        plain = uncompiled(plain)
-        function, bound = (plain.__func__, (plain.__self__,)) if inspect.ismethod(plain) else (plain, ())
-        compilation = Compilation(request, functools.partial(identity, function, *bound))
-        result = cls(compilation.wrap(function, now=now), *bound)
-        functools.update_wrapper(result, plain, updated=("__dict__",) if inspect.isroutine(plain) else ())
-        result._plain, result._compilation = plain, compilation
+    def __init__(self, compilation: Compilation, plain: Callable[..., Any]) -> None:
+        self.compilation, self._plain = compilation, plain
+        self.settled: Callable[..., Any] | None = None  # what all later calls go to
+        self._made: tuple[Program, Callable[..., Any]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickles.reduce("_Entry", self.compilation, self._plain)
+
+    def make(self) -> Callable[..., Any]:
+        """The plain function under `torch.compile`."""
+        if self._made is None or self._made[0] is not self.compilation.program:
+            self._made = (program := self.compilation.program), program.entry(self._plain)
+        return self._made[1]
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        result = untraced(_Entry._choose)(self)(*args, **kwargs)
+        untraced(_Entry._review)(self)
         return result
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and inspect.isfunction(self._plain)
-        return types.MethodType(self.func, instance) if binds else self
+    def _choose(self) -> Callable[..., Any]:
+        if switch := off_switch():
+            self.compilation.why_no_graph = f"Compilation was switched off by {switch}."
+            return self._plain
+        self.compilation.start()
+        if fault := dynamo_fault():
+            remedy = "check that TORCHINDUCTOR_CACHE_DIR is writable"
+            self.compilation.give_up(self._plain, f"importing it raised {summarize(fault)}; {remedy}", fault)
+            self.settled = self._plain
+            return self._plain
+        self.compilation.why_no_graph = "Its calls raised, or a stance or an export ran them without the hub."
+        return self.make()
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        # In a class body a real function is faster, and is what Dynamo and frameworks expect to find.
-        if inspect.isfunction(self._plain):
-            setattr(owner, name, self.func)
-
-    def __reduce__(self) -> Any:
-        holder: Any = inspect.getmodule(self._plain)
-        for part in (name := getattr(self._plain, "__qualname__", "")).split("."):
-            holder = getattr(holder, part, None)
-        # Used as a decorator, it has taken the name that the plain function would be pickled by.
-        return name if holder is self else _pickles.reduce("compile_callable", self._plain, self._compilation.request)
-
-    def __repr__(self) -> str:
-        return f"<compiled {self._plain!r}>"
+    def _review(self) -> None:
+        if self._made and not off_switch():
+            log, supervisor = self.compilation.log, self._made[0].router.supervisor
+            if supervisor.has_traced and not log.decisions:  # under `strict` too this only warns, as release 0.1 ran
+                self.compilation.why_no_graph = f"Dynamo traced it, and {_NO_GRAPH}."
+                log.warn([Evaluation(DYNAMO, "not_traced", _NO_GRAPH)], "'eager', as plain Python")
+            if supervisor.has_traced:
+                self.settled = self._made[1]
 
 
-compile_callable = CompiledCallable.of
+def _note_absorbed(context: Any) -> None:
+    _torch.traced_local(context, "entry").compilation.note_absorbed()
 
 
 def uncompiled(target: Any) -> Any:
     """What we or `torch.compile` wrapped, or else `target`."""
-    if isinstance(target, CompiledCallable):
-        return target._plain
     if inspect.ismethod(target):
         function = uncompiled(target.__func__)
         return target if function is target.__func__ else types.MethodType(function, target.__self__)
-    mark = getattr(target, "_compilehub", None) if inspect.isfunction(target) else None
+    mark = getattr(target, "__dict__", {}).get("_compilehub")
     if mark and mark.owner == id(target):
         return mark.plain
-    if dynamo_fault():
-        return target
-    return _torch.uncompiled(target)
+    return target if dynamo_fault() else _torch.uncompiled(target)
 
 
 def never_start_at(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -164,6 +185,7 @@ def never_start_at(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+@functools.cache
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, with Dynamo off for it and for all that it calls."""
     return function if dynamo_fault() else torch.compiler.disable(function)

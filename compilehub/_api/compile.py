@@ -1,5 +1,6 @@
 """`compile`: each calling form, and what it returns."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,9 @@ from .._catalog.request import Request, check_options, make_request
 from .._dynamo.identity import identity
 from .._errors import CompilehubError, summarize
 from . import view
-from .compilation import Compilation, CompiledCallable, dynamo_fault, uncompiled
+from .callable import CompiledCallable
+from .compilation import Compilation, Mark, dynamo_fault, uncompiled
+from .reporting import left_uncompiled
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -87,6 +90,8 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
     if not callable(model):
         raise CompilehubError(f"compile() takes a module or a callable, not {type(model).__name__}")
     if request.torch_kwargs.get("disable"):
+        with contextlib.suppress(TypeError):  # not everything has weak references
+            left_uncompiled[id(model)] = model
         return model
     if inspect.isclass(model):
         name = "forward" if issubclass(model, nn.Module) else "__call__"
@@ -117,6 +122,7 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
 def wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
     """torch's own wrapper of `module`, with the hub as its backend."""
     compilation = Compilation(request, functools.partial(identity, type(module).__call__, module))
+    compilation.why_no_graph = "It was never called, or Dynamo found nothing to compile."
     compilation.start()
     try:
         if fault := dynamo_fault():
@@ -129,5 +135,5 @@ def wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
         wrapper.forward = view.make_view(module, request).__call__
     elif wrapper is not module:
         wrapper.forward = compilation.program.supervised(wrapper.forward)
-        wrapper.forward._compilation = compilation  # type: ignore[attr-defined]
+        wrapper.forward._compilehub = Mark(0, module, compilation)  # type: ignore[attr-defined]
     return wrapper

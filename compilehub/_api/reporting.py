@@ -1,6 +1,8 @@
 """Finding the decisions behind a compiled object, on this rank or on all."""
 
 import inspect
+import weakref
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -8,13 +10,15 @@ import torch
 from torch import nn
 
 from .. import _torch
-from .._dynamo.identity import modules_in
 from .._errors import CompilehubError
 from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Report, disagreements, process_decisions
 from . import view
-from .compilation import Compilation, dynamo_fault
+from .compilation import Compilation, dynamo_fault, off_switch
+
+# What `disable=True` returned, by id. It is the user's own object, so it can carry no mark.
+left_uncompiled = weakref.WeakValueDictionary[int, Any]()
 
 
 def report(compiled: Any = None) -> Report:
@@ -23,7 +27,9 @@ def report(compiled: Any = None) -> Report:
     `compiled` may also be a module with compiled parts, such as DDP's wrapper.
     """
     decisions = list(process_decisions) if compiled is None else [d for log in logs_of(compiled) for d in log.decisions]
-    return Report([replace(decision, attempts=list(decision.attempts)) for decision in decisions])
+    notes = [note for part in _parts_of(compiled) if view.is_view(part) for note in _parts_left_out(part)]
+    graphs = [replace(decision, attempts=list(decision.attempts)) for decision in decisions]
+    return Report(graphs, notes=notes if graphs else _why_no_graph(compiled))
 
 
 def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
@@ -46,14 +52,13 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
         if isinstance(theirs, CompilehubError):
             raise CompilehubError(f"[rank {rank}] {theirs}")
     by_rank = {rank: [replace(decision, rank=rank) for decision in theirs.graphs] for rank, theirs in gathered}
-    return Report([decision for graphs in by_rank.values() for decision in graphs], disagreements(by_rank))
+    notes = list(dict.fromkeys(note for _, theirs in gathered for note in theirs.notes))
+    return Report([decision for graphs in by_rank.values() for decision in graphs], disagreements(by_rank), notes)
 
 
 def logs_of(compiled: Any, *, start: bool = False) -> list[DecisionLog]:
     """The log of each compiled part of `compiled`. With `start`, also of those that have not been called yet."""
-    modules = modules_in(compiled) if isinstance(compiled, nn.Module) else []
-    parts = modules or [compiled]
-    parts = parts + [inspect.getattr_static(m, name) for m in modules for name in ("forward", "_compiled_call_impl")]
+    parts = _parts_of(compiled)
     logs = [found.start() if start else found.log for found in map(compilation_of, parts) if found]
     if dynamo_fault() is None:
         from .._dynamo.router import Router, dynamo_backend, plain_routers
@@ -63,7 +68,7 @@ def logs_of(compiled: Any, *, start: bool = False) -> list[DecisionLog]:
                 logs += [router.log for router in plain_routers(*_torch.wrapper_parts(part))] or [DecisionLog(False)]
             elif isinstance(backend, Router):
                 logs.append(backend.log)
-    if not logs:
+    if not logs and left_uncompiled.get(id(compiled)) is not compiled and not off_switch():
         name = type(compiled).__name__
         raise CompilehubError(f"this {name} was not compiled by compilehub; pass what compile() returned")
     return list(dict.fromkeys(logs))
@@ -80,7 +85,40 @@ def compilation_of(part: Any) -> Compilation | None:
         part = part.__self__
     if view.is_view(part):
         return part._compilehub_link.compilation
-    if isinstance(part, nn.Module):
-        return None
-    mark = getattr(part, "_compilehub", None)
-    return getattr(part, "_compilation", mark and mark.compilation)
+    mark = None if isinstance(part, nn.Module) else getattr(part, "_compilehub", None)
+    return mark.compilation if mark else None
+
+
+def _parts_of(compiled: Any) -> list[Any]:
+    """All that may have been compiled: `compiled`, its submodules, and the functions that they are called through."""
+    modules = list(_torch.modules_in(compiled).values()) if isinstance(compiled, nn.Module) else []
+    functions = [inspect.getattr_static(m, name) for m in modules for name in ("forward", "_compiled_call_impl")]
+    return [*modules, *functions] or [compiled]
+
+
+def _why_no_graph(compiled: Any) -> list[str]:
+    reasons = [found.why_no_graph for found in map(compilation_of, _parts_of(compiled)) if found]
+    is_disabled = bool(left_uncompiled) if compiled is None else id(compiled) in left_uncompiled and not reasons
+    if switch := "disable=True" if is_disabled else off_switch():
+        return [f"Compilation is switched off by {switch}."]
+    return list(dict.fromkeys(reasons)) or ["No compiled model was called, or Dynamo found nothing to compile."]
+
+
+def _parts_left_out(compiled: Any) -> list[str]:
+    """A note for each submodule that a method such as `generate` reached on its own, and that no graph holds."""
+    link, notes, covered = compiled._compilehub_link, [], list[str]()
+    weights = _torch.weights_in(link.original) if link.reached else {}
+    in_graphs = link.compilation.log.weights_in_graphs
+    uses = Counter(map(id, weights.values()))  # a tied weight says nothing about either of its owners
+    for prefix, module in _torch.modules_in(link.original).items() if weights and in_graphs else ():
+        if prefix.partition(".")[0] in link.reached and not prefix.startswith(tuple(covered)):
+            own = [prefix + name for name, weight in _torch.weights_in(module).items() if uses[id(weight)] == 1]
+            parts = _parts_of(module)
+            if own and in_graphs.isdisjoint(own) and len(parts) > 3:  # a lone layer is not worth a note
+                covered.append(prefix)
+                if not any(map(compilation_of, parts)) and not any(map(_torch.backend_of, parts)):
+                    notes.append(
+                        f"{prefix[:-1]!r} ran uncompiled: a method such as generate calls it directly. "
+                        f"To compile it: compilehub.compile(model.get_submodule({prefix[:-1]!r}), inplace=True)"
+                    )
+    return notes

@@ -9,7 +9,7 @@ import torch
 from .. import _torch
 from .._catalog import registry, selection
 from .._catalog.request import check_options, make_request
-from .compilation import CompiledCallable, dynamo_fault
+from .compilation import dynamo_fault
 from .compile import compile, wrap_as_torch_does
 
 
@@ -33,9 +33,7 @@ def take_over(backend: str | None = None) -> None:
         if model is None:
             return functools.partial(routed, **keywords)
         if not isinstance(model, torch.nn.Module) or keywords.get("disable"):
-            result = compile(model, **with_backend(keywords))
-            is_function = isinstance(result, CompiledCallable) and not result.args
-            return result.func if is_function else result  # a real function, as torch returns
+            return compile(model, **with_backend(keywords))
         # The program may rely on torch's wrapper: its type, and the `_orig_mod.` in its checkpoints' keys.
         request = make_request(**with_backend(keywords))
         if dynamo_fault() is None:

@@ -4,6 +4,7 @@ import abc
 import copy
 import functools
 import inspect
+import sys
 import types
 import weakref
 from typing import Any, TypeGuard
@@ -11,10 +12,12 @@ from typing import Any, TypeGuard
 from torch import jit, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from .. import _pickles
+from .. import _pickles, _torch
+from .._catalog import registry
 from .._catalog.request import Request
 from .._dynamo.identity import identity
 from .._errors import CompilehubError
+from .callable import attribute_of_torchs
 from .compilation import Compilation, is_dynamo_compiling, never_start_at, uncompiled, untraced
 
 
@@ -25,11 +28,13 @@ class _Link:
         self.original = original
         self.base = type(original)
         self.view_class = view_class
+        self.reached: set[str] = set()  # the children that the model's other methods have fetched from the view
         self.recompile(request, now)
 
     def recompile(self, request: Request, now: bool = True) -> None:
         self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
         self.compilation: Compilation
+        self.call: Any = None  # the class's own `__call__`, compiled
         self.class_forward = self.base.forward
         if (inner := viewable_in_ddp(self.original)) is not None:
             # Dynamo cannot trace DDP's own forward, and would then pass over a module made only of torch's layers.
@@ -41,10 +46,10 @@ class _Link:
             self.compilation = replica._compilehub_link.compilation
             self.forward = never_start_at(lambda _, *args, **kwargs: self.base.forward(shadow, *args, **kwargs))
             return
-        self.compilation = Compilation(
-            request, functools.partial(identity, uncompiled(self.base.forward), self.original)
-        )
-        self.forward = self.compilation.wrap(uncompiled(self.base.forward), now=now)
+        plain = uncompiled(self.base.forward)
+        self.compilation = Compilation(request, functools.partial(identity, plain, self.original), self.original)
+        self.forward = self.compilation.wrap(plain, now=now)
+        self.call = self.compilation.wrap(uncompiled(self.base.__call__)) if _has_own_call(self.base) else None
 
     def compile_instance_forward(self, forward: Any) -> None:
         plain = uncompiled(forward)
@@ -65,22 +70,21 @@ class _Forward:
             return self.base.forward
         forward = view.__dict__.get("forward")
         if is_dynamo_compiling():  # inside a compiled parent, whose graph this joins
+            _torch.comptime(_note_absorbed)
             return functools.partial(self.base.forward, view) if forward is None else forward
         link = getattr(view, "_compilehub_link", None)
         if link is None:
             return types.MethodType(self.base.forward, view) if forward is None else forward
-        pristine = type(view) is link.view_class
-        if pristine and type(link.original) is not link.base:  # FSDP2 and parametrizations change a module's class
-            untraced(point_at)(view, link.original, link.compilation.request)
+        if type(link.original) is not link.base and untraced(_follow_class)(view):
             return view.forward
         if forward is None:
             if link.base.forward is not link.class_forward:  # the class was patched, or an FX graph recompiled
                 if not can_view(link.original):
                     return link.original.forward
-                untraced(link.recompile)(link.compilation.request)
-            return types.MethodType(link.forward, link.original if pristine else view)
+                untraced(_Link.recompile)(link, link.compilation.request)
+            return types.MethodType(link.forward, link.original if type(view) is link.view_class else view)
         if link.instance_forward[0] is not forward:
-            untraced(link.compile_instance_forward)(forward)
+            untraced(_Link.compile_instance_forward)(link, forward)
         return link.instance_forward[1]
 
     def __set__(self, view: Any, forward: Any) -> None:
@@ -96,32 +100,73 @@ class _Forward:
             raise AttributeError("forward")
 
 
-class View:
+class View(_torch.UnwrappedByTorch):
     """The mixin of a view's class. An instance that the model's code made, as with `type(self)()`, is a plain model."""
 
     __slots__ = ("_compilehub_link",)
     _compilehub_link: _Link
-    _compilehub_base: type[nn.Module]
+    _compilehub_base: Any
+    _compilehub_plain = property(lambda self: original_of(self))
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         """Stops here, so that a registry of the model's subclasses does not gain the view."""
 
     @property
     def _orig_mod(self) -> nn.Module:
+        caller = sys._getframe(1)
+        while caller.f_back and caller.f_code.co_name == "__getattr__":  # a wrapper passes the question on
+            caller = caller.f_back
+        if caller.f_code.co_name in registry.defaults()["expect_orig_mod_in_keys"]:
+            raise AttributeError("_orig_mod")
         return self._compilehub_link.original
+
+    # FSDP2 and parametrizations subclass a module's `__class__` and assign it. They get the original's, so both change.
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        if is_dynamo_compiling():
+            return self._compilehub_base  # type: ignore[no-any-return]
+        return type(self if _torch.is_called_by_dynamo() else original_of(self))
+
+    def __getattr__(self, name: str) -> Any:
+        if not is_dynamo_compiling() and name != "_compilehub_link" and is_view(self):
+            link = self._compilehub_link
+            if type(link.original) is not link.base and untraced(_follow_class)(self):
+                return getattr(self, name)
+            if name == "get_compiler_config":
+                return attribute_of_torchs(link.original, link.compilation.request, name)
+            if name in self._modules and sys._getframe(1).f_code.co_varnames[:1] == ("self",):
+                link.reached.add(name)
+        return super().__getattr__(name)  # type: ignore[misc]
+
+    # A walk over the modules meets the original, as it does under torch's wrapper, so that `type(m) is` holds.
+    def named_modules(self, *args: Any, **kwargs: Any) -> Any:
+        return self._compilehub_base.named_modules(
+            self if is_dynamo_compiling() else original_of(self), *args, **kwargs
+        )
+
+    def apply(self, fn: Any) -> Any:
+        self._compilehub_base.apply(original_of(self), fn)
+        return self
 
     # Hooks are handed whichever of the two was called, and often look it up in a dict.
     def __eq__(self, other: Any) -> Any:
-        return self._orig_mod == (other._orig_mod if is_view(other) else other) if is_view(self) else self is other
+        return (
+            self._compilehub_link.original == (other._compilehub_link.original if is_view(other) else other)
+            if is_view(self)
+            else self is other
+        )
 
     def __hash__(self) -> int:
-        return hash(self._orig_mod) if is_view(self) else object.__hash__(self)
+        return hash(self._compilehub_link.original) if is_view(self) else object.__hash__(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_orig_mod":  # as a child, it would make state_dict() recurse
             if not isinstance(value, nn.Module):
                 raise CompilehubError(f"_orig_mod must be a module, not {type(value).__name__}")
             point_at(self, original_of(value), self._compilehub_link.compilation.request)
+        elif name == "__class__":
+            _set_class(self if issubclass(value, View) else original_of(self), value)
+            _follow_class(self)
         else:
             super().__setattr__(name, value)
 
@@ -146,11 +191,43 @@ class View:
     def _replicate_for_data_parallel(self) -> nn.Module:
         return make_view(self._orig_mod._replicate_for_data_parallel(), self._compilehub_link.compilation.request)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, own: Any, *rest: Any) -> None:
         wrapped = f"{prefix}_orig_mod."
         for key in [key for key in state_dict if key.startswith(wrapped)]:
             state_dict[prefix + key.removeprefix(wrapped)] = state_dict.pop(key)
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)  # type: ignore[misc]
+        versions = _torch.versions_being_loaded()
+        for name in [name for name in versions if f"{name}.".startswith(wrapped)]:
+            versions[(prefix + f"{name}.".removeprefix(wrapped))[:-1]] = versions[name]
+        own = {**own, **versions.get(wrapped[:-1], {})}
+        super()._load_from_state_dict(state_dict, prefix, own, *rest)  # type: ignore[misc]
+
+
+def _set_class(module: Any, kind: type) -> None:
+    vars(object)["__class__"].__set__(module, kind)  # past the view's own `__class__`
+
+
+def _follow_class(view: Any) -> bool:
+    """Make the view anew if its original has been given another class, and say whether it has."""
+    link = getattr(view, "_compilehub_link", None)
+    if is_stale := link is not None and type(view) is link.view_class and type(link.original) is not link.base:
+        point_at(view, link.original, link.compilation.request)
+    return is_stale
+
+
+def _has_own_call(kind: type[nn.Module]) -> bool:
+    return inspect.isfunction(kind.__call__) and not kind.__call__.__module__.startswith("torch.")
+
+
+def _own_call(view: Any, *args: Any, **kwargs: Any) -> Any:
+    """The `__call__` of a view whose module has one of its own, which `torch.compile` would compile too."""
+    if is_dynamo_compiling() or not is_view(view) or type(view) is not view._compilehub_link.view_class:
+        return view._compilehub_base.__call__(view, *args, **kwargs)
+    return view._compilehub_link.call(view._compilehub_link.original, *args, **kwargs)
+
+
+def _note_absorbed(context: Any) -> None:
+    if is_view(view := _torch.traced_local(context, "view")):
+        view._compilehub_link.compilation.note_absorbed()
 
 
 def _plain_copy(unlinked: Any, copier: Any) -> nn.Module:
@@ -173,19 +250,19 @@ def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) 
     """Make `view` a view of `module`, in place."""
     view_class = _view_class(type(module))
     link = _Link(module, view_class, request, now)
-    object.__setattr__(view, "__class__", view_class)
+    _set_class(view, view_class)
     object.__setattr__(view, "__dict__", module.__dict__)
     object.__setattr__(view, "_compilehub_link", link)
 
 
 def is_view(thing: Any) -> TypeGuard[View]:
     """Whether `thing` is a view that is linked to an original."""
-    return isinstance(thing, View) and hasattr(thing, "_compilehub_link")
+    return issubclass(type(thing), View) and hasattr(thing, "_compilehub_link")
 
 
-def original_of(module: nn.Module) -> nn.Module:
+def original_of(module: Any) -> nn.Module:
     """The plain module, unless the view's class has gained something since, which only the view has."""
-    module = uncompiled(module)
+    module = module if is_view(module) else uncompiled(module)
     link = module._compilehub_link if is_view(module) else None
     return link.original if isinstance(link, _Link) and type(module) is link.view_class else module
 
@@ -193,7 +270,7 @@ def original_of(module: nn.Module) -> nn.Module:
 def can_view(module: nn.Module) -> bool:
     """Whether `module` has a class that stays, all state in `__dict__`, and an ordinary method as `forward`."""
     kind = type(module)
-    if isinstance(module, View):
+    if issubclass(kind, View):
         return True
     if isinstance(module, nn.modules.lazy.LazyModuleMixin | jit.ScriptModule):
         return False
@@ -211,10 +288,11 @@ def viewable_in_ddp(module: nn.Module) -> nn.Module | None:
 def _view_class(base: type[nn.Module]) -> type:
     view_class = _view_classes.get(id(base))
     if view_class is None:
-        for method in (_Forward.__get__, View.__eq__, View.__hash__):
+        for method in (_Forward.__get__, View.__eq__, View.__hash__, View.__getattr__, _own_call, is_view):
             never_start_at(method)
         namespace: dict[str, Any] = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
         namespace |= {"_compilehub_base": base, "forward": _Forward(base)}
+        namespace |= {"__call__": _own_call} if _has_own_call(base) else {}
         if finalize := getattr(base, "__del__", None):  # a view's state is the original's, which lives on
             namespace["__del__"] = lambda view: None if hasattr(view, "_compilehub_link") else finalize(view)
         # Past the model's own metaclass, which may keep a registry.

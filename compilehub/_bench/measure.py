@@ -102,7 +102,8 @@ def measure(case: Case, cache: str | None) -> Measurement:
         problem = observation.difference(got, want, model, arguments, training)
         return Measurement("fail_accuracy", problem, result.served_by) if problem else result
 
-    with torch.set_grad_enabled(training), torch.autocast(device.type, torch.bfloat16) if is_amp else nullcontext():
+    autocast = torch.autocast(device.type, torch.bfloat16) if is_amp else nullcontext()
+    with device.as_current(), torch.set_grad_enabled(training), autocast:
         calls = {EAGER: stepping(model)}
         random_state = torch.get_rng_state()
         eager_first, eager_peak = _run_once(calls[EAGER], device)
@@ -120,7 +121,7 @@ def measure(case: Case, cache: str | None) -> Measurement:
                 result.reason = f"{result.reason} {name} is not timed: {found.reason}".strip()
             else:
                 calls[f"speedup_over_{name}"] = step
-        turns = {name: functools.partial(timing.time_turn, call, device.type) for name, call in calls.items()}
+        turns = {name: functools.partial(timing.time_turn, call, device) for name, call in calls.items()}
         times = timing.time_in_turns(turns, _ROUNDS, time.monotonic() + _SECONDS_EACH * len(calls))
 
     mine = times.pop(case.label)
@@ -161,7 +162,7 @@ def _run_once(call: Callable[[], Any], device: Device) -> tuple[float, float | N
     except (OSError, AttributeError):
         can_measure = False
     start = time.perf_counter()
-    timing.synchronize(call(), device.type)
+    timing.synchronize(call(), device)
     seconds = time.perf_counter() - start
     if not can_measure:
         return seconds, None

@@ -9,12 +9,13 @@ from torch.fx import GraphModule
 
 from .. import _torch
 from .._catalog.plan import Candidate
+from .._catalog.registry import defaults
 from .._catalog.request import Request
 from .._catalog.selection import select
 from .._errors import CompilehubError
 from .._graphs import fx
 from .._graphs.graph import Graph
-from .._graphs.tensors import with_order
+from .._graphs.tensors import PLAIN_TENSORS, with_order
 from .._records.evaluation import Evaluation
 from .._records.warmup import WarmupScope
 from .weights import WeightWatcher, can_watch
@@ -107,14 +108,18 @@ class Builder:
                 examples.append(value)
             build = self._compile(candidate, module, examples, **({"frozen": True} if baked else {}))
 
-        guards = [_same(fixed, list(graph.dynamic_dims) if per_shape else [], args)] if fixed or per_shape else []
+        static = [i for i in kept if isinstance(args[i], torch.Tensor) and type(args[i]) not in PLAIN_TENSORS]
+        static += graph.dynamic_dims if per_shape else ()
+        guards = [_same(fixed, static, args)] if fixed or static else []
         guards += [trace.guard()] if graph.facts.dynamic and not per_shape else []
         run = _taking(kept, build.run) if baked or fixed else build.run
         return Build(run, build.no_trial, tuple(guards), baked, WeightWatcher([*baked.values()]) if baked else None)
 
     def _is_per_shape(self, candidate: Candidate) -> bool:
         can = self.backends[candidate.backend]._manifest.capabilities_on(self.graph.device)
-        return self.graph.facts.dynamic and not can.dynamic_shapes
+        switch = defaults()["dynamic_shapes_options"].get(candidate.backend)
+        is_switched_on = switch and self.keywords(candidate).get("options", {}).get(switch)
+        return self.graph.facts.dynamic and not (can.dynamic_shapes or is_switched_on)
 
     def _compile(self, candidate: Candidate, module: GraphModule, examples: Sequence[Any], **extra: Any) -> Build:
         backend, facts = self.backends[candidate.backend], self.graph.facts
@@ -123,11 +128,14 @@ class Builder:
         if hasattr(compiler, "reset"):
             resettable[id(compiler)] = compiler
         on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
-        with _torch.building(self.graph.device.type, facts.needs_grad, facts.opaque, on_trial):
+        inputs = fx.placeholders(module)
+        with _torch.building(self.graph.device.type, facts.needs_grad, self.graph.calls_python, on_trial):
             compiled = compiler(module, list(examples), **self.keywords(candidate), **extra)
         if not callable(compiled):
             raise CompilehubError(f"it returned {compiled!r} where a callable is due")
         no_trial = getattr(compiled, "compilehub_no_trial", None) if facts.repeatable else _NEVER_TWICE
+        if erased := _torch.inputs_erased(inputs):  # as under Dynamo, it is not passed those
+            compiled = _taking([index for index in range(len(inputs)) if index not in erased], compiled)
         return Build(self._restoring_modes(compiled), no_trial)
 
     def _restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from .. import _torch
-from .._graphs.tensors import storage_key
+from .._graphs.tensors import PLAIN_TENSORS, storage_key
 
 _WINDOW_BYTES = 32
 
 
 def can_watch(weight: Any) -> bool:
     """Whether a change of `weight` would be noticed. If not, it must be read afresh on each call."""
-    if type(weight) not in (torch.Tensor, torch.nn.Parameter) or _torch.version(weight) is None:
+    if type(weight) not in PLAIN_TENSORS or _torch.version(weight) is None:
         return False
     # Normalization layers update their vectors of statistics without counting it, so only the bytes tell.
     return weight.is_cpu or weight.dim() > 1 or isinstance(weight, torch.nn.Parameter)
@@ -50,13 +50,15 @@ def _watchers() -> weakref.WeakSet[WeightWatcher]:
     """The live watchers. A hook tells them of each optimizer's step, since a fused one does not count its changes."""
     watchers = weakref.WeakSet[WeightWatcher]()
 
-    def after_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
+    def note_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
         if waiting := [watcher for watcher in watchers if not watcher._stepped]:
             stepped = {storage_key(p) for part in optimizer.param_groups for p in part["params"] if p.grad is not None}
             for watcher in waiting:
                 watcher._stepped = not stepped.isdisjoint(watcher._storages)
 
-    register_optimizer_step_post_hook(torch.compiler.disable(after_step))
+    # Before it too, as a hook of the user's may drop the gradients; and after, as a closure may only then make them.
+    register_optimizer_step_pre_hook(torch.compiler.disable(note_step))
+    register_optimizer_step_post_hook(torch.compiler.disable(note_step))
     return watchers
 
 

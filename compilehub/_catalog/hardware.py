@@ -2,15 +2,23 @@
 
 import contextlib
 import functools
+import importlib
 import platform
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from .._errors import PLUGIN_FAULTS, summarize
 from .._util.device import Device, as_device
-from .registry import Backend
+from .registry import Backend, defaults
 from .selection import prepare_device
+
+
+def device_module(device_type: str) -> Any:
+    """What has the device's random state and name: `torch.cuda` and its like, or else an adapter's stand-in."""
+    stand_in = defaults()["device_modules"].get(device_type)
+    return importlib.import_module(stand_in) if stand_in else getattr(torch, device_type, None)
 
 
 def why_absent(device: Device) -> str | None:
@@ -49,5 +57,5 @@ def architecture(device: Device) -> str:
     with contextlib.suppress(Exception):
         if device == "rocm":
             return str(torch.cuda.get_device_properties(device.ordinal).gcnArchName).split(":")[0]
-        return str(getattr(torch, device.type).get_device_name(device.ordinal))
+        return str(device_module(device.type).get_device_name(device.ordinal))
     return "unknown"

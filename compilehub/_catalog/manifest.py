@@ -86,12 +86,12 @@ def parse_manifest(table: Mapping[str, Any]) -> Manifest:
     known = [*_READERS, "schema", "capabilities"]
     strays = [unknown("key", key, known) for key in table if key not in known]
     declared = _typed("capabilities", table.get("capabilities", {}), Mapping)
-    narrowed = {key: value for key, value in declared.items() if key in values["devices"]}
+    narrowed = {key: value for key, value in declared.items() if str(key).lower() in values["devices"]}
     shared = _capabilities(Capabilities(), {k: v for k, v in declared.items() if k not in narrowed}, strays)
     return Manifest(
         **values,
         capabilities=shared,
-        platform_capabilities={key: _capabilities(shared, value, strays) for key, value in narrowed.items()},
+        platform_capabilities={key.lower(): _capabilities(shared, value, strays) for key, value in narrowed.items()},
         unknown_keys=tuple(strays),
     )
 
@@ -135,6 +135,14 @@ def _priority(key: str, value: Any) -> int:
     return int(value)
 
 
+def _devices(key: str, table: Any) -> Mapping[str, int]:
+    return MappingProxyType({name.strip().lower(): value for name, value in _table_of(_priority)(key, table).items()})
+
+
+def _platforms(key: str, names: Any) -> tuple[str, ...]:
+    return tuple(map(str.lower, _strings(key, names)))
+
+
 def _target(key: str, value: Any) -> Any:
     if callable(value):
         return value
@@ -167,7 +175,11 @@ def _spmd(key: str, value: Any) -> Mapping[str, Target]:
 
 
 def _variant(key: str, table: Any) -> Mapping[str, Any]:
-    readers = {"mode": _of(str), "options": _of(Mapping), "devices": _strings}
+    readers = {
+        "mode": _of(str),
+        "options": _of(Mapping),
+        "devices": lambda *given: tuple(map(str.lower, _strings(*given))),
+    }
     table = _typed(key, table, Mapping)
     if not table.keys() & {"mode", "options"}:
         raise CompilehubError(f"{key!r} changes nothing; give it a 'mode' or an 'options' table")
@@ -191,7 +203,7 @@ def _capabilities(base: Capabilities, table: Any, strays: list[str]) -> Capabili
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    "devices": _table_of(_priority),
+    "devices": _devices,
     "summary": _of(str),
     "compile": _target,
     "dynamo_backend": _of(str),

@@ -71,6 +71,7 @@ class Plan:
 
     candidates: tuple[Candidate, ...]
     measure: bool = False  # a search is to reorder them
+    unsearchable: bool = False  # one was asked for, but the graph may not be run an extra time
 
     @property
     def viable(self) -> list[Candidate]:
@@ -80,7 +81,8 @@ class Plan:
 def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Plan:
     """The plan for a graph: the named backends, or else the preferred and then by priority, and the last resorts."""
     platform, named = facts.platform, policy.named or ()
-    measure = FASTEST in (policy.preferred if policy.named is None else named) and facts.repeatable
+    wants_fastest = FASTEST in (policy.preferred if policy.named is None else named)
+    measure = wants_fastest and facts.repeatable
     ranked = sorted(
         (name for name, manifest in manifests.items() if platform in manifest.devices),
         key=lambda name: (-manifests[name].devices[platform], name),
@@ -101,7 +103,8 @@ def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -
         baked = policy.frozen and manifest.weights != "inputs" and facts.has_weights and not facts.needs_grad
         return Candidate(name, None, baked, role, _why_declined(name, facts, manifests, policy))
 
-    return Plan(tuple(candidate(name) for name in dict.fromkeys(order) if name not in stands_for_usual), measure)
+    candidates = tuple(candidate(name) for name in dict.fromkeys(order) if name not in stands_for_usual)
+    return Plan(candidates, measure, unsearchable=wants_fastest and not measure)
 
 
 def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Declined | None:

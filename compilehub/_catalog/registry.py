@@ -1,5 +1,6 @@
 """The known backends: who holds each name, whether it is usable here, and loading it."""
 
+import contextlib
 import functools
 import importlib
 import importlib.metadata
@@ -176,11 +177,11 @@ def _installed() -> tuple[dict[str, Backend], list[Backend]]:
 
 
 def installed_version(distribution: str) -> str | None:
-    """A distribution's version, or None where it is not installed."""
-    try:
-        return importlib.metadata.version(distribution)
-    except PLUGIN_FAULTS:
-        return None
+    """The version of a distribution, or of one that stands for it. None where neither is installed."""
+    for name in (distribution, *defaults()["equivalents"].get(distribution, ())):
+        with contextlib.suppress(*PLUGIN_FAULTS):
+            return importlib.metadata.version(name)
+    return None
 
 
 def _why_unmet(requirement: Requirement) -> str | None:

@@ -4,14 +4,16 @@ import contextlib
 import functools
 import importlib
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .. import _torch
-from .._errors import CompilehubError, near_matches, unknown
+from .._errors import CompilehubError, near_matches, printable, unknown
 from .._util.device import Device, as_device
 from . import registry
-from .manifest import CPU, EAGER, FASTEST, HUB, RESERVED
+from .manifest import ANY_DEVICE, CPU, EAGER, FASTEST, HUB, RESERVED
 from .plan import Facts, Plan, Policy, make_plan
 from .registry import Backend
 from .settings import Settings, current_settings
@@ -36,6 +38,7 @@ def preferred_backend(device: Any, *, usable: bool = True) -> str:
 def set_preferred_backend(device: Any, name: str | None) -> None:
     """Put a backend first in line on `device`, for future graphs. None undoes it."""
     platform = str(as_device(device))
+    _warn_if_mistyped(platform, "set_preferred_backend")
     specs = parse_backends(name)
     if specs is None:
         _preferences.pop(platform, None)
@@ -95,6 +98,19 @@ def check_settings(settings: Settings) -> None:
     for platform in settings.prefer.keys() - platforms:
         if platform == "gpu" or near_matches(platform, platforms, cutoff=0.75):
             raise CompilehubError(f"{settings.sources['prefer']}: {unknown('device', platform, platforms)}")
+        _warn_if_mistyped(platform, settings.sources["prefer"])
+    for backend in registry.backends().values():
+        variants = backend._manifest.variants.values()
+        for platform in {*backend.devices, *(name for variant in variants for name in variant.get("devices", ()))}:
+            _warn_if_mistyped(platform, f"the manifest of {backend.name!r}")
+
+
+def _warn_if_mistyped(platform: str, source: str) -> None:
+    """Any name may be a new chip's, so this warns only of one that is very near a known one."""
+    if platform not in (known := [*registry.defaults()["platforms"], ANY_DEVICE]):
+        meant = [name for name in known if sorted(name) == sorted(platform) or platform.startswith(f"{name}:")]
+        if meant := ["cuda"] if platform == "gpu" else meant or near_matches(platform, known, cutoff=0.8):
+            warnings.warn(printable(f"{source}: unknown device {platform!r}; did you mean {meant[0]!r}?"), stacklevel=2)
 
 
 def select(
@@ -103,6 +119,9 @@ def select(
     """The plan for a graph, with the backends and the settings that it was made from."""
     settings, backends = current_settings(), registry.backends()
     platform = facts.platform
+    default = backends.get(registry.defaults()["torch_default"])
+    if default and not default._manifest.accepts(platform) and _has_codegen(platform):
+        backends[default.name] = _also_on(default, platform)
 
     def listing(names: Iterable[BackendSpec]) -> list[BackendSpec]:
         return [name for name in names if name not in backends or backends[str(name)]._manifest.accepts(platform)]
@@ -149,6 +168,20 @@ def state() -> tuple[Any, ...]:
 
 
 _known_to_torch = functools.cache(registry.undeclared)
+
+
+@functools.cache
+def _also_on(backend: Backend, platform: str) -> Backend:
+    """torch's default backend, on a device whose vendor has plugged into it."""
+    devices = {**backend.devices, platform: max(backend.devices.values())}
+    return Backend(backend.name, replace(backend._manifest, devices=devices), backend._origin)
+
+
+def _has_codegen(platform: str) -> bool:
+    try:
+        return "torch" in sys.modules and _torch.has_codegen(platform)
+    except Exception:  # Dynamo cannot be imported
+        return False
 
 
 def _is_known(name: str) -> bool:

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 import compilehub
 
+from .._errors import printable
+
 # Each is a module here with `add_arguments(parser)` and `run(arguments)`. Only the chosen one is imported.
 _COMMANDS = {
     "list": "show every backend, and why it is unusable here",
@@ -44,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (compilehub.CompilehubError, OSError) as error:
-        print(f"compilehub: error: {error}", file=sys.stderr)
+        print(f"compilehub: error: {printable(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -52,4 +54,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: object, *where: object, **more: object) -> None:
-    print(f"compilehub: warning: {message}", file=sys.stderr)
+    print(f"compilehub: warning: {printable(message)}", file=sys.stderr)

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._bench.records import DEFAULT, FROZEN, TORCH, Case, Measurement, Recorder
 from .._catalog.selection import parse_backends
-from .._errors import CompilehubError, unknown
+from .._errors import CompilehubError, printable, unknown
 from .._util.child import Child, ChildFailure, ChildTimeout
 from .._util.progress import progress
 from .common import add_json, add_timeout, print_json, print_table
@@ -47,7 +47,11 @@ def run(arguments: argparse.Namespace) -> int:
             figures = {name: statistics.median(values) for name, values in measurement.metrics.items()}
             rows.append({**vars(case), **vars(measurement), "metrics": figures})
             if not sys.stderr.isatty():
-                print(f"[{number}/{len(cases)}] {case.label}: {measurement.accuracy}", file=sys.stderr, flush=True)
+                print(
+                    f"[{number}/{len(cases)}] {printable(case.label)}: {measurement.accuracy}",
+                    file=sys.stderr,
+                    flush=True,
+                )
     if arguments.json:
         print_json(rows)
         return 0

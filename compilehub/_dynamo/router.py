@@ -29,10 +29,16 @@ class Router:
         self.supervisor = Supervisor(self.log, bool(request.torch_kwargs.get("fullgraph")))
         self._searches = Searches()
         self._servers: weakref.WeakSet[Server] = weakref.WeakSet()
+        self._modules = weakref.WeakValueDictionary[int, nn.Module]()
         Reset.listeners.add(self)
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
         _torch.call_on_reset(Reset)
+        given = set(map(id, example_inputs))
+        for root in list(self._modules.values()):
+            self.log.weights_in_graphs.update(
+                name for name, weight in _torch.weights_in(root).items() if id(weight) in given
+            )
         builder = Builder(capture(module, example_inputs), self.request, self.log.warmup)
         self._servers.add(server := Server(builder, self.log, self._searches))
         server.build_while_tracing(module, example_inputs)
@@ -43,6 +49,11 @@ class Router:
 
     def __deepcopy__(self, memo: Any) -> "Router":
         return self
+
+    def watch(self, module: nn.Module | None) -> None:
+        """Note in the log which of `module`'s weights come to be in a graph."""
+        if module is not None:
+            self._modules[id(module)] = module
 
     def reset(self) -> None:
         """Forget every graph, as `torch.compiler.reset()` does."""

@@ -38,6 +38,7 @@ class Supervisor:
     def __init__(self, log: DecisionLog, fullgraph: bool) -> None:
         self._log = log if isinstance(log, DecisionLog) else DecisionLog(log.strict)  # a pickle has only `strict`
         self._fullgraph = fullgraph
+        self.has_traced = False  # Dynamo has brought it a frame
         self.entries: dict[int, CodeType] = {}  # the code objects that only our calls enter
         # By thread: the frames that failed to trace in the call under way. Whose fault that was shows when it ends.
         self.untraced_frames: dict[int, list[tuple[CodeType, Evaluation]]] = {}
@@ -51,11 +52,15 @@ class Supervisor:
 
     def reset(self) -> None:
         """Forget every frame, as `torch.compiler.reset()` does."""
+        for code in (*self.entries.values(), *(code for code, _ in self._abandoned.values())):
+            _torch.drop_graphs(code)  # torch revives only the frames that reached it, and a skipped one may not have
+        self.has_traced = False
         self._budget_used.clear()
         self._abandoned.clear()
 
     def __call__(self, frame: _torch.Frame) -> Any:
         _torch.call_on_reset(Reset)
+        self.has_traced = True
         key, name, warming = id(frame.code), frame.code.co_name, self._log.warmup.active
         if key in self._abandoned:
             if self._log.strict and (why := self._abandoned[key][1]).outcome == "failed":

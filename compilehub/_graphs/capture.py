@@ -23,13 +23,18 @@ from .tensors import storage_key
 _TORCH_NAMESPACES = {"aten", "prims", "prim", "quantized", "quantized_decomposed", "mkldnn", "onednn", "profiler"}
 _COLLECTIVE_NAMESPACES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
 _TORCH_MODULES = {"torch", "_operator", "operator", "math", "builtins"}
-# Higher-order ops that do nothing but run subgraphs, which we can read.
+# Higher-order ops that do nothing but run subgraphs, which we can read. flex_attention is left out on purpose: eager's
+# makes every score and ignores a mask's block lists, so it is no reference.
 _TRANSPARENT = {
-    *("cond", "while_loop", "scan", "associative_scan", "map_impl", "flex_attention", "invoke_subgraph"),
+    *("cond", "while_loop", "scan", "associative_scan", "map_impl", "invoke_subgraph"),
     *("wrap", "wrap_with_autocast", "wrap_with_set_grad_enabled", "hints_wrapper", "autograd_function_apply"),
     *("tag_activation_checkpoint", "wrap_activation_checkpoint"),
 }
 _UNINITIALIZED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided", "resize_"}
+_UNMASKED = (
+    "Eager cannot take over: it reads only a BlockMask's mask_mod, and this flex_attention has none, so its attention "
+    "would be unmasked. Give the mask a mask_mod, or mend the backend."
+)
 
 
 @dataclass
@@ -73,7 +78,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
 
     effects = _Effects(opaque=not collectives or bool(foreign))
     if readable and not foreign and not collectives:
-        effects = _observe(module, examples, floats)
+        effects = _observe(module, examples, floats, device)
     # Dynamo's own pass saw what ours cannot: opaque ops, and the backward of a custom function.
     effects.mutated |= {i for i, value in enumerate(examples) if _torch.is_fake(value) and _torch.version(value)}
 
@@ -118,6 +123,8 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         uninitialized=any(getattr(node.target, "__name__", node.target) in _UNINITIALIZED for node in nodes),
         is_piece=any(map(_torch.is_fake, example_inputs)),
         missing_kernels=tuple(dict.fromkeys(missing)),
+        calls_python=any(not _torch.operator_name(node.target) for node in foreign),
+        eager_fault=_UNMASKED if any(map(_has_only_block_lists, foreign)) else None,
         switches_modes=any(map(_torch.switches_modes, nodes)),
         # Without gradients, only a few values are alive at once.
         activation_bytes=sum(made if facts.needs_grad else sorted(made)[-3:]),
@@ -170,6 +177,15 @@ def _is_foreign(node: Node) -> bool:
     return runs_user_code or str(home).split(".")[0] not in _TORCH_MODULES
 
 
+def _has_only_block_lists(node: Any) -> bool:
+    """Whether the node is a flex_attention whose mask is in its block lists alone."""
+    if _torch.operator_name(node.target) != ("higher_order", "flex_attention"):
+        return False
+    *_, block_size, mask_mod = node.args[4]
+    steps = [step.target for step in attrgetter(mask_mod.target)(node.graph.owning_module).graph.nodes if step.args]
+    return steps == ["new_ones", "output"] and block_size != 1 << 30  # that size stands for no mask at all
+
+
 def _lacks_kernel(node: Node, device: Device) -> bool:
     operator = _torch.operator_name(node.target)
     on_device = any(
@@ -180,7 +196,7 @@ def _lacks_kernel(node: Node, device: Device) -> bool:
     )
 
 
-def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, float]) -> _Effects:
+def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, float], device: Device) -> _Effects:
     """Run the graph on fake tensors. Names and version counters alone miss writes such as BatchNorm's."""
     effects = _Effects()
     written: list[torch.Tensor] = []
@@ -195,7 +211,7 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
 
     # An optimizer's state is held by the graph. Fake mode would really change such a tensor if it is a small one.
     held = {node: attrgetter(str(node.target))(module) for node in module.graph.nodes if node.op == "get_attr"}
-    restore_modes = _torch.thread_modes("cpu")
+    restore_modes = _torch.thread_modes(device.type)
     try:
         with _torch.watching_fake_ops(observe):
             inputs = [
@@ -204,7 +220,12 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             ]
             storages = [storage_key(value) if isinstance(value, torch.Tensor) else None for value in inputs]
             stand_ins = {node: _like(value) for node, value in held.items() if isinstance(value, torch.Tensor)}
-            torch.fx.Interpreter(module).run(*inputs, initial_env=dict(stand_ins))
+            interpreter = torch.fx.Interpreter(module)
+            interpreter.extra_traceback = False
+            outputs = _torch.leaves(interpreter.run(*inputs, initial_env=dict(stand_ins)))
+            roots = [value for value in outputs if getattr(value, "requires_grad", False)]
+            if roots and any("autograd_function_apply" in node.name for node in fx.all_nodes(module)):
+                torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one
         touched = set(map(storage_key, written))
     except Exception:
         return _Effects(opaque=True)

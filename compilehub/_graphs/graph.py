@@ -26,6 +26,8 @@ class Graph:
     uninitialized: bool  # it may return memory that nothing wrote
     is_piece: bool  # of a graph that DDP split
     missing_kernels: tuple[str, ...]  # ops of an opaque graph that the device cannot run
+    calls_python: bool  # it calls a function whose body is not in the graph, as `allow_in_graph` makes it
+    eager_fault: str | None  # why eager would give a wrong result, so that it is no fallback
     switches_modes: bool  # it enters autocast, `no_grad` or the like
     activation_bytes: int  # roughly what a run allocates
     output_bytes: int

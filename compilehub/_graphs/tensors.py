@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 # Devices whose tensors are known to be strided views of plain memory.
 _ADDRESSABLE = {"cpu", "cuda", "xpu"}
 
@@ -51,14 +52,13 @@ def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         # On a lazy device a clone shares its source's buffer, which a later in-place change gives away.
         return [first.detach().to("cpu", copy=True).to(first.device)]
     start, end = byte_span(tensors)
-    # What lies before `start` is never touched, so on the CPU it costs no memory.
-    memory = torch.empty(end + -end % 16, dtype=torch.uint8, device=first.device)
+    # What lies before `start` is never touched. On the CPU it costs no memory, so there the offsets are kept.
+    skipped = 0 if first.is_cpu else start - start % 512
+    memory = torch.empty(end - skipped + -end % 16, dtype=torch.uint8, device=first.device)
     if end > start:
-        memory[start:end] = torch.empty(0, dtype=torch.uint8, device=first.device).set_(first.untyped_storage())[
-            start:end
-        ]
-    storage = memory.untyped_storage()
-    return [t.new_empty(0).set_(storage, t.storage_offset(), t.shape, t.stride()) for t in tensors]
+        memory[start - skipped : end - skipped] = memory.new_empty(0).set_(first.untyped_storage())[start:end]
+    storage, offsets = memory.untyped_storage(), [t.storage_offset() - skipped // t.element_size() for t in tensors]
+    return [t.new_empty(0).set_(storage, at, t.shape, t.stride()) for t, at in zip(tensors, offsets, strict=True)]
 
 
 def dense_order(tensor: torch.Tensor) -> tuple[int, ...] | None:

@@ -11,7 +11,7 @@ from typing import NoReturn
 import torch
 
 from .._catalog.manifest import EAGER
-from .._errors import CompilehubError, FallbackWarning, summarize
+from .._errors import CompilehubError, FallbackWarning, printable, summarize
 from .evaluation import DYNAMO, Evaluation
 from .report import Attempt, Decision, process_decisions
 from .warmup import WarmupScope
@@ -33,6 +33,7 @@ class DecisionLog:
         """Forget everything, as `torch.compiler.reset()` does."""
         self.decisions: list[Decision] = []
         self.fallbacks: list[Evaluation] = []  # every one, though a cause is warned of only once
+        self.weights_in_graphs: set[str] = set()  # by their names in the compiled module
         self._told: set[object] = set()
         self.warmup.finished = False
 
@@ -62,7 +63,7 @@ class DecisionLog:
                 frame, level = frame.f_back, level + 1
             causes = _prefix() + " ".join(map(str, untold.values()))
             message = f"{causes} Now served by {serving}. compilehub.report() has the details, {remedy}."
-            warnings.warn(message, FallbackWarning, stacklevel=level)
+            warnings.warn(printable(message), FallbackWarning, stacklevel=level)
 
     def record_plain_python(self, frame: str, why: Evaluation) -> None:
         """Record that no graph serves `frame`. Where `why` is a failure, that is a fallback."""

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from .._catalog.manifest import EAGER
+from .._errors import printable
 
 Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
 
@@ -49,26 +50,32 @@ class Report:
     __module__ = "compilehub"
     graphs: list[Decision]
     disagreements: list[str] = field(default_factory=list)  # between ranks, in a gathered report
+    notes: list[str] = field(default_factory=list)  # what is not compiled though no graph shows it, and why
+
+    def __setstate__(self, state: dict[str, Any]) -> None:  # release 0.1's pickles have no notes
+        vars(self).update({"notes": [], **state})
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, for JSON."""
-        return {"graphs": [asdict(decision) for decision in self.graphs], "disagreements": self.disagreements}
+        return asdict(self)
 
     def __str__(self) -> str:
         if not self.graphs:
-            return "compilehub: no graph has run. The model was never called, or Dynamo found nothing to compile."
-        rows = [("#", "frame", "device", "served by", "verified")]
+            return printable(" ".join(["compilehub: no graph has run.", *self.notes]))
+        rows: list[tuple[str, ...]] = [("#", "frame", "device", "served by", "verified")]
         for number, decision in enumerate(self.graphs):
             device = decision.device + (" -> cpu" if decision.on_cpu else "")
             device += "" if decision.rank is None else f" (rank {decision.rank})"
             frame = decision.frame + (" [compiled after warm-up]" if decision.after_warmup else "")
-            rows.append((str(number), frame, device, decision.backend, "yes" if decision.verified else "no"))
+            cells = number, frame, device, decision.backend, "yes" if decision.verified else "no"
+            rows.append(tuple(map(printable, cells)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         header, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         lines = [header]
         for row, decision in zip(body, self.graphs, strict=True):
             lines += [row, *(_describe(attempt, " " * (widths[0] + 2)) for attempt in decision.attempts)]
-        return "\n".join([*lines, *(f"The ranks disagree on {text}" for text in self.disagreements)])
+        lines += [*(f"The ranks disagree on {text}" for text in self.disagreements), *self.notes]
+        return printable("\n".join(lines))
 
     __repr__ = __str__
 
@@ -89,11 +96,5 @@ def disagreements(by_rank: Mapping[int, Sequence[Decision]]) -> list[str]:
 def _describe(attempt: Attempt, indent: str) -> str:
     timing = "" if attempt.seconds is None else f" ({attempt.seconds * 1e3:.4g} ms a call)"
     text = f"{attempt.backend}: {attempt.outcome}{timing}: {attempt.reason}"
-    return textwrap.fill(
-        text,
-        120,
-        initial_indent=indent + "- ",
-        subsequent_indent=indent + "  ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    whole_words: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    return textwrap.fill(text, 120, initial_indent=indent + "- ", subsequent_indent=indent + "  ", **whole_words)

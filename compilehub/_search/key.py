@@ -12,7 +12,7 @@ from torch.fx import GraphModule
 from .. import _torch
 from .._builds.builder import Builder
 from .._catalog.hardware import architecture, cpu_name
-from .._catalog.registry import installed_version
+from .._catalog.registry import defaults, installed_version
 from .._graphs.graph import Graph
 
 
@@ -41,7 +41,14 @@ def decision_key(builder: Builder, args: Sequence[Any]) -> dict[str, Any]:
             versions = {line: installed_version(Requirement(line).name) for line in manifest.requires}
             about = [backend._origin, versions, builder.keywords(candidate), dict(manifest.variants)]
             candidates[candidate.backend] = _text(about)
+    # Only where they matter, so that the keys of release 0.1's decisions on the CPU still hold.
+    extras: dict[str, Any] = {}
+    if shortcut := _torch.float32_shortcut(graph.device.type):
+        extras["float32"] = str(shortcut)
+    if graph.device != "cpu" and (libraries := _libraries()):
+        extras["libraries"] = libraries
     return {
+        **extras,
         "graph": hashlib.sha256(_text([code, layouts, sorted(graph.facts.dtypes)]).encode()).hexdigest(),
         "inputs": [f"{dtype[6:]}{shape}" for index, dtype, shape, _ in layouts if index not in graph.weights][:8],
         "training": graph.facts.needs_grad,
@@ -52,6 +59,14 @@ def decision_key(builder: Builder, args: Sequence[Any]) -> dict[str, Any]:
         "versions": {"torch": str(torch.__version__), "compilehub": installed_version("compilehub")},
         "candidates": [[name, about] for name, about in candidates.items()],
     }
+
+
+def _libraries() -> dict[str, Any]:
+    """The versions and switches of the kernel libraries that are here."""
+    found = {name: installed_version(name) for name in defaults()["kernel_libraries"]}
+    cudnn: Any = torch.backends.cudnn
+    found["cudnn"] = f"{cudnn.version()} {cudnn.conv.fp32_precision}" if cudnn.is_available() else None
+    return {name: version for name, version in found.items() if version}
 
 
 def _text(value: object) -> str:

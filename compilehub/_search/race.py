@@ -15,6 +15,7 @@ from .._builds.builder import Builder
 from .._builds.evaluate import evaluate
 from .._catalog.plan import Candidate
 from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
+from .._graphs.tensors import size_in_bytes
 from .._records.evaluation import Evaluation
 from .._util.progress import progress
 from .._verify.sample import cotangents
@@ -22,6 +23,7 @@ from .._verify.trial import Trial
 from . import timing
 
 _ROUNDS = range(5, 25)
+_REFILLED_BYTES = 1 << 18
 # A decision is stored, so a close race gets this long for each candidate, or this share of what the builds took.
 _SECONDS_EACH, _SHARE_OF_BUILDS = 1.5, 0.3
 
@@ -102,7 +104,7 @@ class Race:
         trial = self._trial
         try:
             with trial.isolated():
-                seconds = timing.time_turn(self._call(self.results[candidate].build.run), trial.graph.device.type)
+                seconds = timing.time_turn(self._call(self.results[candidate].build.run), trial.graph.device)
         except PLUGIN_FAULTS as error:
             self.results[candidate] = _failure(candidate, error)
         if damage := trial.damage(trial.shared):
@@ -114,11 +116,13 @@ class Race:
         """What is timed: the build, and when training, its backward."""
         trial, weights = self._trial, list[torch.Tensor]()
         leaves, inputs = trial.attach(trial.shared)
+        # A position that advanced on each call would soon be out of range. Copying a large cache would hide the times.
+        small = [index for index in trial.graph.mutated if size_in_bytes([trial.shared[index]]) < _REFILLED_BYTES]
 
         def call() -> Any:
             nonlocal leaves, inputs
-            if trial.graph.mutated:  # a position that advanced on each call would soon be out of range
-                self._refill(trial.graph.mutated)
+            if trial.graph.mutated:
+                self._refill(small)
                 leaves, inputs = trial.attach(trial.shared)
             outputs = run(*inputs)
             if not trial.graph.facts.needs_grad:

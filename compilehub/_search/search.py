@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .. import _torch
 from .._builds.blame import device_lacks
 from .._builds.builder import Builder
+from .._builds.evaluate import evaluate
 from .._catalog.manifest import CPU, FASTEST
 from .._catalog.plan import Candidate
 from .._records.evaluation import Evaluation
@@ -49,6 +50,11 @@ class Searches:
         candidates, skipped = _sort_out(builder, ())
         if len(candidates) < 2:
             return Ranking()
+        if builder.keywords(first := candidates[0]) and builder.graph.device != CPU and not first.baked:
+            # A mode may turn CUDA graphs on. Then nothing can be timed, and eager's run would be thrown away.
+            built = evaluate(first, lambda: builder.build(first, args), None)
+            if built.build and built.build.no_trial:
+                return Ranking((built,), (Evaluation(Candidate(FASTEST), "untried", built.reason),), built)
         if trial.eager.error and not device_lacks(trial):
             return None
         if trial.eager.error or trial.eager.backward_error:

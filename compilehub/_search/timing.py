@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from .. import _torch
+from .._util.device import Device
 
 _Key = TypeVar("_Key")
 _TURN_SECONDS = 0.02
@@ -39,14 +40,14 @@ def time_in_turns(
     return times
 
 
-def time_turn(call: Callable[[], Any], device_type: str) -> float:
+def time_turn(call: Callable[[], Any], device: Device) -> float:
     """Seconds per call, over one short turn."""
     _wait_for_idle_threads()
-    synchronize(call(), device_type)  # to wake its threads and fill the caches
+    synchronize(call(), device)  # to wake its threads and fill the caches
     times: list[float] = []
     while sum(times) < _TURN_SECONDS and len(times) < 1000:
         start = time.perf_counter()
-        synchronize(call(), device_type)
+        synchronize(call(), device)
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -72,12 +73,13 @@ def clearly_faster(times: Sequence[float], others: Sequence[float]) -> bool:
     return statistics.median(paired) < 1 - _NOISE and paired[(3 * len(paired) - 1) // 4] < 1
 
 
-def synchronize(results: Any, device_type: str) -> None:
+def synchronize(results: Any, device: Device) -> None:
     """Wait until the device has computed `results`."""
-    if device_type == "cpu":
+    if device == "cpu":
         return
-    if wait := getattr(getattr(torch, device_type, None), "synchronize", None):
-        wait()
+    if wait := getattr(getattr(torch, device.type, None), "synchronize", None):
+        with device.as_current():
+            wait()
     else:  # a lazy device does the work only when it is asked for the values
         _torch.to_cpu([value.detach() for value in _torch.leaves(results) if isinstance(value, torch.Tensor)])
 

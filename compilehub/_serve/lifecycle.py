@@ -6,7 +6,7 @@ Nothing here runs or imports torch. A build is an opaque object, which the state
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from .._catalog.manifest import CPU, EAGER
+from .._catalog.manifest import CPU, EAGER, FASTEST
 from .._catalog.plan import Candidate, Plan
 from .._records.evaluation import Evaluation
 
@@ -106,6 +106,9 @@ def start(plan: Plan, platform: str, earlier: State) -> State:
     if first.is_last_resort and first.role == "default" and not state.history and platform != "meta":
         reason = f"no backend declares the device {str(platform)!r}; install its vendor's, or register one"
         return replace(state, fallbacks=(Evaluation(Candidate("compilation"), "not_installed", reason),))
+    if plan.unsearchable:
+        reason = "a graph with custom ops, tensor subclasses or collectives is never run an extra time, to be timed"
+        return replace(state, history=(*state.history, Evaluation(Candidate(FASTEST), "untried", reason)))
     return state
 
 

@@ -15,7 +15,7 @@ from .._builds.cpu_route import graph_on_cpu, through_cpu
 from .._builds.evaluate import evaluate
 from .._catalog.manifest import CPU, EAGER, FASTEST
 from .._catalog.plan import Candidate
-from .._errors import PLUGIN_FAULTS, summarize
+from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Decision
@@ -43,6 +43,8 @@ class Server:
         self._builder, self._graph, self._log, self._searches = builder, builder.graph, log, searches
         self._decision = Decision(self._graph.frame, str(self._graph.device))
         self._verify = builder.request.verify if self._graph.facts.repeatable else False
+        if self._graph.facts.random:  # an audit could compare no value
+            self._verify = bool(self._verify)
         self._lock = threading.RLock()  # held to build, to try a build and to change the route; not for the real run
         self._route = Route(state or lifecycle.start(builder.plan, self._graph.device, State((), log.strict)))
         self._overflow: Server | None = None  # takes the shapes past the recompile limit
@@ -97,10 +99,11 @@ class Server:
         if any(map(_torch.is_fake, args)):  # DDP runs each piece on fakes, to compile the next
             untried = self._route.state.turn.untried
             return (untried.run if untried else self._graph.module.forward)(*args)
-        audit = Trial(self._graph, args).snapshot() if self._verify == "always" else None
+        with _torch.unobserved():
+            audit = Trial(self._graph, args).snapshot() if self._verify == "always" else None
         obstacle = self._misfires[-1] if len(self._misfires) > 1 else None
         while True:
-            with self._lock:
+            with self._lock, _torch.unobserved():
                 state, run = self._prepare(args, audit or Trial(self._graph, args, obstacle))
             try:
                 outputs = run(*args)
@@ -108,7 +111,8 @@ class Server:
                 failure = error
             else:
                 # The trial was another run, and it is this one's results that the user gets.
-                if not (audit and self._audits(state) and (verdict := audit.judge_call(outputs, args)).wrong):
+                can_judge = self._audits(state) and not _torch.has_modes()
+                if not (audit and can_judge and (verdict := audit.judge_call(outputs, args)).wrong):
                     return outputs
                 self._apply(state, Failed(Evaluation(state.head, "wrong", verdict.reason)))
                 audit.undo_call(args, verdict.reason)
@@ -127,6 +131,8 @@ class Server:
                 if found.winners_trial:
                     self._apply(state, Passed(found.winners_trial, counts=not self._log.warmup.active))
                 continue
+            if self._graph.eager_fault and state.head.is_last_resort and state.head.role == "default":
+                raise CompilehubError(" ".join([*map(str, state.history), self._graph.eager_fault]))
             known = _find(state.turn.builds, args)
             if known and not self._audits(state):
                 return state, known.run
@@ -161,7 +167,8 @@ class Server:
     def _demote_or_raise(self, state: State, error: BaseException, trial: Trial) -> None:
         """After a build raised on a real call: return if the next candidate may answer that call, or else raise."""
         # During a backward, this is checkpointing's recomputation, which only the forward's backend can do.
-        culprit = Culprit.NOBODY if state.is_last or _torch.in_backward() else blame(error, state.head, trial)
+        with _torch.unobserved():
+            culprit = Culprit.NOBODY if state.is_last or _torch.in_backward() else blame(error, state.head, trial)
         if culprit is not Culprit.CANDIDATE:
             raise (trial.eager.error or error) if culprit is Culprit.USER else error
         with self._lock:

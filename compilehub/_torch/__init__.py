@@ -1,6 +1,6 @@
 """Every private torch name and version check of the core, as `_torch.name`.
 
-A name is looked up on first use. Past `modes`, that imports Dynamo, which is slow and can raise.
+A name is looked up on first use. Past `modes` and `modules`, that imports Dynamo, which is slow and can raise.
 """
 
 import importlib
@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from .frames import *  # noqa: F403
     from .graphs import *  # noqa: F403
     from .modes import *  # noqa: F403
+    from .modules import *  # noqa: F403
     from .wrappers import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        for part in () if name.startswith("__") else ("modes", "wrappers", "frames", "graphs", "builds"):
+        for part in () if name.startswith("__") else ("modes", "modules", "wrappers", "frames", "graphs", "builds"):
             if name in (found := vars(importlib.import_module(f"{__name__}.{part}"))):
                 return globals().setdefault(name, found[name])
         raise AttributeError(name)

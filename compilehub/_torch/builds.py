@@ -32,12 +32,12 @@ def own_backward_cache() -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def building(device_type: str, needs_grad: bool, opaque: bool, on_trial: bool) -> Iterator[None]:
+def building(device_type: str, needs_grad: bool, calls_python: bool, on_trial: bool) -> Iterator[None]:
     """The settings that a backend is called under."""
     patch, counter = torch._functorch.config.patch, utils.counters["aot_autograd"]
     before, restore_modes = counter["total"], thread_modes(device_type)
     with contextlib.ExitStack() as stack:
-        if opaque:  # the key omits an allow_in_graph function's body: https://github.com/pytorch/pytorch/pull/194658
+        if calls_python:  # the key omits that function's body: https://github.com/pytorch/pytorch/pull/194658
             stack.enter_context(patch(enable_autograd_cache=False))
         if needs_grad and _EAGER_BACKWARD:
             stack.enter_context(patch(force_non_lazy_backward_lowering=True))

@@ -16,6 +16,7 @@ from torch._dynamo.types import ConvertFrameReturn, FrameAction, FrameExecStrate
 from torch.utils.checkpoint import _StopRecomputationError
 
 from .. import _pickles
+from .hooks import guarding_hooks
 from .wrappers import innermost_backend, wrapper_parts
 
 # Raised to steer torch, not to report a fault.
@@ -46,7 +47,6 @@ class Frame:
         """Dynamo's answer for the frame. Settings are patched here, so an ordinary call pays nothing for them."""
         patches: dict[str, Any] = {
             "suppress_errors": False,
-            "skip_nnmodule_hook_guards": False,  # https://github.com/pytorch/pytorch/issues/117758
             "prepare_freezing": False,
             "recompile_limit": config.recompile_limit + extra_budget,
             "accumulated_recompile_limit": config.accumulated_recompile_limit + extra_budget,
@@ -58,7 +58,7 @@ class Frame:
             patches["automatic_dynamic_exclusion_guard" if can_exclude else "automatic_dynamic_shapes"] = can_exclude
         last_record = utils.get_compilation_metrics()[-1:]
         known_failures = len(utils.guard_failures.get(self.code, ()))
-        with config.patch(patches), torch._inductor.config.patch(freezing=False):
+        with config.patch(patches), torch._inductor.config.patch(freezing=False), guarding_hooks():
             answer = self._convert()
 
         self.compiled = answer.guarded_code is not None

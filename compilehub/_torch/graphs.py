@@ -63,6 +63,13 @@ def lacks_kernel(target: Any, device_type: str) -> bool:
     return not any(torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), key) for op in overloads)
 
 
+def inputs_erased(placeholders: list[torch.fx.Node]) -> set[int]:
+    """The positions of the integer inputs that a backend took out of its graph, which tells Dynamo to omit them."""
+    return {
+        i for i, n in enumerate(placeholders) if n._erased and isinstance(n.meta.get("example_value"), torch.SymInt)
+    }
+
+
 def copy_node_marks(source: torch.fx.Node, copy: torch.fx.Node) -> None:
     if hasattr(source, "_dynamo_source"):
         copy._dynamo_source = source._dynamo_source

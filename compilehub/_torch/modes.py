@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree
+from torch import overrides
+from torch.utils import _python_dispatch, _pytree
 
 leaves = _pytree.tree_leaves
 
@@ -55,7 +56,7 @@ def no_saved_tensor_hooks() -> Iterator[None]:
 def thread_modes(device_type: str) -> Callable[[], None]:
     """A function that puts back the modes that a graph may switch, and leave switched if it raises."""
     grad = torch.is_grad_enabled()
-    devices = [name for name in {"cpu", device_type} if torch.amp.is_autocast_available(name)]
+    devices = [name for name in {"cpu", "cuda", device_type} if torch.amp.is_autocast_available(name)]
     autocast = {name: (torch.is_autocast_enabled(name), torch.get_autocast_dtype(name)) for name in devices}
     cache = torch.is_autocast_cache_enabled()
     nesting = torch.autocast_increment_nesting() - 1
@@ -73,3 +74,31 @@ def thread_modes(device_type: str) -> Callable[[], None]:
             torch.autocast_decrement_nesting()
 
     return restore
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """Hide what runs inside from the caller's modes and hooks. Selective checkpointing would cache its results."""
+    with _python_dispatch._disable_current_modes(), no_saved_tensor_hooks(), torch.autograd.set_detect_anomaly(False):
+        hidden = [overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
+        try:
+            yield
+        finally:
+            for mode in reversed(hidden):
+                overrides._push_mode(mode)
+
+
+def has_modes() -> bool:
+    """Whether a dispatch mode or a function mode is active, which may change what a real run returns."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack())
+
+
+def is_transformed() -> bool:
+    """Whether `vmap`, `grad` or forward-mode differentiation is active, under which tensors cannot be copied."""
+    return bool(torch._C._functorch.get_dynamic_layer_stack_depth()) or torch.autograd.forward_ad._current_level >= 0
+
+
+def float32_shortcut(device_type: str) -> torch.dtype | None:
+    """The type to whose precision the user lets matrix products round float32, as with TF32, or None."""
+    library: Any = torch.backends.cuda if device_type == "cuda" else torch.backends.mkldnn
+    return {"tf32": torch.float16, "bf16": torch.bfloat16}.get(library.matmul.fp32_precision)

@@ -13,8 +13,10 @@ import torch._functorch.config
 import torch._inductor.config
 from torch._C._dynamo import eval_frame as c_frames
 from torch._dynamo import config, convert_frame, eval_frame, trace_rules
+from torch._dynamo.comptime import comptime as comptime
 from torch._dynamo.variables import UserFunctionVariable
 from torch._inductor.runtime.cache_dir_utils import cache_dir
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 cache_dir()  # where it cannot be made, torch 2.13 raises as it imports, and 2.9 only later
 
@@ -42,6 +44,14 @@ def freezing_is_on() -> bool:
     return bool(torch._inductor.config.freezing)
 
 
+def has_codegen(device_type: str) -> bool:
+    """Whether a vendor has given inductor a code generator for the device."""
+    from torch._inductor.codegen import common
+
+    plugged_in = hasattr(getattr(torch, device_type, None), "Scheduling")  # inductor registers this one by itself
+    return plugged_in or common.get_scheduling_for_device(device_type) is not None
+
+
 def call_on_reset(listener: Any) -> None:
     """Have the next `torch.compiler.reset()` call `listener.reset()`."""
     eval_frame.cached_backends.setdefault(id(listener), listener)
@@ -59,6 +69,21 @@ def never_start_at(function: Callable[..., Any]) -> None:
 
 def drop_graphs(code: types.CodeType) -> None:
     c_frames.reset_code(code)
+
+
+def off_switch() -> str | None:
+    """The setting, or the dispatch mode, under which Dynamo compiles nothing right now. None where there is none."""
+    if config.disable:
+        return "TORCH_COMPILE_DISABLE=1, or torch._dynamo.config.disable"
+    if eval_frame._stance.stance == "force_eager":
+        return 'torch.compiler.set_stance("force_eager")'
+    modes = [mode for mode in _get_current_dispatch_mode_stack() if not mode.is_infra_mode()]
+    return next((f"the dispatch mode {type(m).__name__}" for m in modes if not m.ignore_compile_internals()), None)
+
+
+def traced_local(context: Any, name: str) -> Any:
+    """The real object in a variable of the frame that Dynamo is tracing. `context` is what `comptime` passes."""
+    return context.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker().value
 
 
 def is_own_compile_call(depth: int) -> bool:

@@ -1,5 +1,6 @@
 """Platforms: torch's device types, except that `cuda` on a HIP build is `rocm`."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -18,6 +19,13 @@ class Device(str):
     @property
     def for_torch(self) -> str:
         return self.type if self.ordinal is None else f"{self.type}:{self.ordinal}"
+
+    def as_current(self) -> contextlib.AbstractContextManager[Any]:
+        """A context in which calls that name no device, such as `synchronize()`, mean this one."""
+        import torch
+
+        select = getattr(getattr(torch, self.type, None), "device", None)
+        return select(self.ordinal) if select and self.ordinal is not None else contextlib.nullcontext()
 
 
 def as_device(device: Any) -> Device:

@@ -23,6 +23,7 @@ _TOLERANCES = {
 NUDGES = 4
 _CLEARLY = 5  # how many times eager's own error counts as clearly further
 _CHUNK = 1 << 18
+_NOISE = 65_521  # how many numbers are drawn for a tensor: a prime, so that rows differ
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def nudge(number: int, precision: torch.dtype | None) -> Callable[[Any], Any]:
     def move(value: Any) -> Any:
         if not (isinstance(value, torch.Tensor) and value.is_floating_point()):
             return value
-        noise = torch.randn(value.shape, generator=generator, device="cpu").to(value.device, value.dtype)
+        noise = torch.randn(min(value.numel(), _NOISE), generator=generator, device="cpu").to(value.device, value.dtype)
+        noise = noise.repeat(value.numel() // _NOISE + 1)[: value.numel()].view(value.shape)
         return torch.where(value.isfinite(), value + value * noise * step, value)
 
     return move

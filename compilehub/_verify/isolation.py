@@ -1,23 +1,23 @@
 """Putting back what extra calls of a model change: buffers, gradients and the random state."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import nn
 
+from .._catalog.hardware import device_module
+
 
 @contextlib.contextmanager
-def same_random_state(device_type: str, ordinal: int | None, needed: bool = True) -> Iterator[None]:
-    """Put the random state back afterwards. Only if `needed`, as that replays what other threads drew meanwhile."""
+def same_random_state(devices: Iterable[torch.device]) -> Iterator[None]:
+    """Put back afterwards the random state of the CPU and of `devices`. That replays other threads' draws."""
     with contextlib.ExitStack() as stack:
-        if needed:
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            module = getattr(torch, device_type, None)
-            if device_type != "cpu" and hasattr(module, "get_rng_state"):
-                device = torch.device(device_type if ordinal is None else f"{device_type}:{ordinal}")
-                stack.callback(module.set_rng_state, module.get_rng_state(device), device)  # type: ignore[union-attr]
+        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        for device in devices:
+            if hasattr(module := device_module(device.type), "get_rng_state"):
+                stack.callback(module.set_rng_state, module.get_rng_state(device), device)
         yield
 
 
@@ -44,9 +44,8 @@ def state_kept(plain: Any) -> Iterator[None]:
     ]
     parameters = {p: p.grad for module in modules for p in module.parameters(recurse=False)}
     gradients = {p: _saved(grad) for p, grad in parameters.items() if grad is not None}
-    device = next((p.device for p in parameters if not p.is_cpu), torch.device("cpu"))
     try:
-        with same_random_state(device.type, device.index):
+        with same_random_state({parameter.device for parameter in parameters}):
             yield
     finally:
         for module, name, buffer, before in buffers:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ from .isolation import same_random_state
 
 # Inputs that the graph does not mutate are copied too while this lasts, in case the backend does.
 _SPARE_BYTES = 16 << 20
+_FOLD_FROM, _RUN = 1 << 18, 32
 
 
 @dataclass
@@ -97,7 +99,9 @@ class Sample:
                 try:
                     roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
                     gradients = zip(leaves, _gradients(roots, list(leaves.values())), strict=True)
-                    run.gradients = _on_cpu({f"the gradient of {self._input_name(i)}": value for i, value in gradients})
+                    run.gradients = _on_cpu(
+                        dict(_folded(f"the gradient of {self._input_name(i)}", g) for i, g in gradients)
+                    )
                 except Exception as error:
                     run.backward_error = _without_tensors(error)
         return run
@@ -138,13 +142,14 @@ class Sample:
             torch.set_autocast_cache_enabled(False)  # or casts of our copies outlive the trial
             for name in () if autocast else filter(torch.amp.is_autocast_available, ("cpu", device.type)):
                 torch.set_autocast_enabled(name, False)
-            with (
-                _torch.no_saved_tensor_hooks(),
-                same_random_state(device.type, device.ordinal, self.graph.facts.random),
-            ):
+            with _torch.unobserved(), same_random_state(self._devices) if self.graph.facts.random else nullcontext():
                 yield
         finally:
             restore_modes()
+
+    @property
+    def _devices(self) -> set[torch.device]:
+        return {torch.device(self.graph.device.for_torch), *(v.device for v in self.args if torch.is_tensor(v))}
 
     def _input_name(self, index: int) -> str:
         return f"input {index} ({self._names[index]})"
@@ -162,7 +167,7 @@ def cotangents(roots: dict[int, torch.Tensor]) -> list[torch.Tensor]:
         generator = torch.Generator().manual_seed(seed)
         return torch.randint(-16, 17, shape, generator=generator, dtype=torch.int8, device="cpu")
 
-    return [draw(seed, root.shape).to(root.dtype).add_(0.5).to(root.device) for seed, root in roots.items()]
+    return [draw(seed, root.shape).to(root.dtype).add_(0.5).div_(16).to(root.device) for seed, root in roots.items()]
 
 
 class _NotALeaf(torch.autograd.Function):
@@ -182,7 +187,16 @@ def _gradients(outputs: Sequence[Any], leaves: Sequence[torch.Tensor]) -> Sequen
     if not roots:
         return [torch.zeros_like(leaf) for leaf in leaves]
     with _torch.private_backward():
-        return torch.autograd.grad([*roots.values()], leaves, cotangents(roots), True, materialize_grads=True)
+        return torch.autograd.grad([*roots.values()], leaves, cotangents(roots), materialize_grads=True)
+
+
+def _folded(label: str, gradient: torch.Tensor) -> tuple[str, torch.Tensor]:
+    """A large gradient as signed sums of its runs, so that a trial does not hold two sets of gradients at once."""
+    if gradient.numel() < _FOLD_FROM or gradient.numel() % _RUN or gradient.layout != torch.strided:
+        return label, gradient
+    signs = cotangents({0: gradient.new_empty(_RUN)})[0].sgn()  # plain sums would cancel, as after a softmax
+    with _torch.private_backward():
+        return f"{label}, summed in runs of {_RUN},", gradient.reshape(-1, _RUN) @ signs
 
 
 def _without_tensors(error: Exception) -> Exception:

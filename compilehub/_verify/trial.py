@@ -32,7 +32,8 @@ class Trial(Sample):
     @functools.cached_property
     def eager(self) -> Run:
         """Eager's run. Where the trial cannot be made, it has only an `obstacle`."""
-        if obstacle := self._obstacle or ("meta tensors hold no values" if self.graph.device == "meta" else None):
+        obstacle = "meta tensors hold no values" if self.graph.device == "meta" else self._obstacle
+        if obstacle := "it is inside a transform such as vmap" if _torch.is_transformed() else obstacle:
             return Run(obstacle=f"the trial cannot run: {obstacle}")
         try:
             run = self.run(self.graph.module.forward, self.copies()) if self._fits() else Run(obstacle=_NO_ROOM)
@@ -104,11 +105,24 @@ class Trial(Sample):
                         return Verdict(problem, wrong=True)
                     if self.graph.facts.random:
                         return Verdict("it ran, but a random graph's values cannot be compared")
-                verdict = judge(got, eager, self._precision, lambda: self._reference, lambda: self._nudged)
+                verdict = self._judge_values(got, eager)
         except Exception as error:
             return Verdict(f"the results cannot be compared: {summarize(error)}", lasting=not is_out_of_memory(error))
         is_excused = verdict.wrong and self.graph.uninitialized
         return Verdict("it ran, but the graph may return uninitialized memory") if is_excused else verdict
+
+    def _judge_values(self, got: Results, eager: Results) -> Verdict:
+        evidence = (lambda: self._reference), (lambda: self._nudged)
+        verdict = judge(got, eager, self._precision, *evidence)
+        if not verdict.wrong or self._precision != torch.float32:
+            return verdict
+        if shortcut := _torch.float32_shortcut(self.graph.device.type):
+            return judge(got, eager, shortcut, *evidence)
+        # Accelerators take TF32 and its like unasked, and some compute float64 as float32.
+        lacks_evidence = self.graph.device != "cpu" or self._reference is None
+        if lacks_evidence and not judge(got, eager, torch.float16, *evidence).wrong:
+            return Verdict(f"{verdict.reason}, which TF32 or the lack of a more precise run may explain")
+        return verdict
 
     @functools.cached_property
     def _precision(self) -> torch.dtype | None:

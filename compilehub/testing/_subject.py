@@ -28,9 +28,6 @@ class Problem(NamedTuple):
     text: str
 
 
-_NO_GRAPH = Problem("no_graph", "Dynamo captured no graph, so no backend was tested")
-
-
 class Subject:
     """The plain model under test, and the keywords to compile it with."""
 
@@ -75,7 +72,9 @@ class Subject:
                         eager()  # the other ranks are waiting in the model's collectives
         if fallbacks := fallbacks_of(compiled)[known:]:
             return Problem(fallbacks[0].code, f"there was a fallback: {' '.join(map(str, fallbacks))}")
-        return problem or (None if report(compiled).graphs else _NO_GRAPH)
+        if problem or (found := report(compiled)).graphs:
+            return problem
+        return Problem("no_graph", " ".join(["Dynamo captured no graph, so no backend was tested.", *found.notes]))
 
     def on_any_rank(self, problem: Problem | None) -> Problem | None:
         """Every rank's problem in one. Each rank gets the same answer, so all take the same next step."""

@@ -103,7 +103,7 @@ def warmup_mode():
     yield
     warming.pop()
 def backend(graph, inputs, options=None):
-    assert warming and not any(isinstance(value, torch.SymInt) for value in inputs)
+    assert warming and (options or not any(isinstance(value, torch.SymInt) for value in inputs))
     return compiled(graph)
 torch._dynamo.register_backend(backend, "sendnn")
 """
@@ -114,6 +114,9 @@ torch._dynamo.register_backend(backend, "sendnn")
         compiled = compilehub.compile(helpers.gate, strict=True)
         compilehub.warmup(compiled, [(torch.ones(size),) for size in (64, 128, 192)])
         compiled(torch.ones(64)), compiled(torch.ones(128))
+        compiled = compilehub.compile(helpers.gate, backend="sendnn", options={"sendnn.dynamic": True}, dynamic=True)
+        compilehub.warmup(compiled, [(torch.ones(2),)])
+        compiled(torch.ones(77))
         assert set(helpers.served()) == {"sendnn"}
     """)
 
@@ -121,15 +124,21 @@ torch._dynamo.register_backend(backend, "sendnn")
 def test_tensorrt_may_not_fall_back_in_silence(site):
     code = """
 def backend(graph, inputs, **keywords):
-    options = keywords.get("options", {})
+    options = keywords["options"] if list(keywords) == ["options"] else {}
     if os.environ.get("BUILD_FAILS"):
         if options.get("pass_through_build_failures"):
             raise AssertionError("Halting compilation on build failure")
         return graph
-    return graph.forward if len(graph.graph.nodes) < options.get("min_block_size", 5) else compiled(graph)
+    for node in graph.graph.find_nodes(op="placeholder"):
+        if isinstance(node.meta["example_value"], torch.SymInt):
+            graph.graph.erase_node(node)
+    lowered = torch.fx.GraphModule(graph, graph.graph)
+    if len(graph.graph.nodes) >= options.get("min_block_size", 5):
+        lowered.add_module("_run_on_acc_0", torch.nn.Identity())
+    return lowered
 torch._dynamo.register_backend(backend, "tensorrt")
 """
-    install(site, "torch-tensorrt", {"torch_tensorrt/__init__.py": COMPILER + code})
+    install(site, "torch-tensorrt-rtx", {"torch_tensorrt/__init__.py": COMPILER + code})
     assert "finished" in script("""
         from compilehub._catalog import registry as _registry
         import dataclasses
@@ -137,9 +146,10 @@ torch._dynamo.register_backend(backend, "tensorrt")
         assert torch.cuda.is_available() or "no NVIDIA GPU" in reason("tensorrt")
         backend._manifest = dataclasses.replace(backend._manifest, devices={"cpu": 0}, probe=None)
         assert serve("cpu", backend="tensorrt").backend == "tensorrt"
+        assert serve("cpu", (3, 4), backend="tensorrt", dynamic=True, strict=True).verified
         assert "uncompiled" in serve("cpu", backend="tensorrt", options={"min_block_size": 50}).attempts[0].reason
         os.environ["BUILD_FAILS"] = "1"
-        assert "build failure" in serve("cpu", backend="tensorrt").attempts[0].reason
+        assert "build failure" in serve("cpu", backend="tensorrt", mode="max-autotune").attempts[0].reason
     """)
 
 
@@ -189,6 +199,12 @@ ZENTORCH = """
 """
 
 
+def test_an_old_telemetry_package_keeps_openvino_from_being_imported(site):
+    install(site, "openvino", {"openvino/__init__.py": "import os; os._exit(9)"}, version="2026.5")
+    install(site, "openvino-telemetry", {}, version="2025.2.0")
+    assert "finished" in script("assert 'cannot be turned off' in reason('openvino')")
+
+
 def test_zentorch_stand_in(site):
     code = """
 def backend(graph, inputs):
@@ -198,7 +214,7 @@ def backend(graph, inputs):
     return compiled(graph)
 torch._dynamo.register_backend(backend, "zentorch")
 """
-    install(site, "zentorch", {"zentorch/__init__.py": COMPILER + code}, version=f"{MINOR}.0.2")
+    install(site, "zentorch-weekly", {"zentorch/__init__.py": COMPILER + code}, version=f"{MINOR}.0.2")
     assert "finished" in script(ZENTORCH)
 
 

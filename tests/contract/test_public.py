@@ -72,7 +72,7 @@ def test_names_and_arguments(module, signatures, classes):
 
 
 def test_records():
-    assert fields(compilehub.Report) == "graphs disagreements"
+    assert fields(compilehub.Report) == "graphs disagreements notes"
     assert fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank"
     assert fields(compilehub.Attempt) == "backend outcome reason seconds code"
     public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]

@@ -82,7 +82,7 @@ def test_it_runs_inside_the_serving_backends_context():
     assert events == ["enter", "run", "exit"] * 2
 
 
-@pytest.mark.parametrize(("target", "calls"), [(gate, []), (None, torch.ones(2)), (None, [3])])
+@pytest.mark.parametrize(("target", "calls"), [(len, []), (None, torch.ones(2)), (None, [3])])
 def test_bad_arguments(target, calls):
     with pytest.raises(compilehub.CompilehubError, match=r"pass|must be"):
         compilehub.warmup(target or compilehub.compile(gate), calls)
