@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 # What a plugin may throw at us: some vendor packages call sys.exit() while they import.
 PLUGIN_FAULTS = (Exception, SystemExit)
@@ -11,7 +12,7 @@ class CompilehubError(RuntimeError):
     """The base of every error of ours. It is a RuntimeError, as torch.compile's errors are."""
 
     __module__ = "compilehub"
-    _fallback: str | None = None  # under `strict`: the fallback that it stands in for
+    _fallback: Any = None  # under `strict`: the evaluation that it stands in for
 
     def __str__(self) -> str:
         return printable(super().__str__())

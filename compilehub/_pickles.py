@@ -14,6 +14,7 @@ _HOMES = {
     **dict.fromkeys(("CompiledCallable", "compile_callable"), "_api.callable"),
     **dict.fromkeys(("Compilation", "_Entry"), "_api.compilation"),
     "Request": "_catalog.request",
+    "Program": "_fuzz.program",
     "make_view": "_api.view",
     "_SupervisedCallback": "_torch",
 }

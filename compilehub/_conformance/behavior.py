@@ -12,9 +12,10 @@ from torch import Tensor, distributed, nn
 
 from .. import _torch
 from .._api.warmup import warmup
-from .._verify.layouts import LAYOUTS
-from .harness import Bench, Mismatch, check
-from .operators import Decoder, convnet
+from .._fuzz.values import LAYOUTS
+from .finding import Mismatch
+from .harness import Bench, check
+from .models import Decoder, convnet
 
 _WIDTHS = (5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 513, 1025)
 
@@ -35,7 +36,7 @@ def _layout(layout: str, bench: Bench) -> None:
         )
 
 
-for _name in LAYOUTS[1:]:
+for _name in list(LAYOUTS)[1:]:
     check(name=f"{_name}_inputs")(functools.partial(_layout, _name))
 
 
@@ -184,7 +185,9 @@ def _changed_weights(frozen: bool, bench: Bench) -> None:
         try:
             bench.compare(model, calls, compiled=compiled)
         except Mismatch as mismatch:
-            raise Mismatch(f"after {what}, {mismatch}") from None
+            raise Mismatch(
+                f"after {what}" if mismatch.findings else f"after {what}, {mismatch}", mismatch.findings
+            ) from None
     bench.compare(bench.place(_mlp()), calls, dynamic=None, **keywords)  # a second model of the class
 
 

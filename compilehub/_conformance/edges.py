@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .harness import Bench, check
-from .operators import Named
+
+Named = dict[str, Tensor]  # a result's key names its op, so a failure does too
 
 
 def _heavy(x: Tensor, weight: Tensor, image: Tensor, kernel: Tensor) -> Named:

@@ -1,6 +1,9 @@
 """The list of checks, and what they compare a backend with eager by. This runs in the child process."""
 
+import contextlib
 import copy
+import functools
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,32 +18,37 @@ from .._catalog import hardware, registry
 from .._catalog.manifest import Manifest
 from .._catalog.registry import Backend
 from .._errors import PLUGIN_FAULTS, summarize
+from .._fuzz.minimize import minimize
+from .._fuzz.program import Program
+from .._fuzz.subject import Problem, problem_of
+from .._fuzz.values import laid_out
 from .._util.device import as_device
 from .._verify import observation
-from .._verify.layouts import laid_out
+from .finding import Finding, Mismatch, Unjudged
 
 Status = Literal["passed", "failed", "skipped"]
 
+TIMEOUT = 120.0
 _FLOATS = ("float32", "float64", "float16", "bfloat16")
+_MINIMIZING_SECONDS = 8
 
 
-class Mismatch(Exception):
-    """The backend failed the check."""
+@dataclass(frozen=True)
+class Result:
+    """How one check went."""
 
-    pass
-
-
-class EagerFails(Exception):
-    """The check cannot be made, since eager fails on the device."""
-
-    pass
+    check: str
+    status: Status
+    detail: str = ""
+    kind: str | None = None  # of a failure: "wrong", "refused" or "crashed"
+    evidence: str = ""  # minimal programs, and the backend's tracebacks and output
 
 
 @dataclass(frozen=True)
 class Check:
     """One check of the suite."""
 
-    run: Callable[["Bench"], None]
+    run: Callable[["Bench"], str | None]  # what it returns is a note on what passed
     claims: tuple[str, ...]  # the capabilities and dtypes that it takes
     platforms: tuple[str, ...] = ()  # where the check itself can run; empty for anywhere
 
@@ -66,12 +74,49 @@ def first_graph(bench: "Bench") -> None:
 class Bench:
     """One backend on one device. Nothing of the hub's shields it here: there is no trial and no fallback."""
 
-    def __init__(self, backend: Backend, device: str) -> None:
-        self._backend, self.device = backend, as_device(device).for_torch
+    def __init__(self, backend: Backend, device: str, seconds: float, excused: Sequence[str]) -> None:
+        self.name, self.device = backend.name, as_device(device).for_torch
+        self.seconds, self._start = seconds, time.monotonic()
+        self.excused = excused  # patterns for the operators that generated programs leave out
         self.manifest = backend._manifest
         self.can = self.manifest.capabilities_on(as_device(device))
         claimed = [name for name in _FLOATS if self.can.dtypes is None or name in self.can.dtypes]
         self.dtype: torch.dtype = getattr(torch, (claimed or _FLOATS)[0])
+
+    def claims(self, dtype: torch.dtype) -> bool:
+        return self.can.dtypes is None or str(dtype).removeprefix("torch.") in self.can.dtypes
+
+    def is_late(self) -> bool:
+        """Whether the check should wind up, before it is taken to hang."""
+        return time.monotonic() - self._start > 0.7 * self.seconds
+
+    def problem_of(self, program: Program, gradients: bool) -> Problem | None:
+        """How the backend fails on a program, or None."""
+        return problem_of(program, gradients, backend=self.name, dynamic=False, frozen=self.manifest.weights == "baked")
+
+    def finding(
+        self,
+        problem: Problem,
+        model: Any,
+        gradients: bool,
+        is_minimal: bool = False,
+        args: Any = None,
+        kwargs: Any = None,
+    ) -> Finding:
+        """The finding for a call that failed, with as small a program as there is time to find."""
+        problems = {model: problem}
+
+        def fails(part: Program) -> bool:
+            found = None if self.is_late() else self.problem_of(part, gradients)
+            return found is not None and problems.setdefault(part, found).code == problem.code
+
+        if not (is_minimal or self.is_late()):
+            with contextlib.suppress(Exception):
+                model = (
+                    minimize(model, model.inputs if args is None else args, kwargs or {}, fails, _MINIMIZING_SECONDS)
+                    or model
+                )
+        return Finding(problems[model], str(model), model.operators) if isinstance(model, Program) else Finding(problem)
 
     def floats(self, *shapes: Sequence[int], dtype: torch.dtype | None = None) -> list[torch.Tensor]:
         return [torch.randn(shape, dtype=torch.float64).to(dtype or self.dtype) for shape in shapes]
@@ -84,7 +129,7 @@ class Bench:
 
     def compile(self, model: Any, **keywords: Any) -> Any:
         keywords.setdefault("frozen", self.manifest.weights == "baked")
-        return compile(model, backend=self._backend.name, strict=True, verify=False, **keywords)
+        return compile(model, backend=self.name, strict=True, verify=False, **keywords)
 
     def compare(
         self,
@@ -123,13 +168,18 @@ class Bench:
             except RuntimeError as error:
                 if self.device == "cpu":  # where every check is known to run, so the backend has broken something
                     raise
-                raise EagerFails(f"eager itself fails on this device: {summarize(error, 150)}") from error
+                raise Unjudged(f"eager itself fails on this device: {summarize(error, 150)}") from error
             try:
                 got = observation.observe(recorded, model, arguments, gradients)
             except PLUGIN_FAULTS as error:
-                raise Mismatch(f"{where}: {_explain(error)}") from error
-            if problem := observation.difference(got, want, model, arguments, gradients):
-                raise Mismatch(f"{where}: {problem}")
+                failure: Problem | None = Problem.of(error)
+            else:
+                text = observation.difference(got, want, model, arguments, gradients)
+                failure = Problem("wrong", text) if text else None
+            if failure:
+                raise Mismatch(
+                    where, [self.finding(failure, model, gradients, args=arguments(lambda values: values)[0])]
+                )
             if problem := observation.difference_beyond(observation.snapshot(watched), kept, (0, 0)):
                 raise Mismatch(f"{where} changed what it must leave alone, {problem}")
         self.require_served(compiled)
@@ -144,7 +194,7 @@ class Bench:
 
     def require_served(self, compiled: Any) -> None:
         servers = {decision.backend for decision in report(compiled).graphs}
-        if servers != {self._backend.name}:
+        if servers != {self.name}:
             raise Mismatch(f"it did not serve the graph; {', '.join(servers) or 'nobody'} did")
 
 
@@ -159,27 +209,29 @@ def set_up(name: str, table: Mapping[str, Any] | None, device: str | None) -> tu
     return (devices[0], None) if devices else (None, reason)
 
 
-def run(name: str, backend: str, device: str) -> tuple[Status, str]:
-    """Run one check in this process, and return its status and the details."""
+def run(name: str, backend: str, device: str, seconds: float = TIMEOUT, excused: Sequence[str] = ()) -> Result:
+    """Run one check in this process."""
+    from . import opinfo
+
     torch.compiler.reset()
     torch.manual_seed(0)
-    before = _global_state()
+    before, function = _global_state(), CHECKS[name].run if name in CHECKS else functools.partial(opinfo.run, name)
     try:
         with _torch.no_recompile_limit():
-            CHECKS[name].run(Bench(_backend(backend), device))
-    except Mismatch as mismatch:
-        return "failed", str(mismatch)
-    except EagerFails as reason:
-        return "skipped", str(reason)
+            note = function(Bench(_backend(backend), device, seconds, excused))
+    except Unjudged as reason:
+        return Result(name, "skipped", str(reason))
     except PLUGIN_FAULTS as error:
-        return "failed", _explain(error)
-    changed = [key for key, value in _global_state().items() if value != before[key]]
-    return ("failed", f"it left torch's {' and '.join(changed)} changed") if changed else ("passed", "")
+        mismatch = error if isinstance(error, Mismatch) else Mismatch(findings=[Finding(Problem.of(error))])
+        return Result(name, "failed", str(mismatch), mismatch.kind, mismatch.evidence)
+    if changed := [key for key, value in _global_state().items() if value != before[key]]:
+        return Result(name, "failed", f"it left torch's {' and '.join(changed)} changed", "wrong")
+    return Result(name, "passed", note if isinstance(note, str) else "")
 
 
 def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
     """The reason that a check does not apply to a backend, or None."""
-    can, check = manifest.capabilities_on(platform), CHECKS[name]
+    can, check = manifest.capabilities_on(platform), CHECKS.get(name, CHECKS["manifest"])
     for claim in check.claims:
         if claim in _FLOATS and can.dtypes is not None and claim not in can.dtypes:
             return f"its dtypes leave out {claim}"
@@ -192,10 +244,13 @@ def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
     return None
 
 
-def remedy(name: str, backend: Backend, platform: str) -> str:
-    """The line of the manifest that makes the claim."""
-    manifest, claims = backend._manifest, CHECKS[name].claims
-    if not claims:
+def remedy(result: Result, backend: Backend, platform: str) -> str:
+    """What to change in the manifest, where that would help."""
+    manifest, claims = backend._manifest, CHECKS.get(result.check, CHECKS["manifest"]).claims
+    is_of_an_operator = not claims or claims[0] == "float32" or result.check.startswith("gradients_of_")
+    if result.kind == "refused" and is_of_an_operator:
+        return ". If it lacks an operator, declare those that it has under [operators]"
+    if not claims or (claims[0] == "float32" and result.check != "float32"):
         return ""
     table = f"[capabilities.{platform}]" if platform in manifest.platform_capabilities else "[capabilities]"
     if claims[0] == "weights":
@@ -210,10 +265,6 @@ def remedy(name: str, backend: Backend, platform: str) -> str:
 
 def _backend(name: str) -> Backend:
     return registry.backends().get(name) or registry.undeclared(name)
-
-
-def _explain(error: BaseException) -> str:
-    return (getattr(error, "_fallback", None) or summarize(error, 700)).rstrip(".")
 
 
 def _global_state() -> dict[str, Any]:

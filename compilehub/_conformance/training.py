@@ -1,12 +1,11 @@
 """Checks of gradients."""
 
-import functools
-
 import torch
 from torch import Tensor, nn
 
-from .harness import Bench, Mismatch, check
-from .operators import FAMILIES, Decoder, convnet, look_up, look_up_arguments
+from .finding import Mismatch
+from .harness import Bench, check
+from .models import Decoder, convnet
 
 
 def _loss(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
@@ -18,20 +17,6 @@ def _loss(x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
 def gradients(bench: Bench) -> None:
     bench.compare(_loss, [bench.floats((5, 8), (8, 6), (6,)) for _ in range(3)], gradients=True)
     bench.compare(_loss, [bench.floats((5, 8), (8, 6), (6,))], gradients=True, layout="transposed")
-
-
-def _differentiate(name: str, bench: Bench) -> None:
-    function, shapes = FAMILIES[name]
-    bench.compare(function, [bench.floats(*shapes)], gradients=True)
-
-
-for _name in FAMILIES:
-    check("training", name=f"gradients_of_{_name}")(functools.partial(_differentiate, _name))
-
-
-@check("training")
-def gradients_of_indexing(bench: Bench) -> None:
-    bench.compare(look_up, [look_up_arguments(bench)], gradients=True)
 
 
 @check("training", "random")

@@ -49,7 +49,7 @@ class DecisionLog:
     def raise_strict(self, frame: str, fallback: Evaluation) -> NoReturn:
         """Raise the error that `strict` puts in place of a fallback."""
         error = CompilehubError(f"{_prefix()}{fallback} This was in {frame}, and strict forbids a fallback.")
-        error._fallback = str(fallback)
+        error._fallback = replace(fallback, cause=None)
         raise error from fallback.cause
 
     def warn(self, fallbacks: Sequence[Evaluation], serving: str) -> None:

@@ -102,3 +102,23 @@ def float32_shortcut(device_type: str) -> torch.dtype | None:
     """The type to whose precision the user lets matrix products round float32, as with TF32, or None."""
     library: Any = torch.backends.cuda if device_type == "cuda" else torch.backends.mkldnn
     return {"tf32": torch.float16, "bf16": torch.bfloat16}.get(library.matmul.fp32_precision)
+
+
+no_autocast = torch._C._DisableAutocast
+
+
+def listing_ops(operators: list[Any], results: list[Any] | None = None) -> contextlib.AbstractContextManager[Any]:
+    """A context that appends to `operators` each ATen operator that runs, and to `results` its results' dtypes."""
+    return _Listing(operators, [] if results is None else results)
+
+
+class _Listing(_python_dispatch.TorchDispatchMode):
+    def __init__(self, operators: list[Any], dtypes: list[Any]) -> None:
+        super().__init__()
+        self._operators, self._dtypes = operators, dtypes
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self._operators.append(func)
+        self._dtypes += [value.dtype for value in leaves(result) if isinstance(value, torch.Tensor)]
+        return result

@@ -18,6 +18,7 @@ import cloudpickle
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 
 _Result = TypeVar("_Result")
+_OUTPUT_BYTES = 20_000
 # Backends print and may read, so the child keeps its real streams for itself before it imports anything.
 _BOOT = """
 import os, pickle, sys
@@ -37,14 +38,13 @@ class ChildFailure(CompilehubError):
 class ChildTimeout(ChildFailure):
     """The call gave no answer in time."""
 
-    pass
-
 
 class Child:
     """A worker that serves calls until it dies. Functions and results travel by pickle."""
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._read_to, self._unread = 0, ""
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
             [sys.executable, "-c", _BOOT], stdin=pipe, stdout=pipe, stderr=self._log, start_new_session=True
@@ -78,6 +78,15 @@ class Child:
             raise ChildFailure(value)
         return value  # type: ignore[no-any-return]
 
+    def output(self) -> str:
+        """The end of what the child has printed since this was last asked."""
+        if not self._log.closed:
+            end = self._log.seek(0, os.SEEK_END)
+            self._log.seek(max(self._read_to, end - _OUTPUT_BYTES))
+            self._unread, self._read_to = self._unread + self._log.read().decode(errors="replace"), end
+        text, self._unread = self._unread, ""
+        return text
+
     def close(self) -> None:
         if self._log.closed:
             return
@@ -99,8 +108,8 @@ class Child:
     def _cause_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 20_000))
-        before_dump = self._log.read().decode(errors="replace").split("Fatal Python error")[0]
+        self._unread = self.output()
+        before_dump = self._unread.split("Fatal Python error")[0]
         last_words = " ".join(line.strip() for line in before_dump.strip().splitlines()[-2:])[-300:]
         self.close()
         status = self._process.returncode
@@ -131,5 +140,6 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
             reply = pickle.dumps((True, function(*args)))
         except PLUGIN_FAULTS as error:
             reply = pickle.dumps((False, summarize(error, limit=4000)))
+        sys.stdout.flush()
         replies.write(reply)
         replies.flush()

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -41,16 +41,16 @@ def _parts(value: Any, hidden: bool) -> dict[str, Any] | None:
     return attributes or None
 
 
-def copy_arguments(arguments: Mapping[Any, Any]) -> dict[Any, Any]:
+def copy_arguments(arguments: Mapping[Any, Any], edit: Callable[[Any], Any] = lambda copy: copy) -> dict[Any, Any]:
     """A copy of the arguments' tensors, containers and caches. Modules, parameters and opaque handles are shared.
 
-    What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s.
+    What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s. `edit` replaces each copy.
     """
     memo = {id(leaf): leaf for _, leaf in walk(arguments, hidden=True)}
     tensors = [leaf for leaf in memo.values() if type(leaf) is torch.Tensor and leaf.layout == torch.strided]
     for group in alias_groups(tensors):
         originals = [tensors[index] for index in group]
-        memo.update(zip(map(id, originals), _twins(originals), strict=True))
+        memo.update(zip(map(id, originals), map(edit, _twins(originals)), strict=True))
 
     copies = dict(arguments)
     for key, value in arguments.items():

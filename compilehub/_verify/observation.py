@@ -10,14 +10,32 @@ import torch
 from torch import nn
 
 from .. import _torch
-from .arguments import walk
-from .compare import NUDGES, Results, coarsest, judge, nudge, plain_tolerance, structural_difference
+from .arguments import copy_arguments, walk
+from .compare import NUDGES, Results, Verdict, coarsest, judge, nudge, plain_tolerance, structural_difference
 from .isolation import modules_of, state_kept
 from .sample import cotangents
 
 # Makes one call's arguments afresh. The function that it is given is applied to each tensor's values.
 Arguments = Callable[[Callable[[torch.Tensor], torch.Tensor]], tuple[Sequence[Any], Mapping[str, Any]]]
 Tolerance = tuple[float | None, float | None]  # relative and absolute
+
+
+def fixed_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+    """The maker of copies of one call's arguments."""
+
+    def make(edit: Callable[[torch.Tensor], torch.Tensor]) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        def edit_in_layout(tensor: torch.Tensor) -> torch.Tensor:
+            repeated = tuple(slice(None if step else 1) for step in tensor.stride())  # as after expand()
+            if (edited := edit(core := tensor.detach()[repeated])) is core:
+                return tensor.requires_grad_(False) if tensor.is_leaf else tensor.detach()
+            if edited.stride() != core.stride():
+                edited = edited.new_empty_strided(core.shape, core.stride()).copy_(edited)
+            return edited if core.shape == tensor.shape else edited.expand(tensor.shape)
+
+        made = copy_arguments({**dict(enumerate(args)), **kwargs}, edit_in_layout)
+        return [made.pop(index) for index in range(len(args))], made
+
+    return make
 
 
 def flatten(value: Any, label: str) -> Iterator[tuple[str, Any]]:
@@ -94,8 +112,15 @@ def difference(got: Results, eager: Results, model: Any, arguments: Arguments, g
             return observe(twin, twin, arguments, gradients, edit)
         return {}
 
-    nudged = functools.cache(lambda: [rerun(nudge(number, precision)) for number in range(NUDGES)])
-    verdict = judge(got, eager, precision, lambda: rerun(torch.Tensor.double), nudged)
+    def judge_at(precision: torch.dtype) -> Verdict:
+        nudged = functools.cache(lambda: [rerun(nudge(number, precision)) for number in range(NUDGES)])
+        return judge(got, eager, precision, lambda: rerun(torch.Tensor.double), nudged)
+
+    if (verdict := judge_at(precision)).wrong:  # a coarser type may be in use inside the model alone
+        with _torch.listing_ops([], dtypes := [precision]):
+            rerun(lambda values: values)
+        if (inner := coarsest(dtypes) or precision) != precision:
+            verdict = judge_at(inner)
     return verdict.reason if verdict.wrong else None
 
 

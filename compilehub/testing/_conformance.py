@@ -1,9 +1,11 @@
 """The conformance suite as a pytest class."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from .._conformance import CHECKS, TIMEOUT, Examination, Unusable
+from .._conformance.programs import GENERATED
 from .._errors import BadInput, unknown
 
 
@@ -14,32 +16,36 @@ class BackendConformance:
         backend: The backend's name. By default, that of `--compile-backend`.
         device: By default that of `--compile-device`, else the first that the backend can use here.
         timeout: The seconds that one check may take.
-        known_failures: The reason for each check that is expected to fail. One that passes is an error.
+        known_failures: The reason for each expected failure. A key is a check's name; or that and ":refused", which
+            excuses no wrong answer; or an operator's pattern, such as "aten.sign", for generated programs to leave out.
+        in_process: Use no child process, so that a debugger works.
     """
 
     backend: ClassVar[str | None] = None
     device: ClassVar[str | None] = None
     timeout: ClassVar[float] = TIMEOUT
     known_failures: ClassVar[Mapping[str, str]] = {}
-    _examination: ClassVar[Examination]
+    in_process: ClassVar[bool] = False
+    _compilehub_conformance = True  # for the pytest plugin, which must not import this
+    _examinations: ClassVar[dict[str, Examination]]
 
     @classmethod
     def _begin(cls, request: Any) -> Examination:
-        if "_examination" not in vars(cls):
-            backend = cls.backend or request.config.getoption("compile_backend", None)
-            if not backend:
-                raise BadInput(f'{cls.__name__} names no backend; set backend = "NAME", or pass --compile-backend')
-            for name in cls.known_failures.keys() - CHECKS.keys():
+        from .._pytest_plugin import chosen_backend
+
+        backend = cls.backend or chosen_backend(request)
+        if not backend:
+            raise BadInput(f'{cls.__name__} names no backend; set backend = "NAME", or pass --compile-backend')
+        if "_examinations" not in vars(cls):
+            cls._examinations = {}
+        if backend not in cls._examinations:
+            operators = [key for key in cls.known_failures if "." in key]
+            for name in {key.removesuffix(":refused") for key in cls.known_failures}.difference(CHECKS, operators):
                 raise BadInput(f"known_failures: {unknown('check', name, CHECKS)}")
             device = cls.device or request.config.getoption("compile_device", None)
-            cls._examination = Examination(backend, device, cls.timeout)
-            request.node.parent.addfinalizer(cls._end)
-        return cls._examination
-
-    @classmethod
-    def _end(cls) -> None:
-        cls._examination.close()
-        del cls._examination
+            cls._examinations[backend] = Examination(backend, device, cls.timeout, cls.in_process, operators)
+            request.node.parent.addfinalizer(lambda: cls._examinations.pop(backend).close())
+        return cls._examinations[backend]
 
 
 def _as_test(name: str) -> Callable[..., None]:
@@ -50,14 +56,17 @@ def _as_test(name: str) -> Callable[..., None]:
             result = self._begin(request).run(name)
         except Unusable as reason:
             pytest.skip(str(reason))
+        known = self.known_failures
         if result.status == "skipped":
             pytest.skip(result.detail)
-        elif result.status == "failed" and name in self.known_failures:
-            pytest.xfail(self.known_failures[name])
         elif result.status == "failed":
-            pytest.fail(result.detail, pytrace=False)
-        elif name in self.known_failures:
-            pytest.fail(f"{name} passes now; take it out of known_failures", pytrace=False)
+            if (key := name if name in known else f"{name}:{result.kind}") in known:
+                pytest.xfail(known[key])
+            pytest.fail(f"{result.detail}\n{result.evidence}", pytrace=False)
+        elif name in known or f"{name}:refused" in known:
+            message = f"{name} passes now; take it out of known_failures"
+            # What a generated check meets depends on the release, and on how many programs there was time for.
+            warnings.warn(message, stacklevel=1) if name in GENERATED else pytest.fail(message, pytrace=False)
 
     test.__name__ = f"test_{name}"
     return test

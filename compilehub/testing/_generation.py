@@ -11,11 +11,11 @@ from torch import nn
 from .._api.reporting import report
 from .._api.warmup import warming
 from .._errors import BadInput, summarize
+from .._fuzz.subject import Problem, Subject
 from .._verify.compare import plain_tolerance
 from .._verify.isolation import state_kept
 from .._verify.observation import precision_of, snapshot
 from ._inputs import require_whole
-from ._subject import Problem, Subject
 
 Shape = tuple[int, int, int]
 

@@ -9,16 +9,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
-
 from .._api.warmup import warming
-from .._errors import BadInput, summarize
+from .._errors import BadInput
+from .._fuzz.subject import Problem, Subject
 from .._verify import observation
 from .._verify.arguments import copy_arguments
-from ._inputs import Input, require_whole
-from ._snippet import snippet
+from ._inputs import inputs_in, require_tolerances, require_whole, substitute
+from ._snippet import Speller, snippet
 from ._space import Dims, Example, Space
-from ._subject import Problem, Subject
 
 _SHRINK_SECONDS = 120
 
@@ -41,7 +39,7 @@ def check_shapes(
     """Call one compiled `model` on many shapes in a row, and compare each call with eager's.
 
     Args:
-        args, kwargs: The model's arguments. Each `Input` among them varies, and anything else is passed as it is.
+        args, kwargs: The model's arguments. Each `Input` in them varies, at any depth, and the rest is copied.
         dims: Each name's sizes: (least, most), a `range` such as `range(64, 513, 64)`, a list, or one size.
         device: Where the inputs go. By default, to the model's parameters.
         gradients: Also compare the gradients of the inputs and parameters. Otherwise calls run under `no_grad`.
@@ -54,22 +52,22 @@ def check_shapes(
     __tracebackhide__ = True
     require_whole("max_examples", max_examples, least=1)
     require_whole("seed", seed, least=0)
-    for name, tolerance in {"rtol": rtol, "atol": atol}.items():
-        if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
-            raise BadInput(f"{name} must be a number, 0 or more, not {tolerance!r}")
-    varying = {key: value for key, value in keywords.items() if isinstance(value, Input)}
-    arguments: dict[int | str, Any] = {**dict(enumerate(args)), **(kwargs or {}), **varying}  # type: ignore[dict-item]
-    specs = [value for value in arguments.values() if isinstance(value, Input)]
-    if not specs:
+    require_tolerances(rtol, atol)
+    varying = {key: keywords.pop(key) for key in list(keywords) if inputs_in(keywords[key])}
+    arguments = (args, {**(kwargs or {}), **varying})
+    if not (specs := inputs_in(arguments)):
         raise BadInput('no argument is an Input, so nothing would vary; pass one such as Input("batch 64")')
-    space = Space(specs, dims, max_elements)
-    subject = Subject(model, backend, device, {key: keywords[key] for key in keywords.keys() - varying.keys()})
-    check = _Check(subject, space, arguments, gradients, (rtol, atol))
+    space, subject = Space(specs, dims, max_elements), Subject(model, backend, device, keywords)
+    check, examples = _Check(subject, space, arguments, gradients, (rtol, atol)), space.cover(max_examples, seed)
 
-    examples, compiled = space.cover(max_examples, seed), subject.compile()
-    for count, example in enumerate(examples, 1):
-        if problem := check.call(compiled, example):
-            raise AssertionError(check.describe(*check.shrink(examples[:count], problem)))
+    failure = check.first_failure(examples)
+    if failure and failure[1].code == "recompile_limit":
+        # Our edge sizes, layouts and dtypes each take a graph, so the model is to blame only if ordinary sizes do too.
+        check.has_limit = bool(failure := check.first_failure(space.ordinary(max_examples, seed)))
+        failure = failure or check.first_failure(examples)
+    if failure:
+        raise AssertionError(check.describe(*check.shrink(*failure)))
+    subject.require_numbers()
 
 
 class _Check:
@@ -79,57 +77,30 @@ class _Check:
         self,
         subject: Subject,
         space: Space,
-        arguments: Mapping[int | str, Any],
+        arguments: tuple[Sequence[Any], Mapping[str, Any]],
         gradients: bool,
         tolerance: observation.Tolerance,
     ) -> None:
         self._subject, self._space, self._arguments = subject, space, arguments
         self._gradients, self._tolerance = gradients, tolerance
         self._deadline = 0.0
+        self.has_limit = True  # on recompiles
+
+    def first_failure(self, examples: list[Example]) -> tuple[list[Example], Problem] | None:
+        """The calls up to the first that fails, on one compiled model, and its problem."""
+        compiled = self._subject.compile()
+        problems = ((count, self.call(compiled, example)) for count, example in enumerate(examples, 1))
+        return next(((examples[:count], problem) for count, problem in problems if problem), None)
 
     def call(self, compiled: Any, example: Example) -> Problem | None:
-        subject, plain = self._subject, self._subject.plain
-        drew_numbers = False
+        def arguments(edit: Callable[[Any], Any]) -> Any:
+            made = iter(self._space.make(example, self._subject.device, edit))
+            args, kwargs = self._arguments
+            filled = substitute(copy_arguments({**dict(enumerate(args)), **kwargs}), made)
+            return [filled.pop(index) for index in range(len(args))], filled
 
-        def arguments(edit: Callable[[Any], Any]) -> tuple[list[Any], dict[str, Any]]:
-            made = iter(self._space.make(example, subject.device, edit))
-            constants = copy_arguments({k: v for k, v in self._arguments.items() if not isinstance(v, Input)})
-            values = {key: constants[key] if key in constants else next(made) for key in self._arguments}
-            keywords = {key: value for key, value in values.items() if isinstance(key, str)}
-            return [value for key, value in values.items() if key not in keywords], keywords
-
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            nonlocal drew_numbers
-            before, result = torch.get_rng_state(), plain(*args, **kwargs)
-            drew_numbers = not torch.equal(before, torch.get_rng_state())
-            return result
-
-        def observe(function: Any) -> Any:
-            return observation.observe(function, plain, arguments, self._gradients)
-
-        def compare() -> Problem | None:
-            got = observe(compiled)
-            # A further run on one rank alone would join another rank's collectives.
-            if subject.several_ranks or self._tolerance != (None, None):
-                text = observation.difference_beyond(got, want, self._tolerance)
-            else:
-                with subject.as_eager():
-                    text = observation.difference(got, want, plain, arguments, self._gradients)
-            return Problem("wrong", text) if text else None
-
-        cause = None
-        try:
-            with subject.as_eager():
-                want = observe(watched)
-        except Exception as error:
-            cause = error
-        if failure := subject.on_any_rank(Problem("raised", summarize(cause)) if cause else None):
-            where = self._name(example)
-            raise BadInput(f"eager itself fails on {where} ({failure.text}); narrow the inputs") from cause
-        problem = subject.attempt(compiled, compare, lambda: observe(plain))
-        if problem and drew_numbers and problem.code == "wrong":
-            raise BadInput("the model draws random numbers, so it cannot be compared with eager; call model.eval()")
-        return subject.on_any_rank(problem)
+        with contextlib.nullcontext() if self.has_limit else warming(compiled):
+            return self._subject.compare(compiled, arguments, self._gradients, self._tolerance, self._name(example))
 
     def shrink(self, calls: list[Example], problem: Problem) -> tuple[list[Example], Problem]:
         """The fewest calls that fail from a fresh start, with the last one as simple as it can be."""
@@ -200,6 +171,8 @@ class _Check:
 
     def describe(self, calls: Sequence[Example], problem: Problem) -> str:
         lead_up = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
-        code = snippet(self._subject, self._space, self._arguments, calls, self._gradients, self._tolerance)
+        given = {"gradients": self._gradients or None, "rtol": self._tolerance[0], "atol": self._tolerance[1]}
+        keywords = self._subject.keywords | {key: value for key, value in given.items() if value is not None}
+        code = snippet(Speller(self._space, self._subject.device), *self._arguments, calls, keywords)
         smallest = f"The smallest failing input is {self._name(calls[-1])}{lead_up}."
         return f"{problem.text}\n{smallest}\nTo reproduce:\n\n{code}"

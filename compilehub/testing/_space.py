@@ -1,6 +1,7 @@
 """All the examples that some inputs and the ranges of their named dimensions allow."""
 
 import bisect
+import copy
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,8 @@ from typing import Any
 import torch
 
 from .._errors import BadInput, near_matches
-from ._inputs import Input
+from .._fuzz.values import evaluate, laid_out, layout_source
+from ._inputs import ABSENT, Input
 
 Dims = Mapping[str, int | tuple[int, int] | range | list[int]]
 
@@ -35,7 +37,7 @@ class Space:
     def __init__(self, specs: Sequence[Input], dims: Dims | None, max_elements: int) -> None:
         self.specs, dims = specs, dims or {}
         self._max_elements = max_elements
-        names = list(dict.fromkeys(size for spec in specs for size in spec._shape if isinstance(size, str)))
+        names = list(dict.fromkeys(name for spec in specs for name in spec._names))
         if not isinstance(dims, Mapping):
             raise BadInput(f"dims must be a dict such as {{'batch': (1, 8)}}, not {dims!r}")
         for name in names:
@@ -81,15 +83,33 @@ class Space:
             yield lambda e, name=name: self._smaller(e, name)  # type: ignore[misc]
 
     def shape(self, index: int, sizes: Mapping[str, int]) -> list[int]:
-        return [size if isinstance(size, int) else sizes[size] for size in self.specs[index]._shape]
+        return [size.value(sizes) for size in self.specs[index]._shape]
 
     def make(self, example: Example, device: Any, edit: Callable[[Any], Any] = lambda values: values) -> list[Any]:
-        return [
-            spec._make(
-                self.shape(i, example.sizes), example.dtypes[i], example.layouts[i], example.seed * 64 + i, device, edit
-            )
-            for i, spec in enumerate(self.specs)
-        ]
+        """The example's tensors. `edit` changes each one's values, before its layout and its transform."""
+        made = []
+        for index, (spec, layout) in enumerate(zip(self.specs, example.layouts, strict=True)):
+            with torch.device("cpu"):
+                values = evaluate(self._values(example, index, device))
+            transform = spec._transform or (lambda tensor: tensor)
+            made.append(None if layout == ABSENT else transform(laid_out(edit(values), layout)))
+        return made
+
+    def source(self, example: Example, index: int, device: Any) -> str:
+        """Source text for one of the example's tensors, before its transform."""
+        if (layout := example.layouts[index]) == ABSENT:
+            return "None"
+        return layout_source(self._values(example, index, device), self.shape(index, example.sizes), layout)
+
+    def ordinary(self, count: int, seed: int) -> list[Example]:
+        """Examples that differ in nothing but sizes of 2 or more, for which a few graphs should do."""
+        space = copy.copy(self)
+        space.ranges = {name: sizes[bisect.bisect(sizes, 1) :] or sizes[-1:] for name, sizes in self.ranges.items()}
+        first, *_ = examples = space.cover(count, seed)
+        return [replace(example, dtypes=first.dtypes, layouts=first.layouts) for example in examples]
+
+    def _values(self, example: Example, index: int, device: Any) -> str:
+        return self.specs[index]._source(example.sizes, example.dtypes[index], example.seed * 64 + index, device)
 
     def _smaller(self, example: Example, name: str) -> Iterator[Example]:
         below = self.ranges[name][: self.ranges[name].index(example.sizes[name])]
@@ -100,7 +120,7 @@ class Space:
     def _elements(self, chosen: Mapping[str, int]) -> int:
         # A size of 0 must not let the others grow without bound: a sum over it is as large as they are.
         sizes = {name: max(1, chosen.get(name, values[0])) for name, values in self.ranges.items()}
-        return sum(math.prod(self.shape(index, sizes)) for index in range(len(self.specs)))
+        return sum(math.prod(map(abs, self.shape(index, sizes))) for index in range(len(self.specs)))
 
 
 def edges(values: Sequence[int]) -> list[int]:

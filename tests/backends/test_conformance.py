@@ -38,7 +38,7 @@ from compilehub.testing import BackendConformance
 def test_a_planted_fault_is_caught(fault, check):
     for each, status in ((planted.honest, "passed"), (fault, "failed")):
         compilehub.register("acme", planted.manifest(each))
-        assert harness.run(check, "acme", "cpu")[0] == status
+        assert harness.run(check, "acme", "cpu").status == status
 
 
 def check(*flags, status):

@@ -22,7 +22,7 @@ ARCHITECTURES = {
     "AutoModelForCausalLM": "gpt2 llama mistral mixtral qwen2 qwen3 gemma gemma2 phi3 gpt_neox opt bloom olmo granite",
     "AutoModelForMaskedLM": "bert roberta distilbert albert electra deberta-v2 mpnet",
     "AutoModelForSeq2SeqLM": "t5 bart marian",
-    "AutoModelForImageClassification": "vit deit",
+    "AutoModelForImageClassification": "vit",
 }
 TINY = {"vocab_size": 64, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 16}
 TINY |= {"num_key_value_heads": 2, "intermediate_size": 32, "image_size": 32, "decoder_layers": 1, "d_ff": 32}

@@ -3,6 +3,8 @@
 import contextlib
 import datetime
 import functools
+import inspect
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,7 +17,8 @@ from .._api import view
 from .._api.compilation import uncompiled
 from .._api.compile import compile
 from .._api.reporting import compilation_of, fallbacks_of, report
-from .._errors import FallbackWarning, summarize
+from .._errors import BadInput, FallbackWarning, summarize, unknown
+from .._verify import observation
 from .._verify.isolation import modules_of
 
 _PATIENCE = datetime.timedelta(minutes=5)  # another rank may be compiling
@@ -26,6 +29,26 @@ class Problem(NamedTuple):
 
     code: str
     text: str
+    traceback: str = ""  # of the backend's own exception
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Problem":
+        """The problem that a compiled call shows by raising `error`."""
+        fallback = getattr(error, "_fallback", None)
+        cause = error.__cause__ if fallback else error
+        lines = "".join(traceback.format_exception(cause, limit=-12)) if cause else ""
+        if fallback:
+            return cls(fallback.code, f"there was a fallback: {fallback}", lines)
+        return cls("raised", f"it raised {summarize(error)}", lines)
+
+    @property
+    def is_dynamos(self) -> bool:
+        """Whether it arose before any backend had a turn."""
+        return self.code in ("trace_failed", "no_graph")
+
+
+class OnlyNaN(BadInput):
+    """A test compared no number."""
 
 
 class Subject:
@@ -37,6 +60,9 @@ class Subject:
             request = compilation.request
             given = {"backend": request.backend, "mode": request.mode, "options": dict(request.options) or None}
             given |= {"frozen": request.frozen, **request.torch_kwargs}
+        known = {*inspect.signature(compile).parameters, *inspect.signature(torch.compile).parameters}
+        for key in sorted(keywords.keys() - known):
+            raise BadInput(f"{unknown('option of compile:', key, known)} For the model, write kwargs={{{key!r}: ...}}")
         given |= {**keywords, "backend": backend or given.get("backend")}
         self.keywords = {key: value for key, value in given.items() if value is not None}
         self.plain = view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
@@ -44,19 +70,72 @@ class Subject:
         self.device = device or next(devices, "cpu")
         self.several_ranks = distributed.is_available() and distributed.is_initialized()
         self.several_ranks = self.several_ranks and distributed.get_world_size() > 1
-        self.compile()  # so that a bad keyword is not taken for the backend's failure
+        self._all_nan: dict[str, bool] = {}  # by output
 
     def compile(self) -> Callable[..., Any]:
         """The model compiled afresh, with no graphs left from earlier."""
         torch.compiler.reset()
         # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
-        return compile(self.plain, **{**self.keywords, "strict": False, "verify": False})
+        return compile(self.plain, **{**self.keywords, "strict": not self.several_ranks, "verify": False})
 
     @contextlib.contextmanager
     def as_eager(self) -> Iterator[None]:
         """A context in which even those parts of the model that are compiled in place run in eager."""
         with torch.compiler.set_stance("force_eager"):
             yield
+
+    def compare(
+        self,
+        compiled: Any,
+        arguments: observation.Arguments,
+        gradients: bool,
+        tolerance: observation.Tolerance = (None, None),
+        where: str = "these arguments",
+    ) -> Problem | None:
+        """How one call of `compiled` differs from eager's, or None. Where eager is no reference, this raises."""
+        drew_numbers = False
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            nonlocal drew_numbers
+            before, result = torch.get_rng_state(), self.plain(*args, **kwargs)
+            drew_numbers = not torch.equal(before, torch.get_rng_state())
+            return result
+
+        def observe(function: Any) -> Any:
+            return observation.observe(function, self.plain, arguments, gradients)
+
+        def compare() -> Problem | None:
+            got = observe(compiled)
+            # A further run on one rank alone would join another rank's collectives.
+            if self.several_ranks or tolerance != (None, None):
+                text = observation.difference_beyond(got, want, tolerance)
+            else:
+                with self.as_eager():
+                    text = observation.difference(got, want, self.plain, arguments, gradients)
+            return Problem("wrong", text) if text else None
+
+        cause = None
+        try:
+            with self.as_eager():
+                want = observe(watched)
+        except BadInput:
+            raise
+        except Exception as error:
+            cause = error
+        if failure := self.on_any_rank(Problem("raised", summarize(cause)) if cause else None):
+            raise BadInput(f"eager itself fails on {where} ({failure.text}); narrow the inputs") from cause
+        for label, value in want.items():
+            if label.startswith("output") and torch.is_tensor(value) and value.is_floating_point() and value.numel():
+                self._all_nan[label] = self._all_nan.get(label, True) and bool(value.to_dense().isnan().all())
+        problem = self.attempt(compiled, compare, lambda: observe(self.plain))
+        if problem and drew_numbers and problem.code == "wrong":
+            raise BadInput("the model draws random numbers, so it cannot be compared with eager; call model.eval()")
+        return self.on_any_rank(problem)
+
+    def require_numbers(self) -> None:
+        """Raise if eager's floating-point outputs were NaN in every call so far, which a wrong backend matches too."""
+        if self._all_nan and all(self._all_nan.values()):
+            raise OnlyNaN("eager's outputs are all NaN, so no number was compared; narrow the inputs, as with low=0")
 
     def attempt(self, compiled: Any, run: Callable[[], Problem | None], eager: Callable[[], object]) -> Problem | None:
         """What went wrong in `run`: what it returns or raises, or a fallback."""
@@ -66,7 +145,7 @@ class Subject:
             try:
                 problem = run()
             except Exception as error:
-                problem = Problem("raised", f"it raised {summarize(error)}")
+                problem = Problem.of(error)
                 if self.several_ranks and collectives == _torch.collectives_so_far():
                     with self.as_eager():
                         eager()  # the other ranks are waiting in the model's collectives
@@ -94,3 +173,9 @@ class Subject:
 def _side_channel(world: Any) -> Any:
     """A group of our own, so that a verdict can never be taken for one of the model's collectives."""
     return distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+def problem_of(program: Any, gradients: bool, backend: Any = None, **keywords: Any) -> Problem | None:
+    """How `backend` fails on a program's own inputs, or None."""
+    subject = Subject(program, backend, None, keywords)
+    return subject.compare(subject.compile(), observation.fixed_arguments(program.inputs, {}), gradients)

@@ -1,0 +1,89 @@
+"""Checks made of generated programs: one for each family of operators.toml, and random mixtures of them all."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Sequence
+
+import torch
+
+from .._errors import BadInput
+from .._fuzz.generate import FAMILIES, WHOLE_TYPES, Generator, Wish
+from .._fuzz.program import Program
+from .._fuzz.subject import Problem
+from .finding import Finding, Mismatch
+from .harness import CHECKS, Bench, check
+
+_STEPS_AT_ONCE = 16  # a compile has a large fixed cost
+# A check stops at whichever comes first. A slow compiler gets fewer programs, but every step of a family once.
+_MOST_ROUNDS, _ROUNDS_SECONDS = 5, 2.0
+_MOST_PROGRAMS, _PROGRAMS_SECONDS = 300, 35.0
+_MOST_WRONG = 3
+
+
+def _generator(bench: Bench, without: Sequence[str] = ()) -> Generator:
+    whole = WHOLE_TYPES if bench.device == "cpu" else (torch.int64, torch.int32, torch.bool)
+    wider = [torch.float64] if bench.claims(torch.float64) and bench.dtype != torch.float64 else []
+    return Generator(None, [bench.dtype, *wider, *whole], bench.device, [*bench.excused, *without])
+
+
+def _problem(bench: Bench, program: Program | None, gradients: bool) -> Problem | None:
+    with contextlib.suppress(BadInput):  # eager itself lacks an operator on this device
+        problem = bench.problem_of(program, gradients) if program else None
+        return None if problem is None or problem.is_dynamos else problem
+    return None
+
+
+def _family(name: str, gradients: bool, bench: Bench) -> str:
+    """Each step of a family on inputs of its own, many to a program."""
+    generator, steps, start = _generator(bench), FAMILIES[name]["steps"], time.monotonic()
+    findings: dict[str, Finding] = {}
+    unreached: list[Wish] = []
+
+    def search(wishes: list[Wish]) -> bool:
+        """Find each step that fails, so that none hides another."""
+        if bench.is_late():
+            unreached.extend(wishes)
+        elif (program := generator.program(wishes)) and (problem := _problem(bench, program, gradients)):
+            halves = wishes[: len(wishes) // 2], wishes[len(wishes) // 2 :]
+            if len(wishes) == 1 or not any([search(half) for half in halves]):  # noqa: C419
+                findings[wishes[0].template] = bench.finding(problem, program, gradients, is_minimal=len(wishes) == 1)
+            return True
+        return False
+
+    for seed in range(_MOST_ROUNDS):
+        wishes = [Wish(step, seed, back=None) for step in steps if step not in findings]
+        for first in range(0, len(wishes), _STEPS_AT_ONCE):
+            search(wishes[first : first + _STEPS_AT_ONCE])
+        if time.monotonic() - start > _ROUNDS_SECONDS:
+            break
+    note = f"{len(unreached)} steps were not reached; raise --timeout" if unreached else ""
+    if findings or unreached:
+        raise Mismatch(note, findings=list(findings.values()))
+    return f"{len(steps)} steps, {seed + 1} time(s) each"
+
+
+def _mixtures(gradients: bool, bench: Bench) -> str:
+    """Random programs. An operator that fails is left out of the later ones."""
+    findings: list[Finding] = []
+    generator, deadline = _generator(bench), time.monotonic() + min(_PROGRAMS_SECONDS, bench.seconds / 3)
+    for count in range(1, _MOST_PROGRAMS + 1):
+        wishes = generator.wishes(2 * count + gradients, _STEPS_AT_ONCE)
+        if (program := generator.program(wishes)) and (problem := _problem(bench, program, gradients)):
+            findings.append(bench.finding(problem, program, gradients))
+            generator = _generator(bench, [name for found in findings for name in found.operators[-1:]])
+        if time.monotonic() > deadline or sum(found.is_wrong for found in findings) >= _MOST_WRONG:
+            break
+    if findings:
+        raise Mismatch(f"in {count} programs", findings=findings)
+    return f"{count} programs"
+
+
+_before = set(CHECKS)
+for _name in FAMILIES:
+    check(name=_name)(functools.partial(_family, _name, False))
+    if _name != "integers":
+        check("training", name=f"gradients_of_{_name}")(functools.partial(_family, _name, True))
+check(name="random_programs")(functools.partial(_mixtures, False))
+check("training", name="gradients_of_random_programs")(functools.partial(_mixtures, True))
+GENERATED = CHECKS.keys() - _before
