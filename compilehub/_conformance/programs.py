@@ -16,7 +16,7 @@ from .harness import CHECKS, Bench, check
 
 _STEPS_AT_ONCE = 16  # a compile has a large fixed cost
 # A check stops at whichever comes first. A slow compiler gets fewer programs, but every step of a family once.
-_MOST_ROUNDS, _ROUNDS_SECONDS = 5, 2.0
+_MOST_ROUNDS, _ROUNDS_SECONDS = 5, 1.5
 _MOST_PROGRAMS, _PROGRAMS_SECONDS = 300, 35.0
 _MOST_WRONG = 3
 
