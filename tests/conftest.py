@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from compilehub._catalog import registry
 from compilehub._catalog import settings as _settings
+from compilehub._conformance.programs import GENERATED
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -41,6 +42,13 @@ def site(tmp_path, monkeypatch):
     registry._installed.cache_clear()
     yield folder
     registry._installed.cache_clear()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:  # generated programs take a real compiler many minutes
+        if hasattr(item.cls, "_compilehub_conformance") and item.name.removeprefix("test_") in GENERATED:
+            item.add_marker("slow"), item.add_marker("exhaustive")
 
 
 def pytest_runtest_setup(item):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import random
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -117,7 +118,8 @@ class Generator:
                 holes = Holes(
                     rng, {name: values[name] for name in names[turn:] + names[:turn]}, self._dtypes, len(inputs)
                 )
-                with contextlib.suppress(*_MISFITS):
+                with contextlib.suppress(*_MISFITS), warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
                     source = holes.fill(template, may_reuse=attempt < 12)
                     step = _Step(source, "", template, holes.operand, shown)
                     run = _Run({**(inputs if earlier else {}), **holes.new_inputs}, [*earlier, step])

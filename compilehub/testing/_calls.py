@@ -117,5 +117,7 @@ def _outside_hypothesis() -> Iterator[None]:
         yield
     finally:
         sys.settrace(tracer)
-        excused = getattr(hypothesis.control.current_build_context().data, "_stateful_run_times", {})
-        excused["execute:compile"] = excused.get("execute:compile", 0) + time.perf_counter() - start
+        # Time spent drawing is excused. The entry is gone before the health check on slow draws reads it.
+        excused, key = hypothesis.control.current_build_context().data.draw_times, f"compile:{start}"
+        excused[key] = time.perf_counter() - start
+        hypothesis.control.cleanup(lambda: excused.pop(key, None))

@@ -1,4 +1,5 @@
 import json
+import re
 
 import planted
 import pytest
@@ -45,12 +46,30 @@ def check(*flags, status):
     return {row["check"]: row for row in json.loads(cli("check", "acme", "--json", *flags, status=status).out)}
 
 
+@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
     compilehub.register("acme", planted.manifest(planted.honest, colour=1, capabilities={"random": False}))
     rows = check(status=0)
     others = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
     assert others == dict.fromkeys(("frozen_weights", "random_numbers", "gradients_of_dropout"), "skipped")
     assert "colour" in rows["manifest"]["detail"]
+
+
+def test_a_refusal_is_told_apart_and_hides_no_wrong_operator():
+    compilehub.register("acme", planted.manifest(planted.lacks_silu_and_approximates_gelu, colour=1))
+    rows = check("--only=activations", "--only=manifest", status=1)
+    row = rows["activations"]
+    assert row["kind"] == "wrong" and re.search(r"wrong \(aten.gelu.*refused \(.*aten.silu", row["detail"])
+    assert "def function(x0):" in row["evidence"] and "planted.py" in row["evidence"] and "giving up" in row["evidence"]
+    assert "dtypes" not in row["detail"] and "colour" in rows["manifest"]["detail"]
+
+
+@pytest.mark.slow
+def test_torchs_own_samples_in_this_process():
+    compilehub.register("acme", planted.manifest(planted.overflows_in_softplus))
+    rows = check("--in-process", "--only=opinfo:tanh", "--only=opinfo:nn.functional.softplus", status=1)
+    assert [row["status"] for row in rows.values()] == ["passed", "failed"]
 
 
 def test_a_false_claim_names_the_line_to_change():

@@ -7,6 +7,7 @@ import io
 import re
 
 import pytest
+import tomli
 from helpers import ROOT
 
 import compilehub
@@ -28,7 +29,11 @@ SIGNATURES = {
     "warmup": "compiled calls",
 }
 TESTING_SIGNATURES = {
-    "Input": "shape dtype * low high layouts transform",
+    "Input": "shape dtype * low high layouts transform optional",
+    "Program": "script",
+    "assert_matches": "model args kwargs * backend gradients rtol atol options",
+    "minimize": "model args kwargs * backend gradients options",
+    "programs": "* operators max_ops dtypes device",
     "check_generation": "model shapes * backend device vocab_size seed keywords",
     "check_shapes": (
         "model args * dims kwargs backend device gradients max_examples max_elements rtol atol seed keywords"
@@ -41,7 +46,7 @@ FLAGS = {
     "list": "json",
     "doctor": "json timeout",
     "run": "backend report",
-    "check": "device only timeout json",
+    "check": "device only opinfo in-process timeout json",
     "cache": "json",
     "bench": "output suite model device backend mode dtype versus warm timeout json",
     "summary": "baseline json",
@@ -94,7 +99,7 @@ def test_manifest_keys_and_settings():
 def test_flags(command):
     with contextlib.redirect_stdout(out := io.StringIO()), pytest.raises(SystemExit):
         _cli.main([command, "--help"])
-    assert set(re.findall(r"--([a-z]+)", out.getvalue())) == {"help", *FLAGS[command].split()}
+    assert set(re.findall(r"--([a-z][a-z-]+)", out.getvalue())) == {"help", *FLAGS[command].split()}
 
 
 def test_private_torch_names_are_in_one_module_and_vendors_in_none():
@@ -104,3 +109,10 @@ def test_private_torch_names_are_in_one_module_and_vendors_in_none():
         assert path.parent.name == "_torch" or not re.search(
             r"(?<!_)torch\._(?!_)|inductor|openvino|xla|hpu|mtia", code
         ), path
+
+
+def test_a_wheel_would_hold_every_package():
+    listed = tomli.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = [path.parent for top in ("compilehub", "backends") for path in (ROOT / top).rglob("__init__.py")]
+    names = {".".join(folder.relative_to(ROOT).parts).replace("backends", "compilehub_backends") for folder in folders}
+    assert set(listed) == names

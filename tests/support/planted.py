@@ -109,6 +109,13 @@ def _replacing(target, replacement, graph, args):
     return graph(*args)
 
 
+def lacks_silu_and_approximates_gelu(graph, args, state):
+    if graph.graph.find_nodes(op="call_function", target=torch.nn.functional.silu):
+        print("giving up")
+        raise NotImplementedError("no silu")
+    return approximates_gelu(graph, args, state)
+
+
 def shortens_long_products(graph, args, state):
     return _replacing(operator.matmul, lambda a, b: a[..., :256] @ b[:256], graph, args)
 
