@@ -28,7 +28,7 @@ def report(compiled: Any = None) -> Report:
     """
     decisions = list(process_decisions) if compiled is None else [d for log in logs_of(compiled) for d in log.decisions]
     notes = [note for part in _parts_of(compiled) if view.is_view(part) for note in _parts_left_out(part)]
-    graphs = [replace(decision, attempts=list(decision.attempts)) for decision in decisions]
+    graphs = [decision._snapshot() for decision in decisions]
     return Report(graphs, notes=notes if graphs else _why_no_graph(compiled))
 
 

@@ -1,5 +1,6 @@
 """Calling a backend on a graph: while Dynamo traces, or later, for one shape or one set of weights."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch.fx import GraphModule
 
 from .. import _torch
+from .._catalog.manifest import CPU, EAGER
 from .._catalog.plan import Candidate
 from .._catalog.registry import defaults
 from .._catalog.request import Request
@@ -16,9 +18,12 @@ from .._errors import CompilehubError
 from .._graphs import fx
 from .._graphs.graph import Graph
 from .._graphs.tensors import PLAIN_TENSORS, with_order
+from .._graphs.weights import WeightWatcher, can_watch
+from .._records.coverage import Coverage
 from .._records.evaluation import Evaluation
 from .._records.warmup import WarmupScope
-from .weights import WeightWatcher, can_watch
+from .._split.split import Split
+from .._split.support import Support
 
 Guard = Callable[[Sequence[Any]], bool]
 
@@ -37,6 +42,7 @@ class Build:
     baked: Mapping[int, torch.Tensor] | None = None  # by position; held, so no other tensor gets their addresses
     watcher: WeightWatcher | None = None
     keeps_strides: bool = False  # DDP compiled the next piece for the strides that this one gave on fake tensors
+    coverage: Coverage | None = None  # where the graph was split
 
     def fits(self, args: Sequence[Any]) -> bool:
         """Whether it was built for these sizes and numbers."""
@@ -84,8 +90,11 @@ class Builder:
         return replace(build, keeps_strides=self.graph.is_piece)
 
     def build(self, candidate: Candidate, args: Sequence[Any], copies: Sequence[Any] | None = None) -> Build:
-        """A build for a real call, with guards of its own. Given `copies` of the arguments, the backend sees those."""
-        if candidate.is_last_resort:
+        """A build for a real call, with guards of its own. Given `copies` of the arguments, the backend sees those.
+
+        That of the CPU route moves only the operators that the device lacks.
+        """
+        if candidate.backend == EAGER:
             return Build(self._restoring_modes(self.graph.module.forward))
         graph, trace, given, per_shape = self.graph, _torch.LateTrace(), copies or args, self._is_per_shape(candidate)
         baked = {index: args[index].detach() for index in graph.weights if candidate.baked and can_watch(args[index])}
@@ -113,30 +122,56 @@ class Builder:
         guards = [_same(fixed, static, args)] if fixed or static else []
         guards += [trace.guard()] if graph.facts.dynamic and not per_shape else []
         run = _taking(kept, build.run) if baked or fixed else build.run
-        return Build(run, build.no_trial, tuple(guards), baked, WeightWatcher([*baked.values()]) if baked else None)
+        watcher = WeightWatcher([*baked.values()]) if baked else None
+        return replace(build, run=run, guards=tuple(guards), baked=baked, watcher=watcher)
 
     def _is_per_shape(self, candidate: Candidate) -> bool:
+        if candidate.is_last_resort:
+            return False
         can = self.backends[candidate.backend]._manifest.capabilities_on(self.graph.device)
         switch = defaults()["dynamic_shapes_options"].get(candidate.backend)
         is_switched_on = switch and self.keywords(candidate).get("options", {}).get(switch)
         return self.graph.facts.dynamic and not (can.dynamic_shapes or is_switched_on)
 
     def _compile(self, candidate: Candidate, module: GraphModule, examples: Sequence[Any], **extra: Any) -> Build:
-        backend, facts = self.backends[candidate.backend], self.graph.facts
+        facts, inputs = self.graph.facts, fx.placeholders(module)
+        on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
+        with _torch.building(self.graph.device.type, facts.needs_grad, self.graph.calls_python, on_trial):
+            if candidate.backend == CPU:
+                build = Build((split := Split(self.graph)).compile(module, examples), coverage=split.coverage)
+            else:
+                build = self._call_backend(candidate, module, list(examples), {**self.keywords(candidate), **extra})
+        run = build.run
+        if erased := _torch.inputs_erased(inputs):  # as under Dynamo, it is not passed those
+            run = _taking([index for index in range(len(inputs)) if index not in erased], run)
+        return replace(
+            build, run=self._restoring_modes(run), no_trial=build.no_trial if facts.repeatable else _NEVER_TWICE
+        )
+
+    def _call_backend(self, candidate: Candidate, module: GraphModule, examples: list[Any], keywords: Any) -> Build:
+        """Hand the backend the whole graph, or the pieces that it declares the operators of."""
+        backend, device, no_trial = self.backends[candidate.backend], self.graph.device, list[str]()
         self._warmup.join(backend)
-        compiler = backend._load(_torch.look_up_backend)
+        compiler, operators = backend._load(_torch.look_up_backend), backend._manifest.operators
         if hasattr(compiler, "reset"):
             resettable[id(compiler)] = compiler
-        on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
-        inputs = fx.placeholders(module)
-        with _torch.building(self.graph.device.type, facts.needs_grad, self.graph.calls_python, on_trial):
-            compiled = compiler(module, list(examples), **self.keywords(candidate), **extra)
-        if not callable(compiled):
-            raise CompilehubError(f"it returned {compiled!r} where a callable is due")
-        no_trial = getattr(compiled, "compilehub_no_trial", None) if facts.repeatable else _NEVER_TWICE
-        if erased := _torch.inputs_erased(inputs):  # as under Dynamo, it is not passed those
-            compiled = _taking([index for index in range(len(inputs)) if index not in erased], compiled)
-        return Build(self._restoring_modes(compiled), no_trial)
+
+        def compile_graph(graph: GraphModule, inputs: list[Any]) -> Any:
+            if not callable(compiled := compiler(graph, inputs, **keywords)):
+                raise CompilehubError(f"it returned {compiled!r} where a callable is due")
+            no_trial.extend(filter(None, [getattr(compiled, "compilehub_no_trial", None)]))
+            return compiled
+
+        if operators is None:
+            return Build(compile_graph(module, examples), *no_trial)
+        can = backend._manifest.capabilities_on(device)
+        if operators.whole_first and (can.custom_ops or not self.graph.facts.opaque):
+            with contextlib.suppress(NotImplementedError):
+                return Build(compile_graph(fx.copy_graph(module), examples), *no_trial)
+        support = Support(operators, can, device.type, operators.check and backend._resolve(operators.check))
+        split = Split(self.graph, (compile_graph, support))
+        run = split.compile(module, examples, bakes="frozen" in keywords)
+        return Build(run, next(iter(no_trial), None), coverage=split.coverage)
 
     def _restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:
         """A graph has no `finally`, so where it enters autocast or `no_grad`, an error would leave them on."""

@@ -1,6 +1,5 @@
 """The CPU route: inputs move to the CPU, a CPU server runs the graph, and results and changes move back."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,14 +7,10 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .._graphs import fx
+from .._graphs import fx, moves
 from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, byte_span
 from .._util.device import Device
-from .weights import WeightWatcher, can_watch
-
-# By the device's storage, so that a copy dies with its weight: {(offset, shape, strides, dtype): (watcher, copy)}.
-_weight_copies = weakref.WeakKeyDictionary[Any, dict[Any, tuple[WeightWatcher, torch.Tensor]]]()
 
 
 def graph_on_cpu(graph: Graph) -> Graph:
@@ -73,20 +68,9 @@ def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:
             for index, copy in zip(group, _move_aliased([args[index] for index in group]), strict=True):
                 moved[index] = copy
     if graph.facts.needs_grad:
-        _weight_copies.clear()  # a step follows, which may write through .data
+        moves.forget_weights()
     reusable = () if graph.facts.needs_grad else set(graph.weights)
-    for index, value in enumerate(moved):
-        if isinstance(value, torch.Tensor) and not value.is_cpu:
-            moved[index] = _weight_on_cpu(value) if index in reusable and can_watch(value) else _move(value)
-    return moved
-
-
-def _move(tensor: torch.Tensor) -> torch.Tensor:
-    copy = tensor.to("cpu")
-    if 0 in tensor.stride() or copy.stride() == tensor.stride():
-        return copy if copy.stride() == tensor.stride() else copy.contiguous()
-    # The graph was traced for these strides, gaps included.
-    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu").copy_(copy)
+    return [moves.to_cpu(value, index in reusable) for index, value in enumerate(moved)]
 
 
 def _move_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -99,12 +83,3 @@ def _move_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         bases[tensor.dtype].as_strided(*layout).copy_(tensor.to("cpu"))
         views.append((bases[tensor.dtype], layout))
     return [base.as_strided(*layout) for base, layout in views]
-
-
-def _weight_on_cpu(weight: torch.Tensor) -> torch.Tensor:
-    copies = _weight_copies.setdefault(weight.untyped_storage(), {})
-    key = (weight.storage_offset(), weight.shape, weight.stride(), weight.dtype)
-    if key not in copies or not copies[key][0].unchanged([weight]):
-        with torch.inference_mode(False):
-            copies[key] = (WeightWatcher([weight]), _move(weight.detach()))
-    return copies[key][1]

@@ -6,6 +6,7 @@ from .._catalog.manifest import EAGER
 from .._catalog.plan import Candidate
 from .._errors import PLUGIN_FAULTS, summarize
 from .._records.evaluation import Evaluation
+from .._split.split import NoOperators
 from .._verify.compare import Verdict
 from .._verify.trial import Trial
 from .blame import Culprit, blame, device_lacks
@@ -22,6 +23,8 @@ def evaluate(candidate: Candidate, make: Callable[[], Build], trial: Trial | Non
     try:
         build = make()
         verdict = _judge(candidate, build, trial)
+    except NoOperators as reason:
+        return Evaluation(candidate, "no_operators", str(reason))
     except PLUGIN_FAULTS as error:
         culprit = blame(error, candidate, trial)
         if culprit is Culprit.NOBODY:

@@ -9,8 +9,10 @@ import entrypoints
 from packaging.requirements import InvalidRequirement, Requirement
 
 from .._errors import CompilehubError, near_matches, unknown
+from .operators import Operators
 
-SCHEMA = 1
+SCHEMA = 2
+_SINCE_SCHEMA_2 = ("operators",)
 EAGER, CPU, FASTEST, HUB = RESERVED = ("eager", "cpu", "fastest", "compilehub")
 ANY_DEVICE = "*"
 
@@ -52,6 +54,7 @@ class Manifest:
     variants: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     weights: str = "inputs"
     measure: bool = True
+    operators: Operators | None = None
     capabilities: Capabilities = Capabilities()
     platform_capabilities: Mapping[str, Capabilities] = field(default_factory=dict)
     unknown_keys: tuple[str, ...] = ()
@@ -82,9 +85,13 @@ def parse_manifest(table: Mapping[str, Any]) -> Manifest:
     if "dynamo_backend" not in table:
         _required(table, "compile", "compile = \"module:function\", or 'dynamo_backend'")
 
-    values = {key: read(key, table[key]) for key, read in _READERS.items() if key in table}
+    too_new = [key for key in _SINCE_SCHEMA_2 if key in table and schema < 2]  # ignored, as release 0.1 ignored them
+    values = {key: read(key, table[key]) for key, read in _READERS.items() if key in table and key not in too_new}
     known = [*_READERS, "schema", "capabilities"]
     strays = [unknown("key", key, known) for key in table if key not in known]
+    strays += [f"[{key}] needs schema = 2" for key in too_new]
+    if "operators" in values:
+        strays += [unknown("key of [operators]", k, _OPERATORS) for k in table["operators"] if k not in _OPERATORS]
     declared = _typed("capabilities", table.get("capabilities", {}), Mapping)
     narrowed = {key: value for key, value in declared.items() if str(key).lower() in values["devices"]}
     shared = _capabilities(Capabilities(), {k: v for k, v in declared.items() if k not in narrowed}, strays)
@@ -186,6 +193,22 @@ def _variant(key: str, table: Any) -> Mapping[str, Any]:
     return {name: read(f"{key}.{name}", table[name]) for name, read in readers.items() if name in table}
 
 
+def _operator_patterns(key: str, value: Any) -> tuple[str, ...]:
+    return _strings(key, [str(item) if callable(item) else item for item in _typed(key, value, list | tuple)])
+
+
+def _operators(key: str, table: Any) -> Operators:
+    table = _typed(key, table, Mapping)
+    if "supported" in table and "unsupported" in table:
+        raise CompilehubError("[operators] has both 'supported' and 'unsupported'; keep one")
+    if not table.keys() & {"unsupported", "check"}:
+        _required(table, "supported", 'supported = ["aten.add"] under [operators], or unsupported = []')
+    operators = Operators(**{k: read(f"{key}.{k}", table[k]) for k, read in _OPERATORS.items() if k in table})
+    if operators.min_piece < 1:
+        raise CompilehubError(f"'{key}.min_piece' must be 1 or more, not {operators.min_piece}")
+    return operators
+
+
 def _capabilities(base: Capabilities, table: Any, strays: list[str]) -> Capabilities:
     known = [capability.name for capability in fields(Capabilities)]
     changes: dict[str, Any] = {}
@@ -202,6 +225,13 @@ def _capabilities(base: Capabilities, table: Any, strays: list[str]) -> Capabili
     return replace(base, **changes)
 
 
+_OPERATORS: dict[str, Callable[[str, Any], Any]] = {
+    "supported": _operator_patterns,
+    "unsupported": _operator_patterns,
+    "check": _target,
+    "min_piece": _of(int),
+    "whole_first": _of(bool),
+}
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     "devices": _devices,
     "summary": _of(str),
@@ -219,4 +249,5 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "variants": _table_of(_variant),
     "weights": _weights,
     "measure": _of(bool),
+    "operators": _operators,
 }

@@ -1,11 +1,11 @@
 """The plan: which backends to try on a graph, in order. A pure function, free of torch and of plugins."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .._errors import unknown
-from .manifest import CPU, EAGER, FASTEST, Manifest
+from .manifest import CPU, EAGER, FASTEST, Capabilities, Manifest
 
 # How much a candidate is wanted, which decides whether passing it over is a fallback.
 Role = Literal["named", "preferred", "default", "optional"]
@@ -123,6 +123,8 @@ def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], po
         return "incapable", f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
 
     can = manifest.capabilities_on(facts.platform)
+    if manifest.operators:  # then what it cannot do is split off
+        can = replace(can, custom_ops=True) if manifest.operators.whole_first else Capabilities()
     foreign = sorted(facts.dtypes - set(can.dtypes)) if can.dtypes is not None else []
     mismatches = {
         "the graph needs gradients and it declares training = false (use torch.no_grad() for inference)": (

@@ -27,11 +27,11 @@ def run(arguments: argparse.Namespace) -> int:
     with plugins_off_stdout():
         selection.check_settings(settings)
     known, rows = compilehub.list_backends(), []
+    notes = [f"{backend.name}: {key}" for backend in known for key in backend._manifest.unknown_keys]
     with progress("doctor", len(known)) as begin:
         for backend in known:
             begin(backend.name)
-            rows += _examine(backend, arguments.timeout)
-    notes = [f"{backend.name}: {key}" for backend in known for key in backend._manifest.unknown_keys]
+            rows += _examine(backend, arguments.timeout, notes)
     versions = {"python": platform.python_version()} | {
         name: installed_version(name) for name in ("compilehub", "torch")
     }
@@ -63,7 +63,9 @@ def _settings_rows(settings: Settings) -> list[dict[str, Any]]:
     ]
 
 
-def _examine(backend: Backend, seconds: float) -> list[dict[str, str]]:
+def _examine(backend: Backend, seconds: float, notes: list[str]) -> list[dict[str, str]]:
+    """The backend's row for each device. What its manifest gets wrong is added to `notes`."""
+
     def row(device: str, status: str, detail: str) -> dict[str, str]:
         return {"backend": backend.name, "device": device, "status": status, "detail": detail}
 
@@ -73,6 +75,8 @@ def _examine(backend: Backend, seconds: float) -> list[dict[str, str]]:
     with Child() as child:  # even a probe imports the vendor's code
         try:
             devices, reason = child.call(_usable_devices, backend.name, seconds=seconds)
+            if backend._manifest.operators and devices:
+                notes += [f"{backend.name}: {n}" for n in child.call(_unknown_operators, backend.name, seconds=seconds)]
             for device in devices:
                 rows.append(row(device, "ok", child.call(_compile_a_graph, backend.name, device, seconds=seconds)))
         except ChildFailure as failure:
@@ -84,6 +88,12 @@ def _usable_devices(name: str) -> tuple[list[str], str]:
     from .._catalog.hardware import usable_devices
 
     return usable_devices(backends()[name])
+
+
+def _unknown_operators(name: str) -> list[str]:
+    from .._conformance.harness import unknown_operators
+
+    return unknown_operators(name)
 
 
 def _compile_a_graph(name: str, device: str) -> str:
@@ -102,5 +112,5 @@ def _compile_a_graph(name: str, device: str) -> str:
     with torch.no_grad():
         compiled(torch.randn(4, 16).to(**place))
     for decision in compilehub.report(compiled).graphs:
-        return f"compiled and ran in {time.perf_counter() - start:.1f} s; {decision.attempts[-1].reason}"
+        return f"compiled and ran in {time.perf_counter() - start:.1f} s; {decision.attempts[0].reason}"
     raise compilehub.CompilehubError("Dynamo compiled nothing; is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")

@@ -1,5 +1,6 @@
 """The conformance suite. Its checks run in a child process, so a crash or a hang fails only the check."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from .._catalog.manifest import RESERVED
 from .._errors import CompilehubError
 from .._util.child import Child, ChildFailure, ChildTimeout
 from .._util.device import as_device
-from . import behavior, edges, harness, models, opinfo, programs, training  # noqa: F401  (importing them lists their checks)
+from . import behavior, declared, edges, harness, models, opinfo, programs, training  # noqa: F401  (importing them lists their checks)
 from .harness import CHECKS, TIMEOUT, Result
 
 __all__ = ["CHECKS", "TIMEOUT", "Examination", "Result", "Unusable"]
@@ -70,7 +71,7 @@ class Examination:
         if manifest.fault:
             return Result(name, "failed" if name == "manifest" else "skipped", manifest.fault)
         if name == "manifest":
-            return Result(name, "passed", "; ".join(f"ignored: {key}" for key in manifest.unknown_keys))
+            return Result(name, "passed", "; ".join(f"ignored: {note}" for note in self._manifest_notes()))
         if len(self._deaths) >= _MOST_DEATHS:
             return Result(
                 name, "skipped", f"it crashed or hung in {', '.join(dict.fromkeys(self._deaths))}; mend those first"
@@ -95,6 +96,13 @@ class Examination:
         remedy = harness.remedy(result, self._backend, str(as_device(self.device or "cpu")))
         evidence = f"{result.evidence}\nIts output:\n{output}" if output.strip() else result.evidence
         return replace(result, detail=result.detail + remedy, evidence=evidence.strip())
+
+    def _manifest_notes(self) -> list[str]:
+        notes = list(self._backend._manifest.unknown_keys)
+        with contextlib.suppress(ChildFailure):  # the next check tells of that
+            if self._backend._manifest.operators:
+                notes += self._worker().call(harness.unknown_operators, self._backend.name, seconds=TIMEOUT)
+        return notes
 
     def _worker(self) -> Child | _InProcess:
         if self._unusable is None and not (self._child and self._child.alive):

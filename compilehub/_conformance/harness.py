@@ -4,8 +4,8 @@ import contextlib
 import copy
 import functools
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -17,11 +17,12 @@ from .._api.reporting import report
 from .._catalog import hardware, registry
 from .._catalog.manifest import Manifest
 from .._catalog.registry import Backend
-from .._errors import PLUGIN_FAULTS, summarize
+from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._fuzz.minimize import minimize
 from .._fuzz.program import Program
 from .._fuzz.subject import Problem, problem_of
 from .._fuzz.values import laid_out
+from .._records.report import process_decisions
 from .._util.device import as_device
 from .._verify import observation
 from .finding import Finding, Mismatch, Unjudged
@@ -193,8 +194,9 @@ class Bench:
         return self.place(module), copy.deepcopy(module)
 
     def require_served(self, compiled: Any) -> None:
-        servers = {decision.backend for decision in report(compiled).graphs}
-        if servers != {self.name}:
+        graphs = report(compiled).graphs
+        servers = {graph.backend for graph in graphs if all(each.code != "no_operators" for each in graph.attempts)}
+        if not graphs or servers - {self.name}:
             raise Mismatch(f"it did not serve the graph; {', '.join(servers) or 'nobody'} did")
 
 
@@ -215,9 +217,10 @@ def run(name: str, backend: str, device: str, seconds: float = TIMEOUT, excused:
 
     torch.compiler.reset()
     torch.manual_seed(0)
+    process_decisions.clear()
     before, function = _global_state(), CHECKS[name].run if name in CHECKS else functools.partial(opinfo.run, name)
     try:
-        with _torch.no_recompile_limit():
+        with _torch.no_recompile_limit(), _handed_every_piece(_backend(backend)):
             note = function(Bench(_backend(backend), device, seconds, excused))
     except Unjudged as reason:
         return Result(name, "skipped", str(reason))
@@ -226,7 +229,30 @@ def run(name: str, backend: str, device: str, seconds: float = TIMEOUT, excused:
         return Result(name, "failed", str(mismatch), mismatch.kind, mismatch.evidence)
     if changed := [key for key, value in _global_state().items() if value != before[key]]:
         return Result(name, "failed", f"it left torch's {' and '.join(changed)} changed", "wrong")
+    if _backend(backend)._manifest.operators and not any(each.pieces for each in process_decisions):
+        return Result(name, "skipped", "the backend declares none of this check's operators")
     return Result(name, "passed", note if isinstance(note, str) else "")
+
+
+def unknown_operators(name: str) -> list[str]:
+    """A note for each operator in the backend's manifest that torch does not know, even once the backend is loaded."""
+    if (operators := (backend := _backend(name))._manifest.operators) is None:
+        return []
+    with contextlib.suppress(CompilehubError):  # it may bring operators of its own
+        backend._load(_torch.look_up_backend)
+    return operators.unknown(_torch.operator_names())
+
+
+@contextlib.contextmanager
+def _handed_every_piece(backend: Backend) -> Iterator[None]:
+    """A context without `min_piece`, which would keep single operators from the backend."""
+    manifest = backend._manifest
+    if manifest.operators:
+        backend._manifest = replace(manifest, operators=replace(manifest.operators, min_piece=1))
+    try:
+        yield
+    finally:
+        backend._manifest = manifest
 
 
 def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
@@ -237,6 +263,8 @@ def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
             return f"its dtypes leave out {claim}"
         if claim == "weights" and manifest.weights != "either":
             return 'it does not declare weights = "either"'
+        if claim == "operators" and not manifest.operators:
+            return "it has no [operators] table"
         if getattr(can, claim, True) is False:
             return f"it declares {claim} = false"
     if check.platforms and platform not in check.platforms:
@@ -247,10 +275,12 @@ def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
 def remedy(result: Result, backend: Backend, platform: str) -> str:
     """What to change in the manifest, where that would help."""
     manifest, claims = backend._manifest, CHECKS.get(result.check, CHECKS["manifest"]).claims
-    is_of_an_operator = not claims or claims[0] == "float32" or result.check.startswith("gradients_of_")
+    is_of_an_operator = not claims or claims[0] in ("float32", "operators") or result.check.startswith("gradients_of_")
     if result.kind == "refused" and is_of_an_operator:
+        if manifest.operators:
+            return ". If it takes an operator only with some arguments, say so with check under [operators]"
         return ". If it lacks an operator, declare those that it has under [operators]"
-    if not claims or (claims[0] == "float32" and result.check != "float32"):
+    if not claims or claims[0] == "operators" or (claims[0] == "float32" and result.check != "float32"):
         return ""
     table = f"[capabilities.{platform}]" if platform in manifest.platform_capabilities else "[capabilities]"
     if claims[0] == "weights":

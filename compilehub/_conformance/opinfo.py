@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import itertools
+import re
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -33,6 +35,14 @@ def names() -> list[str]:
     return list(_operators())
 
 
+def names_for(pattern: str) -> list[str]:
+    """The checks that are likely to run an operator of a manifest's pattern, forward or backward."""
+    operator = [*pattern.split("."), ""][1]
+    stem = re.sub(r"^_?(native_)?|_with_indices|_backward.*|_forward$", "", operator)
+    names = {name: (info.aten_name or info.name).rpartition(".")[2] for name, info in _operators().items()}
+    return [name for name, own in names.items() if fnmatchcase(own, stem) or own == operator]
+
+
 def run(name: str, bench: Bench) -> str:
     """Compare a few of the operator's samples, with gradients where they are claimed."""
     info, device = _operators()[name], torch.device(bench.device).type
@@ -57,7 +67,7 @@ def run(name: str, bench: Bench) -> str:
             if (problem := problem_of(bench.name)) is None:
                 judged += 1
             # Where torch's own tracing fails, before any backend's work, the fault is not this one's.
-            elif not problem.is_dynamos and problem.code != "incapable" and not problem_of("aot_eager"):
+            elif not problem.spares_the_backend and problem.code != "incapable" and not problem_of("aot_eager"):
                 raise Mismatch(findings=[bench.finding(problem, call, gradients, args=args, kwargs=sample.kwargs)])
     if not judged:
         raise Unjudged("its samples are random, or torch cannot trace them, or the manifest rules them out")

@@ -21,22 +21,24 @@ _MOST_PROGRAMS, _PROGRAMS_SECONDS = 300, 35.0
 _MOST_WRONG = 3
 
 
-def _generator(bench: Bench, without: Sequence[str] = ()) -> Generator:
+def generator_for(bench: Bench, without: Sequence[str] = (), within: Sequence[str] | None = None) -> Generator:
+    """A generator within the dtypes that the backend claims."""
     whole = WHOLE_TYPES if bench.device == "cpu" else (torch.int64, torch.int32, torch.bool)
     wider = [torch.float64] if bench.claims(torch.float64) and bench.dtype != torch.float64 else []
-    return Generator(None, [bench.dtype, *wider, *whole], bench.device, [*bench.excused, *without])
+    return Generator(within, [bench.dtype, *wider, *whole], bench.device, [*bench.excused, *without])
 
 
-def _problem(bench: Bench, program: Program | None, gradients: bool) -> Problem | None:
+def problem_with(bench: Bench, program: Program | None, gradients: bool) -> Problem | None:
+    """How the backend itself fails on a program, or None."""
     with contextlib.suppress(BadInput):  # eager itself lacks an operator on this device
         problem = bench.problem_of(program, gradients) if program else None
-        return None if problem is None or problem.is_dynamos else problem
+        return None if problem is None or problem.spares_the_backend else problem
     return None
 
 
 def _family(name: str, gradients: bool, bench: Bench) -> str:
     """Each step of a family on inputs of its own, many to a program."""
-    generator, steps, start = _generator(bench), FAMILIES[name]["steps"], time.monotonic()
+    generator, steps, start = generator_for(bench), FAMILIES[name]["steps"], time.monotonic()
     findings: dict[str, Finding] = {}
     unreached: list[Wish] = []
 
@@ -44,7 +46,7 @@ def _family(name: str, gradients: bool, bench: Bench) -> str:
         """Find each step that fails, so that none hides another."""
         if bench.is_late():
             unreached.extend(wishes)
-        elif (program := generator.program(wishes)) and (problem := _problem(bench, program, gradients)):
+        elif (program := generator.program(wishes)) and (problem := problem_with(bench, program, gradients)):
             halves = wishes[: len(wishes) // 2], wishes[len(wishes) // 2 :]
             if len(wishes) == 1 or not any([search(half) for half in halves]):  # noqa: C419
                 findings[wishes[0].template] = bench.finding(problem, program, gradients, is_minimal=len(wishes) == 1)
@@ -64,14 +66,22 @@ def _family(name: str, gradients: bool, bench: Bench) -> str:
 
 
 def _mixtures(gradients: bool, bench: Bench) -> str:
-    """Random programs. An operator that fails is left out of the later ones."""
+    """Random programs, every other one within the declared operators. One that fails is left out of later ones."""
+
+    def generators(without: Sequence[str]) -> list[Generator]:
+        found = [generator_for(bench, without)]
+        if declared := bench.manifest.operators and bench.manifest.operators.supported:
+            with contextlib.suppress(BadInput):  # no step is made of those alone
+                found += [narrow] if (narrow := generator_for(bench, without, declared)).templates else []
+        return found
+
     findings: list[Finding] = []
-    generator, deadline = _generator(bench), time.monotonic() + min(_PROGRAMS_SECONDS, bench.seconds / 3)
+    choices, deadline = generators([]), time.monotonic() + min(_PROGRAMS_SECONDS, bench.seconds / 3)
     for count in range(1, _MOST_PROGRAMS + 1):
-        wishes = generator.wishes(2 * count + gradients, _STEPS_AT_ONCE)
-        if (program := generator.program(wishes)) and (problem := _problem(bench, program, gradients)):
+        wishes = (generator := choices[count % len(choices)]).wishes(2 * count + gradients, _STEPS_AT_ONCE)
+        if (program := generator.program(wishes)) and (problem := problem_with(bench, program, gradients)):
             findings.append(bench.finding(problem, program, gradients))
-            generator = _generator(bench, [name for found in findings for name in found.operators[-1:]])
+            choices = generators([name for found in findings for name in found.operators[-1:]])
         if time.monotonic() > deadline or sum(found.is_wrong for found in findings) >= _MOST_WRONG:
             break
     if findings:
@@ -86,4 +96,4 @@ for _name in FAMILIES:
         check("training", name=f"gradients_of_{_name}")(functools.partial(_family, _name, True))
 check(name="random_programs")(functools.partial(_mixtures, False))
 check("training", name="gradients_of_random_programs")(functools.partial(_mixtures, True))
-GENERATED = CHECKS.keys() - _before
+GENERATED = CHECKS.keys() - _before | {"declared_operators"}

@@ -18,6 +18,7 @@ from .._api.compilation import uncompiled
 from .._api.compile import compile
 from .._api.reporting import compilation_of, fallbacks_of, report
 from .._errors import BadInput, FallbackWarning, summarize, unknown
+from .._records.report import Decision
 from .._verify import observation
 from .._verify.isolation import modules_of
 
@@ -42,9 +43,9 @@ class Problem(NamedTuple):
         return cls("raised", f"it raised {summarize(error)}", lines)
 
     @property
-    def is_dynamos(self) -> bool:
-        """Whether it arose before any backend had a turn."""
-        return self.code in ("trace_failed", "no_graph")
+    def spares_the_backend(self) -> bool:
+        """Whether no backend was handed anything."""
+        return self.code in ("trace_failed", "no_graph", "no_operators")
 
 
 class OnlyNaN(BadInput):
@@ -152,7 +153,7 @@ class Subject:
         if fallbacks := fallbacks_of(compiled)[known:]:
             return Problem(fallbacks[0].code, f"there was a fallback: {' '.join(map(str, fallbacks))}")
         if problem or (found := report(compiled)).graphs:
-            return problem
+            return problem or _nothing_declared(found.graphs)
         return Problem("no_graph", " ".join(["Dynamo captured no graph, so no backend was tested.", *found.notes]))
 
     def on_any_rank(self, problem: Problem | None) -> Problem | None:
@@ -167,6 +168,13 @@ class Subject:
             raise AssertionError(f"rank {distributed.get_rank()}: {cause}") from error
         text = "; ".join(f"rank {rank}: {each.text}" for rank, each in enumerate(problems) if each)
         return next((Problem(each.code, text) for each in problems if each), None)
+
+
+def _nothing_declared(graphs: list[Decision]) -> Problem | None:
+    """The problem that eager served every graph, as the backend declares none of their operators."""
+    reasons = [attempt.reason for graph in graphs for attempt in graph.attempts if attempt.code == "no_operators"]
+    is_idle = reasons and not any(graph.pieces for graph in graphs)
+    return Problem("no_operators", f"no backend was tested, as {reasons[0]}") if is_idle else None
 
 
 @functools.lru_cache(maxsize=1)

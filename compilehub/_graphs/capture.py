@@ -72,8 +72,8 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     accelerators = list(dict.fromkeys(t.device for t in tensors if t.device.type not in ("cpu", "meta")))
     only_meta = bool(tensors) and all(tensor.is_meta for tensor in tensors)
     device = as_device(accelerators[0] if accelerators else "meta" if only_meta else "cpu")
-    collectives = any(map(_is_collective, nodes)) or any(_is_distributed(type(value)) for value in values)
-    foreign = [node for node in nodes if _is_foreign(node) and not _is_collective(node)]
+    collectives = any(map(is_collective, nodes)) or any(_is_distributed(type(value)) for value in values)
+    foreign = [node for node in nodes if _is_foreign(node) and not is_collective(node)]
     readable = all(_torch.is_plain_example(v) or isinstance(v, torch.SymInt | int | float) for v in examples)
 
     effects = _Effects(opaque=not collectives or bool(foreign))
@@ -87,16 +87,16 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         missing.append("aten.add")  # such a graph cannot be tried, and a device without this op runs nothing
 
     dynamic_dims = {
-        index: tuple(dim for dim, size in enumerate(value.shape) if _varies(size))
+        index: tuple(dim for dim, size in enumerate(value.shape) if varies(size))
         for index, value in enumerate(examples)
-        if _torch.is_plain_example(value) and any(map(_varies, (*value.shape, *value.stride(), value.storage_offset())))
+        if _torch.is_plain_example(value) and any(map(varies, (*value.shape, *value.stride(), value.storage_offset())))
     }
     symbols = tuple(index for index, value in enumerate(examples) if isinstance(value, torch.SymInt))
     weights = [i for i, n in enumerate(inputs) if _torch.is_weight(n) or isinstance(examples[i], torch.nn.Parameter)]
     weights = [index for index in weights if index not in effects.mutated and index not in dynamic_dims]
     facts = Facts(
         platform=str(device),
-        dtypes=frozenset(_real_type(t.dtype) for t in tensors if t.is_floating_point() or t.is_complex()),
+        dtypes=frozenset(real_type(t.dtype) for t in tensors if t.is_floating_point() or t.is_complex()),
         needs_grad=any(isinstance(value, torch.Tensor) and value.requires_grad for value in outputs),
         dynamic=bool(symbols or dynamic_dims),
         mutates=bool(effects.mutated),
@@ -132,7 +132,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     )
 
 
-def _varies(size: Any) -> bool:
+def varies(size: Any) -> bool:
     return isinstance(size, torch.SymInt) and not size.node.expr.is_number
 
 
@@ -141,7 +141,7 @@ def _bytes(value: Any) -> int:
     return math.prod((_torch.hint(size) or 0 for size in value.shape), start=value.element_size()) if is_plain else 0
 
 
-def _real_type(dtype: torch.dtype) -> str:
+def real_type(dtype: torch.dtype) -> str:
     return str(dtype.to_real()).removeprefix("torch.")
 
 
@@ -149,7 +149,7 @@ def _is_distributed(thing: Any) -> bool:
     return str(getattr(thing, "__module__", "")).startswith("torch.distributed")
 
 
-def _is_collective(node: Node) -> bool:
+def is_collective(node: Node) -> bool:
     operator = _torch.operator_name(node.target)
     return operator[0] in _COLLECTIVE_NAMESPACES if operator else _is_distributed(node.target)
 

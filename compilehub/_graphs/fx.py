@@ -70,19 +70,20 @@ def with_constants(module: GraphModule, weights: Mapping[int, torch.Tensor], num
         for index, weight in weights.items():
             module.register_parameter(name := f"weight_{index}", torch.nn.Parameter(weight.detach(), False))
             _torch.mark_as_constant(module, name)
-            _replace(nodes[index], module.graph.get_attr(name))
+            replace(nodes[index], module.graph.get_attr(name))
         for index, value in numbers.items():
             if isinstance(value, torch.Tensor):  # Dynamo wraps a Python float in one
                 for user in [user for user in nodes[index].users if user.target == "item"]:
-                    _replace(user, value.item())
+                    replace(user, value.item())
                 if nodes[index].users:
                     value = module.graph.call_function(torch.tensor, (value.item(),), {"dtype": value.dtype})
-            _replace(nodes[index], value)
+            replace(nodes[index], value)
     module.recompile()
     return module
 
 
-def _replace(node: Node, replacement: Any) -> None:
+def replace(node: Node, replacement: Any) -> None:
+    """Erase `node`, and give its users another node or a constant in its place."""
     for user in list(node.users):
         map_constants(user, lambda value: replacement if value is node else value)
     node.graph.erase_node(node)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from .. import _torch
+
 PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 # Devices whose tensors are known to be strided views of plain memory.
 _ADDRESSABLE = {"cpu", "cuda", "xpu"}
@@ -63,17 +65,22 @@ def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 
 def dense_order(tensor: torch.Tensor) -> tuple[int, ...] | None:
     """The dimensions from outermost to innermost, or None where the tensor has gaps or overlaps."""
-    order = tuple(sorted(range(tensor.dim()), key=lambda dim: -tensor.stride()[dim]))
+    sizes, strides = ([_torch.hint(number) or 0 for number in numbers] for numbers in (tensor.shape, tensor.stride()))
+    order = tuple(sorted(range(tensor.dim()), key=lambda dim: -strides[dim]))
+    return order if _is_dense(sizes, strides, order) else None
+
+
+def _is_dense(sizes: Sequence[int], strides: Sequence[int], order: Sequence[int]) -> bool:
     expected = 1
     for dim in reversed(order):
-        if tensor.shape[dim] != 1 and tensor.stride(dim) != expected:
-            return None
-        expected *= tensor.shape[dim]
-    return order
+        if sizes[dim] != 1 and strides[dim] != expected:
+            return False
+        expected *= sizes[dim]
+    return True
 
 
 def with_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     """`tensor`, laid out densely with its dimensions in that order."""
-    if tensor.permute(*order).is_contiguous():
+    if _is_dense(tensor.shape, tensor.stride(), order):
         return tensor
     return torch.empty_permuted(tensor.shape, tuple(order), dtype=tensor.dtype, device=tensor.device).copy_(tensor)

@@ -11,7 +11,7 @@ DYNAMO = Candidate("dynamo", role="named")  # stands for the backend where no gr
 OUTCOMES: dict[str, Outcome] = {
     "served": "served",
     **dict.fromkeys(("not_installed", "unusable", "disabled", "incapable"), "skipped"),
-    **dict.fromkeys(("untried", "unverified", "not_traced"), "skipped"),
+    **dict.fromkeys(("untried", "unverified", "not_traced", "no_operators"), "skipped"),
     **dict.fromkeys(("trace_failed", "recompile_limit", "build_failed", "run_failed", "out_of_memory"), "failed"),
     "wrong": "wrong",
     "slower": "slower",

@@ -3,11 +3,12 @@
 import textwrap
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, cast
 
 from .._catalog.manifest import EAGER
 from .._errors import printable
+from .coverage import Coverage
 
 Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
 
@@ -37,6 +38,23 @@ class Decision:
     attempts: list[Attempt] = field(default_factory=list)
     after_warmup: bool = False
     rank: int | None = None
+    pieces: int = 0  # how many the backend runs, forward and backward together; 1 for a graph that is not split
+    eager_ops: dict[str, int] = field(default_factory=dict)  # what a split left over, by name
+
+    _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
+
+    def __setstate__(self, state: dict[str, Any]) -> None:  # an older release's pickle lacks the newer fields
+        vars(self).update({**vars(Decision("", "")), **state})
+
+    def _snapshot(self) -> "Decision":
+        """A copy that no later event changes."""
+        copy = replace(self, attempts=list(self.attempts), eager_ops={})
+        if coverage := self._coverage:
+            copy.pieces, copy.eager_ops = coverage.pieces, dict(coverage.left.most_common())
+            copy.on_cpu |= bool(coverage.moved)
+            last = copy.attempts[-1]
+            copy.attempts[-1] = replace(last, reason="; ".join(filter(None, [last.reason, str(coverage)])))
+        return copy
 
 
 # Bounded, as a long-lived process may wrap and drop models without end.

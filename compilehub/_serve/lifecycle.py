@@ -131,7 +131,7 @@ def step(state: State, epoch: int, event: Event) -> State:
             builds = turn.builds if evaluation.build is None else (*turn.builds, evaluation.build)
             passed = replace(evaluation, build=None)
             turn = replace(turn, untried=None, passed=passed, builds=builds, shapes=turn.shapes + counts)
-            if head.backend != CPU:  # there, the CPU's own server tells who serves
+            if evaluation.candidate.backend != CPU:  # there, the CPU's own server tells who serves
                 state = replace(state, told=len(state.fallbacks))
         case WeightsChanged(kept):
             head = replace(head, baked=kept is not None)
@@ -145,7 +145,8 @@ def describe(state: State) -> dict[str, Any]:
     if passed and winner:
         passed = replace(passed, reason=f"{winner.reason}; {passed.reason}", seconds=winner.seconds)
     return {
-        "backend": state.head.backend if passed else "none" if state.refusal else EAGER,
+        "backend": passed.candidate.backend if passed else "none" if state.refusal else EAGER,
+        "pieces": int(bool(passed and not passed.candidate.is_last_resort)),
         "verified": bool(passed and passed.verified),
         "on_cpu": state.on_cpu,
         "attempts": [each.as_attempt() for each in (*state.history, passed) if each],

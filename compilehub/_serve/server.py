@@ -25,6 +25,7 @@ from . import lifecycle
 from .lifecycle import Built, Event, Failed, Passed, Ranked, Released, State, WeightsChanged
 
 _MOVED = "inputs move to the CPU, and results move back"
+_PARTLY_MOVED = "it runs on the device, but for any operator that the device lacks"
 _UNWATCHED = State(())  # what runs in this state is nobody's to audit or to blame
 
 
@@ -88,10 +89,12 @@ class Server:
             self._route = Route(state, builds[0].run if is_unguarded else None, builds)
             if state is not before and state.phase != "released":
                 vars(self._decision).update(lifecycle.describe(state))
+                coverage = self._decision._coverage = state.turn.builds[-1].coverage if state.turn.builds else None
                 if isinstance(event, Passed):
                     self._log.record(self._decision, compiled_anew=event.counts)
                     moved = f" on the CPU, moved from {self._decision.device}" if state.on_cpu else ""
-                    self._log.warn(state.fallbacks[before.told : state.told], repr(state.head.backend) + moved)
+                    moved += f" ({coverage})" if coverage and coverage.moved else ""
+                    self._log.warn(state.fallbacks[before.told : state.told], repr(self._decision.backend) + moved)
             return state
 
     def _serve_slowly(self, args: Sequence[Any]) -> Any:
@@ -152,6 +155,8 @@ class Server:
 
     def _evaluate(self, state: State, build: Build | None, args: Sequence[Any], trial: Trial) -> Evaluation:
         head, graph = state.head, self._graph
+        if head.backend == CPU and (by_operator := self._move_by_operator(state, args, trial)):
+            return Evaluation(Candidate(EAGER), "served", _PARTLY_MOVED, build=by_operator)
 
         def make() -> Build:
             if head.backend == EAGER and graph.missing_kernels and not state.is_last:
@@ -214,6 +219,19 @@ class Server:
             self._log.record(self._decision)
             self._log.warn([Evaluation(self._route.state.head, "unverified", reason)], "'eager', for this call")
         return outputs
+
+    def _move_by_operator(self, state: State, args: Sequence[Any], trial: Trial) -> Build | None:
+        """A build that moves only what the device lacks. None where the user asked for the CPU, or all would move."""
+        if state.head.role != "default" or state.turn.shapes + 1 >= _torch.recompile_limit():
+            return None
+        try:
+            build = self._builder.build(state.head, args)
+            run = trial.run(build.run, trial.copies()) if self._graph.facts.repeatable else None
+            if run and (run.error or run.backward_error):
+                return None
+        except Exception:  # moving the whole graph needs no lowering
+            return None
+        return build if build.coverage and build.coverage.computes_on_device else None
 
     def _cpu_route(self, state: State) -> Build:
         """A second server, for the graph moved to the CPU. It carries this one's history on, in the same decision."""

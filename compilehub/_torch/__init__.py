@@ -6,17 +6,20 @@ A name is looked up on first use. Past `modes` and `modules`, that imports Dynam
 import importlib
 from typing import TYPE_CHECKING
 
+_PARTS = ("modes", "modules", "wrappers", "frames", "graphs", "builds", "lowering")
+
 if TYPE_CHECKING:
     from .builds import *  # noqa: F403
     from .frames import *  # noqa: F403
     from .graphs import *  # noqa: F403
+    from .lowering import *  # noqa: F403
     from .modes import *  # noqa: F403
     from .modules import *  # noqa: F403
     from .wrappers import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        for part in () if name.startswith("__") else ("modes", "modules", "wrappers", "frames", "graphs", "builds"):
+        for part in () if name.startswith("__") else _PARTS:
             if name in (found := vars(importlib.import_module(f"{__name__}.{part}"))):
                 return globals().setdefault(name, found[name])
         raise AttributeError(name)

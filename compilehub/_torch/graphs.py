@@ -10,7 +10,7 @@ from torch._guards import tracing
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
 
-from .modes import no_saved_tensor_hooks
+from .modes import named_arguments, no_saved_tensor_hooks
 
 
 def is_plain_example(value: Any) -> bool:
@@ -38,11 +38,6 @@ def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     argument: Any = placeholder.meta.get("grapharg")
     is_wrapped = getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
     return float(argument.example.item()) if is_wrapped else None
-
-
-def hint(size: Any) -> Any:
-    """The value that a symbolic size had in the traced call, without guarding on it."""
-    return size.node.hint if isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) else size
 
 
 def operator_name(target: Any) -> tuple[str, str] | None:
@@ -88,8 +83,7 @@ def watching_fake_ops(observe: Callable[[Any, dict[str, Any], list[Any]], None])
         def dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if isinstance(func, torch._ops.OpOverload) and func.namespace != "prim":
                 formal = func._schema.arguments
-                named = {argument.name: argument.default_value for argument in formal}
-                named.update(zip(list(named), args, strict=False), **(kwargs or {}))
+                named = named_arguments(func, args, kwargs or {})
                 observe(func, named, [named[a.name] for a in formal if a.alias_info and a.alias_info.is_write])
             return super().dispatch(func, types, args, kwargs or {})
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -24,9 +24,20 @@ def versions(tensors: Sequence[torch.Tensor]) -> list[int]:
 _version_of = operator.attrgetter("_version")
 
 
+def hint(size: Any) -> Any:
+    """The value that a symbolic size had in the traced call, without guarding on it."""
+    return size.node.hint if isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) else size
+
+
 def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """The tensors on the CPU, moved in one transfer so that a lazy device compiles once."""
     return list(torch._to_cpu(tensors)) if tensors else []
+
+
+def named_arguments(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Each of an operator's arguments by name, defaults included."""
+    named = {argument.name: argument.default_value for argument in operator._schema.arguments}
+    return {**named, **dict(zip(named, args, strict=False)), **kwargs}
 
 
 def collectives_so_far() -> int:

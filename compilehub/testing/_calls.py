@@ -47,6 +47,8 @@ def assert_matches(
         subject = Subject(model, backend, None, options)
         compiled = subject.compile()
         *_, problem = [subject.compare(compiled, call, gradients, (rtol, atol)) for call in calls]
+    if problem and problem.code == "no_operators" and hypothesis.currently_in_test_context():
+        hypothesis.reject()
     if problem:
         script = f"The program:\n\n{textwrap.indent(str(model), '    ')}" if isinstance(model, Program) else ""
         raise AssertionError("\n".join(filter(None, [problem.text, problem.traceback, script])))
@@ -81,7 +83,7 @@ def minimize(
     with _outside_hypothesis():
         subject = Subject(model, backend, None, options)
         problem = subject.compare(subject.compile(), _arguments(args, kwargs), gradients)
-        if problem is None or problem.is_dynamos:
+        if problem is None or problem.spares_the_backend:
             why = f"no backend is at fault: {problem.text}" if problem else "the backend matches eager on this call"
             raise CompilehubError(f"there is nothing to minimize, as {why}")
 

@@ -52,7 +52,9 @@ def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
     compilehub.register("acme", planted.manifest(planted.honest, colour=1, capabilities={"random": False}))
     rows = check(status=0)
     others = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
-    assert others == dict.fromkeys(("frozen_weights", "random_numbers", "gradients_of_dropout"), "skipped")
+    assert others == dict.fromkeys(
+        ("declared_operators", "frozen_weights", "random_numbers", "gradients_of_dropout"), "skipped"
+    )
     assert "colour" in rows["manifest"]["detail"]
 
 
@@ -85,6 +87,17 @@ def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
     rows = check("--timeout=10", "--only=first_graph", "--only=empty_tensors", "--only=sorting", status=1)
     assert [row["status"] for row in rows.values()] == ["passed", "failed", "passed"]
     assert detail in rows["empty_tensors"]["detail"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "status"), [(planted.honest, 0), (planted.mistakes_hypot, 1)])
+def test_each_declared_operator_is_exercised_or_listed(fault, status):
+    declared = ["aten.select", "aten.tanh_backward", "aten.hypot", "aten.linear", "aten.tahn", "aten.add.Tensr"]
+    compilehub.register("acme", planted.manifest(fault, schema=2, operators={"supported": declared, "min_piece": 5}))
+    rows = check("--only=manifest", "--only=declared_operators", "--only=ties", status=status)
+    assert re.search(r"'aten.tahn'; did you mean .*aten.tanh.*aten.add.Tensor", rows["manifest"]["detail"])
+    missed = "not exercised: aten.linear (torch turns it into other operators first), aten.tahn (unknown)"
+    assert missed in rows["declared_operators"]["detail"] and rows["ties"]["status"] == "skipped"
 
 
 def test_bad_usage():

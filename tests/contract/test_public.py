@@ -78,7 +78,10 @@ def test_names_and_arguments(module, signatures, classes):
 
 def test_records():
     assert fields(compilehub.Report) == "graphs disagreements notes"
-    assert fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank"
+    assert (
+        fields(compilehub.Decision)
+        == "frame device backend verified on_cpu attempts after_warmup rank pieces eager_ops"
+    )
     assert fields(compilehub.Attempt) == "backend outcome reason seconds code"
     public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]
     assert public == ["capabilities", "devices", "name", "why_unusable"]
@@ -87,8 +90,9 @@ def test_records():
 def test_manifest_keys_and_settings():
     assert " ".join(_manifest._READERS) == (
         "devices summary compile dynamo_backend imports requires install probe check_options warmup spmd env options "
-        "variants weights measure"
+        "variants weights measure operators"
     )
+    assert " ".join(_manifest._OPERATORS) == "supported unsupported check min_piece whole_first"
     assert fields(_manifest.Capabilities) == "training dynamic_shapes mutation collectives random custom_ops dtypes"
     assert " ".join(settings._READERS) == "backend strict verify search_seconds disable prefer options"
     variables = " ".join(settings._VARIABLES).replace("COMPILEHUB_", "")

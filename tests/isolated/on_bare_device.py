@@ -125,6 +125,65 @@ def test_only_the_graph_with_the_missing_op_moves(kernels):
     assert moved(compiled) == [("eager", "bare", False), ("quick", "bare", True)]
 
 
+def test_only_what_the_device_lacks_moves_and_neighbours_move_together(kernels):
+    fake_device.lend(kernels, aten.sin.default, aten.exp.default)
+
+    def chain(x):
+        return x.sin().cos().tanh().neg().exp()
+
+    x, compiled = torch.randn(7), compilehub.compile(chain)
+    with falls_back("moved to the CPU: .*aten.cos.default x1"):
+        compiled(there := x.to("bare"))
+    fake_device.transfers.clear(), fake_device.runs.clear()
+    got = compiled(there)
+    assert fake_device.transfers[(7,)] == 1 and fake_device.runs == {aten.sin.default: 1, aten.exp.default: 1}
+    torch.testing.assert_close(got.cpu(), chain(x))
+    assert moved(compiled) == [("eager", "bare", True)]
+
+
+def test_a_backward_moves_by_operator_too(kernels):
+    fake_device.lend(kernels, aten.addmm.default, aten.mm.default)
+    plain, x = mlp(), torch.randn(3, 4)
+    compiled = compilehub.compile(model := copy.deepcopy(plain).to("bare"))
+    for _ in range(2):
+        model.zero_grad(), fake_device.runs.clear()
+        compiled(x.to("bare")).cpu().square().sum().backward()
+    plain(x).square().sum().backward()
+    torch.testing.assert_close([p.grad.cpu() for p in model.parameters()], [p.grad for p in plain.parameters()])
+    assert fake_device.runs == {aten.addmm.default: 2, aten.mm.default: 3}
+
+
+def test_a_custom_op_moves_alone_and_runs_once(kernels):
+    calls = []
+
+    @torch.library.custom_op("bare::host_only", mutates_args=(), device_types="cpu")
+    def host_only(x: torch.Tensor) -> torch.Tensor:
+        calls.append(x.device.type)
+        return x + 1
+
+    host_only.register_fake(torch.empty_like), fake_device.lend(kernels, aten.exp.default), fake_device.runs.clear()
+    assert compilehub.compile(lambda x: host_only(x.exp()))(torch.zeros(1).to("bare")).cpu().item() == 2
+    assert calls == ["cpu"] and fake_device.runs == {aten.exp.default: 1}
+
+
+def test_a_backend_the_device_and_the_cpu_share_a_graph(kernels):
+    def compile_piece(graph, inputs):
+        return lambda *args: [y.to("bare") for y in graph(*(x.cpu() for x in args))]
+
+    fake_device.lend(kernels, aten.exp.default), fake_device.runs.clear()
+    manifest = {
+        "schema": 2,
+        "compile": compile_piece,
+        "devices": {"bare": 60},
+        "operators": {"supported": ["aten.sin"]},
+    }
+    compilehub.register("vendor", manifest)
+    x, compiled = torch.randn(4), compilehub.compile(lambda x: x.sin().exp().cos(), strict=True)
+    torch.testing.assert_close(compiled(x.to("bare")).cpu(), x.sin().exp().cos())
+    assert moved(compiled) == [("vendor", "bare", True)] and fake_device.runs[aten.exp.default]
+    assert compilehub.report(compiled).graphs[0].eager_ops == {"aten.exp.default": 1, "aten.cos.default": 1}
+
+
 def test_a_missing_dtype_moves_and_keeps_its_precision(kernels):
     fake_device.lend(kernels, aten.exp.default, refuse=torch.float64)
     x, compiled = torch.randn(4, dtype=torch.float64), compilehub.compile(lambda x: x.exp())

@@ -6,6 +6,7 @@ import torch
 from torch.utils import _pytree
 
 transfers = Counter()  # to the CPU, by shape
+runs = Counter()  # of the lent kernels
 _memory = {}
 _library = torch.library.Library("aten", "IMPL")
 
@@ -25,6 +26,7 @@ def lend(library, *operators, refuse=None):
             tensors = [leaf for leaf in _pytree.tree_leaves(args) if isinstance(leaf, torch.Tensor)]
             if any(tensor.dtype == refuse for tensor in tensors):
                 raise TypeError(f"this device does not do {refuse}")
+            runs[operator] += 1
             device = next(tensor.device for tensor in tensors if not tensor.is_cpu)
             return operator(*_pytree.tree_map_only(torch.Tensor, _contents, args), **kwargs).to(device)
 

@@ -128,6 +128,10 @@ def overflows_in_softplus(graph, args, state):
     return _replacing(torch.nn.functional.softplus, lambda x: x.exp().log1p(), graph, args)
 
 
+def mistakes_hypot(graph, args, state):
+    return _replacing(torch.ops.aten.hypot.default, torch.maximum, graph, args)
+
+
 def exits(graph, args, state):
     return graph(*args) if all(x.numel() for x in tensors(args)) else os._exit(134)
 

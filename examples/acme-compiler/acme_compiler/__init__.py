@@ -1,17 +1,85 @@
-"""An example backend. It does not import compilehub: the manifest beside this file is the whole link."""
+"""An example backend, in NumPy. It does not import compilehub: the manifest beside this file is the whole link.
 
-import os
+The manifest declares the operators of `KERNELS`, so `compile_graph` is handed pieces of graphs that hold no others.
+"""
+
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray as Array
+
+aten = torch.ops.aten
+
+
+def softmax(x: Array, dim: int, half_to_float: bool) -> Array:
+    powers = np.exp(x - x.max(dim, keepdims=True))
+    return powers / powers.sum(dim, keepdims=True)
+
+
+def layer_norm(x: Array, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> tuple[Array, Array, Array]:
+    axes = tuple(range(-len(shape), 0))
+    mean = x.mean(axes, np.float64, keepdims=True).astype(x.dtype)
+    scale = 1 / np.sqrt(np.square(x - mean).mean(axes, keepdims=True) + eps)
+    return (x - mean) * scale * (1 if weight is None else weight) + (0 if bias is None else bias), mean, scale
+
+
+def expand(x: Array, sizes: Sequence[int]) -> Array:
+    return np.broadcast_to(x, [x.shape[axis] if size == -1 else size for axis, size in enumerate(sizes, -len(sizes))])
+
+
+KERNELS: dict[Any, Callable[..., Any]] = {
+    operator.getitem: operator.getitem,  # picks one of an operator's several results; it need not be declared
+    aten.add.Tensor: lambda x, y, alpha=1: x + alpha * y,
+    aten.sub.Tensor: lambda x, y, alpha=1: x - alpha * y,
+    aten.mul.Tensor: operator.mul,
+    aten.div.Tensor: operator.truediv,
+    aten.neg.default: operator.neg,
+    aten.exp.default: np.exp,
+    aten.tanh.default: np.tanh,
+    aten.relu.default: lambda x: np.maximum(x, 0),
+    aten.mm.default: np.matmul,
+    aten.bmm.default: np.matmul,
+    aten.addmm.default: lambda bias, x, y, beta=1, alpha=1: alpha * (x @ y) + (beta * bias if beta else 0),
+    aten.sum.dim_IntList: lambda x, dims, keepdim=False: x.sum(tuple(dims) if dims else None, keepdims=keepdim),
+    aten._softmax.default: softmax,
+    aten.native_layer_norm.default: layer_norm,
+    aten.view.default: np.reshape,
+    aten.expand.default: expand,
+    aten.permute.default: np.transpose,
+    aten.t.default: np.transpose,
+    aten.transpose.int: np.swapaxes,
+    aten.clone.default: lambda x, memory_format=None: x.copy(),
+}
+
+
+def why_not(node: torch.fx.Node) -> str | None:
+    """The limits of the kernels: None for a node that they can take, or else the reason."""
+    values = [each.meta["val"] for each in (*node.all_input_nodes, node)]
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    if any(tensor.dtype != torch.float32 for tensor in tensors) or "dtype" in node.kwargs:
+        return "only float32, as NumPy promotes types in its own way"
+    if tensors[0].dim() == 0 and node.target in (aten.sum.dim_IntList, aten._softmax.default, aten.transpose.int):
+        return "NumPy's scalars have no axis"
+    return None
+
+
+class NumPyInterpreter(torch.fx.Interpreter):
+    """Runs each node of a graph with its kernel."""
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return KERNELS[target](*args, **kwargs)
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    """torch's own contract for a backend."""
-    return lambda *args: torch.fx.Interpreter(graph).run(*args)
+    """torch's own contract for a backend. A real compiler would generate code here."""
 
+    def run(*args: Any) -> list[torch.Tensor]:
+        arrays = [np.from_dlpack(value.detach()) if isinstance(value, torch.Tensor) else value for value in args]
+        with np.errstate(all="ignore"):  # torch gives inf and NaN in silence
+            results = NumPyInterpreter(graph).run(*arrays)
+        return [torch.from_numpy(np.require(result, requirements="WE")) for result in results]
 
-def why_unusable(device: str) -> str | None:
-    """None, or the reason with its remedy."""
-    return "ACME_OFF is set; unset it" if os.environ.get("ACME_OFF") else None
+    return run

@@ -10,7 +10,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from .. import _torch
-from .._graphs.tensors import PLAIN_TENSORS, storage_key
+from .tensors import PLAIN_TENSORS, storage_key
 
 _WINDOW_BYTES = 32
 
