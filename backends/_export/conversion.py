@@ -22,10 +22,9 @@ import torch
 from torch._dynamo.convert_frame import compile_lock
 from torch._guards import tracing
 from torch._inductor.runtime.cache_dir_utils import cache_dir
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, SymExprPrinter
-
-from . import edge_cases
 
 Files = Mapping[str, bytes]
 
@@ -63,7 +62,6 @@ def export(
     inputs = [nodes[name].meta["val"] for name in program.graph_signature.user_inputs]
     sizes = {index: inputs[position].shape[dimension] for index, (position, dimension) in places.items()}
     results = [node.meta["val"] for node in program.graph.output_node().args[0]]
-    edge_cases.mend(program)
     files = convert(program)  # before the guards are read, since a converter's decompositions add their own
     names = {size.node.expr: f"sizes[{i}]" for i, size in sizes.items() if isinstance(size, torch.SymInt)}
 
@@ -105,7 +103,8 @@ def refusal(cause: BaseException) -> type[Exception]:
 
 def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Conversion:
     """The conversion from disk, else a new one. The store only saves time, so its faults are ignored."""
-    adapters = [source.read_bytes() for source in sorted(Path(__file__).parent.parent.rglob("*.py"))]
+    sources = sorted(Path(__file__).parent.parent.rglob("*"))
+    adapters = [source.read_bytes() for source in sources if source.suffix in (".py", ".toml")]
     key = hashlib.sha256(repr([torch.__version__, adapters, *identity]).encode()).hexdigest()
     path = None
     with contextlib.suppress(Exception):
@@ -114,7 +113,7 @@ def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Con
             with zipfile.ZipFile(path) as archive:
                 files = {name: archive.read(name) for name in archive.namelist()}
             return Conversion(files, **json.loads(files.pop("about.json")))
-    with _exporting():
+    with exporting():
         conversion = convert()
     if path:
         with contextlib.suppress(OSError):
@@ -129,11 +128,12 @@ def stored(identity: Sequence[object], convert: Callable[[], Conversion]) -> Con
 
 
 @contextlib.contextmanager
-def _exporting() -> Iterator[None]:
+def exporting() -> Iterator[None]:
     """The context for an export, which patches torch globally, as a compile does."""
     session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
     undo = contextlib.ExitStack()
     with compile_lock, session(), tracing(None), torch.inference_mode(False), torch.no_grad(), undo:
+        undo.enter_context(unset_fake_temporarily())
         # The exporters' chatter is about a graph that no user wrote. Other threads' warnings and logs still show.
         thread = threading.get_ident()
         in_this_thread: Any = types.SimpleNamespace(match=lambda text: threading.get_ident() == thread)

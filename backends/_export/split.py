@@ -29,6 +29,15 @@ def lift_tensors(module: GraphModule) -> tuple[GraphModule, list[torch.Tensor]]:
     return GraphModule(module, graph), tensors
 
 
+def with_more_inputs(module: GraphModule, count: int) -> GraphModule:
+    """The graph, edited to take `count` further inputs that it does not use."""
+    with module.graph.inserting_before(next(node for node in module.graph.nodes if node.op != "placeholder")):
+        for number in range(count):
+            module.graph.placeholder(f"carrier_{number}")
+    module.recompile()
+    return module
+
+
 def find_tail(module: GraphModule, args: Sequence[Any], numbers: Mapping[int, Any]) -> list[str]:
     """The names of the tail's nodes. "a=b" says that a is the very tensor that b is."""
     interpreter = torch.fx.Interpreter(module, garbage_collect_values=False)

@@ -23,6 +23,9 @@ def lower(module: GraphModule, examples: Sequence[Any], compile_pass: Callable[[
 
     def compiler(is_backward: bool) -> Callable[..., Any]:
         def compile_boxed(graph: GraphModule, inputs: Any) -> Any:
+            for node, value in zip(graph.graph.find_nodes(op="placeholder"), inputs, strict=True):
+                if isinstance(value, torch.nn.Parameter):  # so that a backend can tell weights, as under Dynamo
+                    node.meta["val"] = value
             run: Any = compile_pass(graph, is_backward)
             run._boxed_call = True
             return run

@@ -65,13 +65,21 @@ def test_negative_indices_and_pooling_at_other_sizes(name):
     assert set(served(compiled)) == {name}
 
 
-@pytest.mark.parametrize(
-    "compute", [lambda x: x.byte() + 100, lambda x: x.scatter_reduce(0, x.long(), x, "mean", include_self=False)]
-)
-def test_what_is_wrong_only_for_some_values_is_refused(name, compute):
-    with falls_back("NotImplementedError"):
-        compilehub.compile(compute, backend=name)(torch.arange(3.0))
-    assert served() == ["eager"]
+def test_an_operator_that_it_lacks_or_gets_wrong_costs_only_itself(name):
+    @torch.library.custom_op(f"{name}::shift", mutates_args=())
+    def shift(x: torch.Tensor) -> torch.Tensor:
+        return x + 1
+
+    def sorts(x):
+        return (x.relu().sort().values.reshape(-1) * 2).byte() + 200
+
+    shift.register_fake(torch.empty_like)
+    for function, left in ((sorts, "aten.sort.default"), (lambda x: shift(x * 2).tanh(), f"{name}.shift.default")):
+        compiled = compilehub.compile(function, backend=name, strict=True, dynamic=True)
+        for rows in range(2, 22):
+            torch.testing.assert_close(compiled(x := torch.rand(rows, 3) * 100), function(x))
+        (decision,) = compilehub.report(compiled).graphs
+        assert (decision.backend, decision.pieces) == (name, 2) and left in decision.eager_ops
 
 
 def test_gradients_and_mutation_are_declined(name):

@@ -1,0 +1,146 @@
+"""Decompositions of our own, for operators that a runtime gets wrong at the edges, or only in some spellings.
+
+Each one that returns NotImplemented keeps its operator as it is.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+
+aten = torch.ops.aten
+# torch's own, beyond those that an export applies anyway.
+REWRITES: dict[Any, Callable[..., Any]] = get_decompositions(
+    [aten._adaptive_avg_pool2d, aten.upsample_nearest2d.vec, aten.upsample_nearest2d.default, aten.var_mean]
+)
+
+
+def _rewrite(*operators: Any) -> Callable[[Any], None]:
+    return lambda function: REWRITES.update(dict.fromkeys(operators, function))
+
+
+def _all_dims(x: Tensor, dims: Any) -> list[int]:
+    return [dims] if isinstance(dims, int) else list(dims or range(x.dim()))
+
+
+@_rewrite(aten.sigmoid.default)
+def _sigmoid(x: Tensor) -> Tensor:
+    """The runtimes' own gives 0 in the tail, whose logarithm is then -inf."""
+    small = torch.exp(-x.float().abs())
+    return torch.where(x < 0, small, 1.0) / (1 + small)
+
+
+@_rewrite(aten.log1p.default)
+def _log1p(x: Tensor) -> Tensor:
+    return torch.where(x.abs() < 0.03, x * (1 - x * (1 / 2 - x * (1 / 3 - x / 4))), torch.log(x + 1.0))
+
+
+@_rewrite(aten.expm1.default)
+def _expm1(x: Tensor) -> Tensor:
+    return torch.where(x.abs() < 0.05, x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24))), torch.exp(x) - 1)
+
+
+@_rewrite(aten.elu.default)
+def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+    return torch.where(x > 0, x, alpha * torch.expm1(x.clamp(max=0) * input_scale)) * scale
+
+
+REWRITES[aten.log2.default] = lambda x: x.log() * (1 / math.log(2))
+REWRITES[aten.log10.default] = lambda x: x.log() * (1 / math.log(10))
+REWRITES[aten.trunc.default] = lambda x: torch.where(x < 0, x.ceil(), x.floor())
+REWRITES[aten.sign.default] = lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+REWRITES[aten.isnan.default] = lambda x: x != x
+REWRITES[aten.isinf.default] = lambda x: x.abs() == math.inf
+REWRITES[aten.max.default] = lambda x: x.reshape(-1).amax(0)
+REWRITES[aten.min.default] = lambda x: x.reshape(-1).amin(0)
+REWRITES[aten.mean.default] = lambda x, dtype=None: x.reshape(-1).mean(0, dtype=dtype)
+REWRITES[aten.relu.default] = lambda x: NotImplemented if x.is_floating_point() else x.clamp(min=0)
+REWRITES[aten.copy.default] = lambda x, source, non_blocking=False: source.to(x.dtype).expand(x.shape).clone()
+REWRITES[aten.full_like.default] = lambda x, value, dtype=None, **_: torch.full(x.shape, value, dtype=dtype or x.dtype)
+
+
+@_rewrite(aten.any.default, aten.any.dim, aten.any.dims)
+def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    return x != 0 if dim == [] or not x.dim() else (x != 0).float().amax(_all_dims(x, dim), keepdim) > 0
+
+
+@_rewrite(aten.add.Tensor, aten.add.Scalar)
+def _add(x: Tensor, y: Any, alpha: Any = 1) -> Any:
+    return NotImplemented if alpha == 1 else x + y * alpha
+
+
+@_rewrite(aten.sub.Tensor, aten.sub.Scalar)
+def _sub(x: Tensor, y: Any, alpha: Any = 1) -> Any:
+    return NotImplemented if alpha == 1 else x - y * alpha
+
+
+@_rewrite(aten.addmm.default)
+def _addmm(bias: Tensor, x: Tensor, y: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+    return NotImplemented if alpha == beta == 1 else x @ y * alpha + bias * beta if beta else x @ y * alpha
+
+
+@_rewrite(aten.clamp.default, aten.clamp.Tensor)
+def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    for bound, choose in ((min, torch.maximum), (max, torch.minimum)):
+        if bound is not None:
+            x = choose(x, bound if torch.is_tensor(bound) else torch.full((), bound, dtype=torch.result_type(x, bound)))
+    return x
+
+
+def _first_extreme(reduce: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The greatest or least value and its position. Of equal ones, a runtime need not give the first."""
+    if dim is None or not x.dim():
+        found = _first_extreme(reduce, x.reshape(-1), 0)
+        return tuple(value.view([1] * x.dim() * keepdim) for value in found)  # type: ignore[return-value]
+    places = torch.arange(x.shape[dim]).view([-1] + [1] * (x.dim() - 1 - dim % x.dim()))
+    return reduce(x, dim, keepdim), torch.where(x == reduce(x, dim, True), places, x.shape[dim]).amin(dim, keepdim)
+
+
+REWRITES[aten.max.dim] = lambda *args, **kwargs: _first_extreme(torch.amax, *args, **kwargs)
+REWRITES[aten.min.dim] = lambda *args, **kwargs: _first_extreme(torch.amin, *args, **kwargs)
+REWRITES[aten.argmax.default] = lambda *args, **kwargs: _first_extreme(torch.amax, *args, **kwargs)[1]
+REWRITES[aten.argmin.default] = lambda *args, **kwargs: _first_extreme(torch.amin, *args, **kwargs)[1]
+
+
+@_rewrite(aten.var.correction)
+def _var(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Tensor:
+    dims = _all_dims(x, dim)
+    freedom = math.prod(x.shape[axis] for axis in dims) - (1 if correction is None else correction)
+    return (x - x.mean(dims, True)).square().sum(dims, keepdim) / torch.full((), freedom, dtype=x.dtype).relu()
+
+
+@_rewrite(aten.linalg_vector_norm.default)
+def _norm(x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    total = (x.abs() if ord == 1 else x * x).sum(_all_dims(x, dim), keepdim)
+    return NotImplemented if ord not in (1, 2) or dtype else total if ord == 1 else total.sqrt()
+
+
+@_rewrite(aten._log_softmax.default)
+def _log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    shifted = x - x.amax(dim, True)
+    return shifted - shifted.exp().sum(dim, True).log()
+
+
+@_rewrite(aten.slice_scatter.default)
+def _slice_scatter(
+    x: Tensor, source: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Tensor:
+    whole, shape = torch.arange(x.shape[dim]), [-1] + [1] * (x.dim() - 1 - dim % x.dim())
+    hits = (whole[:, None] == whole[start:end:step]).long()
+    picked = source.index_select(dim, (hits * torch.arange(hits.shape[1])).sum(1))
+    return torch.where((hits.sum(1) > 0).view(shape), picked.to(x.dtype), x)
+
+
+@_rewrite(aten.select_scatter.default)
+def _select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
+    is_hit = torch.arange(x.shape[dim]) == (index + x.shape[dim] if index < 0 else index)
+    return torch.where(is_hit.view([-1] + [1] * (x.dim() - 1 - dim % x.dim())), source.unsqueeze(dim).to(x.dtype), x)
+
+
+@_rewrite(aten.squeeze.dims)
+def _squeeze(x: Tensor, dims: list[int]) -> Tensor:
+    dropped = {dim % x.dim() for dim in dims} if x.dim() else ()
+    return x.view([size for dim, size in enumerate(x.shape) if dim not in dropped or size != 1])

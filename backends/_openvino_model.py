@@ -1,0 +1,97 @@
+"""Running a model that was converted for OpenVINO. This imports none of torch's compilers, so it starts quickly."""
+
+import functools
+import os
+import warnings
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import openvino as ov
+import torch
+
+from ._export.arrays import ALARM, Uncovered, as_array
+from ._export.forks import Unforkable
+from ._export.table import LARGEST_INTEGER
+
+_FORKED = "OpenVINO hangs in a process that was forked after its use, so eager serves here; spawn workers instead"
+
+
+@functools.cache
+def _first_core() -> tuple[Any, int]:
+    return ov.Core(), os.getpid()
+
+
+def core() -> Any:
+    """The one `Core` of this process."""
+    if _first_core()[1] != os.getpid():
+        warnings.warn(_FORKED, RuntimeWarning, stacklevel=1)
+        raise Uncovered(_FORKED)
+    return _first_core()[0]
+
+
+class Model(Unforkable):
+    """A model whose last output is the alarm, compiled. It shares the memory of `kept_alive`."""
+
+    def __init__(self, model: Any, kept_alive: object = None) -> None:
+        settings = {
+            "EXECUTION_MODE_HINT": "ACCURACY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than torch does
+            "ENABLE_CPU_PINNING": False,  # or several processes pin themselves to the same cores
+            "CPU_RUNTIME_CACHE_CAPACITY": "128",  # by default it keeps gigabytes of kernels for the shapes that it met
+        }
+        self._compiled, self._kept_alive = core().compile_model(model, "CPU", settings), kept_alive
+        super().__init__()
+        self._integers = [i for i, port in enumerate(model.inputs) if port.get_element_type().is_integral_number()]
+        # An output that is an input or another output shares that one's buffer, so it cannot be given its own.
+        sources = [result.input_value(0) for result in model.get_results()]
+        self._direct = [
+            sources.count(source) == 1 and source.get_node().get_type_name() not in ("Parameter", "Constant")
+            for source in sources
+        ]
+        self._idle: deque[tuple[Any, dict[int, Any]]] = deque()  # requests, each used by one thread at a time
+
+    def __call__(self, inputs: Sequence[torch.Tensor], blanks: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        if self.inherited:
+            core()
+        for index in self._integers:
+            check_range(inputs[index])
+        try:
+            request, bound = self._idle.pop()
+        except IndexError:
+            request, bound = self._compiled.create_infer_request(), {}
+        arrays = []  # OpenVINO does not keep them alive, and between calls nothing may
+        for index, tensor in enumerate(inputs):
+            # The memory is shared, so a weight that is bound already is read as it is now.
+            place = (tensor.data_ptr(), tensor.shape) if tensor.is_contiguous() and tensor.dim() else None
+            if place is None or bound.get(index) != place:
+                bound[index] = place
+                arrays.append(as_array(tensor))
+                request.set_input_tensor(index, _share(arrays[-1]))
+        for index, blank in enumerate(blanks):
+            if self._direct[index] and blank.dim():
+                request.set_output_tensor(index, _share(as_array(blank)))
+        request.infer({}, share_outputs=True, decode_strings=False)
+        for index, blank in enumerate(blanks):
+            if not (self._direct[index] and blank.dim()):
+                blank.copy_(torch.from_numpy(request.get_output_tensor(index).data).view(blank.shape))
+        alarm = request.get_output_tensor(len(blanks)).data[0]
+        self._idle.append((request, bound))
+        if alarm:
+            raise Uncovered(ALARM)
+        return blanks
+
+
+def _share(array: Any) -> Any:
+    return ov.Tensor(array, shared_memory=array.ndim > 0 and array.size > 0)
+
+
+def check_range(tensor: torch.Tensor) -> None:
+    """Raise Uncovered for an integer that OpenVINO would cut short as it comes in."""
+    if tensor.dtype in (torch.int64, torch.int32) and tensor.numel():
+        values = tensor.flatten().tolist() if tensor.numel() < 512 else torch.aminmax(tensor)
+        if min(values) <= -LARGEST_INTEGER or max(values) >= LARGEST_INTEGER:
+            raise Uncovered(ALARM)
