@@ -14,12 +14,22 @@ from ._export.arrays import ALARM, Uncovered, as_array
 from ._export.forks import Unforkable
 from ._export.table import LARGEST_INTEGER
 
+_KERNELS_KEPT = "ONEDNN_PRIMITIVE_CACHE_CAPACITY"
 _FORKED = "OpenVINO hangs in a process that was forked after its use, so eager serves here; spawn workers instead"
 
 
 @functools.cache
 def _first_core() -> tuple[Any, int]:
-    return ov.Core(), os.getpid()
+    # Its oneDNN keeps 1,024 kernels of up to a megabyte, and reads this as it makes the first. torch's must not see it.
+    is_ours, made, ops = _KERNELS_KEPT not in os.environ, ov.Core(), ov.opset13
+    os.environ.setdefault(_KERNELS_KEPT, "128")
+    try:
+        square = ops.parameter([8, 8], ov.Type.f32)
+        made.compile_model(ov.Model([ops.matmul(square, square, False, False)], [square]), "CPU")
+    finally:
+        if is_ours:
+            del os.environ[_KERNELS_KEPT]
+    return made, os.getpid()
 
 
 def core() -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 
 import openvino as ov
 import torch
+from openvino.frontend import FrontEndManager
+from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 
 from ._export.arrays import as_array
 from ._export.conversion import Files, refusal
@@ -25,8 +27,10 @@ def compile_graph(
 
 
 def _convert(program: torch.export.ExportedProgram) -> Any:
-    try:
-        model = ov.convert_model(program)
+    try:  # not `ov.convert_model`, which silences the root logger meanwhile
+        frontend = FrontEndManager().load_by_framework("pytorch")
+        decoder = TorchFXPythonDecoder.from_exported_program(program)  # it must outlive the conversion
+        model = frontend.convert(frontend.load(decoder))
     except Exception as error:  # the report starts with C++ locations, and ends with what went wrong
         summary = str(error).rpartition("Summary:")[2].partition("To facilitate")[0]
         raise refusal(error)(f"OpenVINO cannot convert the graph: {' '.join(summary.split())}") from error

@@ -15,6 +15,7 @@ from .._catalog.request import Request
 from .._errors import PLUGIN_FAULTS, summarize
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
+from .._records.report import Decision
 
 if TYPE_CHECKING:
     from .._dynamo.program import Program
@@ -158,7 +159,8 @@ class _Entry:
             log, supervisor = self.compilation.log, self._made[0].router.supervisor
             if supervisor.has_traced and not log.decisions:  # under `strict` too this only warns, as release 0.1 ran
                 self.compilation.why_no_graph = f"Dynamo traced it, and {_NO_GRAPH}."
-                log.warn([Evaluation(DYNAMO, "not_traced", _NO_GRAPH)], "'eager', as plain Python")
+                idle = Decision(getattr(self._plain, "__qualname__", "the call"), "any")
+                log.warn(idle, [Evaluation(DYNAMO, "not_traced", _NO_GRAPH)], "'eager', as plain Python")
             if supervisor.has_traced:
                 self.settled = self._made[1]
 

@@ -29,7 +29,7 @@ class _Keywords(TypedDict, total=False):
 
     backend: _Backend
     strict: bool | None
-    verify: bool | Literal["always"] | None
+    verify: bool | Literal["sampled", "always"] | None
     frozen: bool
     inplace: bool
     fullgraph: bool
@@ -53,7 +53,7 @@ def compile(
     *,
     backend: _Backend = None,
     strict: bool | None = None,
-    verify: bool | Literal["always"] | None = None,
+    verify: bool | Literal["sampled", "always"] | None = None,
     frozen: bool = False,
     inplace: bool = False,
     **torch_kwargs: Any,
@@ -65,8 +65,8 @@ def compile(
         backend: None for the device's preference. A name, a callable or a list for exactly those, in order, and
             then the last resorts. "fastest" to measure.
         strict: Raise `CompilehubError` in place of any fallback. None: the settings, else off.
-        verify: True runs each graph once beside eager, "always" does so on every call, and False never.
-            None: the settings, else True.
+        verify: True runs each graph once beside eager, and False never. "sampled" also compares later calls, for 1% of
+            the time, and "always" every call. None: the settings, else True.
         frozen: A promise not to edit the weights, which admits backends that bake them in.
         inplace: Compile the module itself and return it.
         **torch_kwargs: Any keyword of `torch.compile`. `mode` and `options` go to the first backend named, else

@@ -24,6 +24,7 @@ from .._records.evaluation import Evaluation
 from .._records.warmup import WarmupScope
 from .._split.split import Split
 from .._split.support import Support
+from .bakery import Bakery
 
 Guard = Callable[[Sequence[Any]], bool]
 
@@ -65,8 +66,8 @@ class Build:
 class Builder:
     """One graph, its plan, and the means to build it for any candidate. Nothing in it changes."""
 
-    def __init__(self, graph: Graph, request: Request, warmup: WarmupScope) -> None:
-        self.graph, self.request, self._warmup = graph, request, warmup
+    def __init__(self, graph: Graph, request: Request, warmup: WarmupScope, bakery: Bakery) -> None:
+        self.graph, self.request, self._warmup, self._bakery = graph, request, warmup, bakery
         self.plan, self.backends, self.settings = select(graph.facts, request.backend, request.frozen)
 
     def why_skipped(self, candidate: Candidate) -> Evaluation | None:
@@ -98,6 +99,9 @@ class Builder:
             return Build(self._restoring_modes(self.graph.module.forward))
         graph, trace, given, per_shape = self.graph, _torch.LateTrace(), copies or args, self._is_per_shape(candidate)
         baked = {index: args[index].detach() for index in graph.weights if candidate.baked and can_watch(args[index])}
+        is_dynamic = graph.facts.dynamic and not per_shape
+        is_optional = baked and not copies and self.backends[candidate.backend]._manifest.weights == "either"
+        baked = {} if is_optional and not self._bakery.has_room(baked, is_dynamic) else baked
         # As in Dynamo, sizes 0 and 1 are never symbolic.
         fixed = [*graph.floats, *(index for index in graph.symbols if per_shape or args[index] < 2)]
         module = fx.with_constants(graph.module, {i: given[i] for i in baked}, {i: args[i] for i in fixed})
@@ -120,9 +124,11 @@ class Builder:
         static = [i for i in kept if isinstance(args[i], torch.Tensor) and type(args[i]) not in PLAIN_TENSORS]
         static += graph.dynamic_dims if per_shape else ()
         guards = [_same(fixed, static, args)] if fixed or static else []
-        guards += [trace.guard()] if graph.facts.dynamic and not per_shape else []
+        guards += [trace.guard()] if is_dynamic else []
         run = _taking(kept, build.run) if baked or fixed else build.run
         watcher = WeightWatcher([*baked.values()]) if baked else None
+        if watcher and not copies:
+            self._bakery.add(watcher, baked, is_dynamic)
         return replace(build, run=run, guards=tuple(guards), baked=baked, watcher=watcher)
 
     def _is_per_shape(self, candidate: Candidate) -> bool:

@@ -14,7 +14,7 @@ import platformdirs
 from .._errors import CompilehubError, near_matches, unknown
 from .._util.files import TOML_LIMIT, parse_toml, read_bytes
 
-Verify = bool | Literal["always"]
+Verify = bool | Literal["always", "sampled"]
 
 _SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 _FROM_ENVIRONMENT = {f"COMPILEHUB_{key.upper()}": key for key in ("backend", "strict", "verify", "search_seconds")}
@@ -63,10 +63,10 @@ def read_switch(what: str, value: Any) -> bool:
 def read_verify(what: str, value: Any) -> Verify:
     """`value` as a setting of `verify`. An error names it as `what`."""
     text = str(value).strip().lower()
-    if text == "always":
-        return "always"
+    if text in ("always", "sampled"):
+        return text  # type: ignore[return-value]
     if text not in _SWITCHES:
-        raise CompilehubError(f'{what} must be true, false or "always", not {value!r}')
+        raise CompilehubError(f'{what} must be true, false, "sampled" or "always", not {value!r}')
     return _SWITCHES[text]
 
 

@@ -241,6 +241,9 @@ def random_numbers(bench: Bench) -> None:
         raise Mismatch("two dropouts drew the same mask, or none")
     if abs((first == 0).float().mean() - 0.25) > 0.03 or abs(first.mean() - 1) > 0.05:
         raise Mismatch("dropout(0.25) must zero a quarter of the elements, and scale the others up to keep the mean")
+    twins = bench.compile(lambda x: [(torch.rand_like(x), torch.randn_like(x), torch.rand(9).to(x)) for _ in range(2)])
+    if any(torch.equal(one.cpu(), other.cpu()) for one, other in zip(*twins(ones), strict=True)):
+        raise Mismatch("two calls of rand with the same arguments drew the same numbers")
 
 
 @functools.cache

@@ -1,9 +1,14 @@
-"""Checks made of PyTorch's own operator samples, from the installed torch. Each operator is a check of its own."""
+"""Checks made of PyTorch's own operator samples, from the installed torch.
+
+With `--opinfo`, each operator is a check of its own. The usual run has many samples of the commonest, in one check.
+"""
 
 import contextlib
 import functools
 import itertools
+import random
 import re
+import time
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -13,11 +18,21 @@ from .. import _torch
 from .._errors import BadInput, MissingExtra
 from .._fuzz.subject import Problem, Subject
 from .._verify.observation import fixed_arguments
-from .finding import Mismatch, Unjudged
-from .harness import Bench
+from .finding import Finding, Mismatch, Unjudged
+from .harness import Bench, check
 
 PREFIX = "opinfo:"
 _SAMPLES = 3
+_COMMON_SAMPLES, _SAMPLES_AT_ONCE, _COMMON_SECONDS = 16, 24, 25.0
+_COMMON = """
+    add sub mul div pow remainder fmod floor_divide clamp where masked_fill lerp addcmul maximum round sum mean var
+    std prod amax max min argmax cumsum logsumexp norm linalg.vector_norm any all softmax log_softmax sort topk addmm
+    baddbmm matmul cat stack split chunk roll flip repeat tile tril triu diagonal narrow unfold expand permute squeeze
+    flatten movedim gather index_select index_add index_put index_fill scatter scatter_add repeat_interleave
+    __getitem__ slice_scatter constant_pad_nd conv1d conv2d conv_transpose2d linear layer_norm group_norm batch_norm
+    rms_norm normalize embedding avg_pool2d max_pool2d adaptive_avg_pool2d interpolate pad pixel_shuffle cross_entropy
+    nll_loss hardtanh softplus elu
+"""
 
 
 @functools.cache
@@ -25,7 +40,9 @@ def _operators() -> dict[str, Any]:
     try:
         from torch.testing._internal.common_methods_invocations import op_db
     except ModuleNotFoundError as error:
-        raise MissingExtra(f"--opinfo needs {error.name}: pip install 'compilehub[testing]'", error.name) from None
+        raise MissingExtra(
+            f"PyTorch's samples need {error.name}: pip install 'compilehub[testing]'", error.name
+        ) from None
     # The values of `empty` and its like are whatever was in memory.
     return {PREFIX + info.full_name: info for info in op_db if "empty" not in info.name and "resize" not in info.name}
 
@@ -50,25 +67,70 @@ def run(name: str, bench: Bench) -> str:
         raise Unjudged(f"it takes no {bench.dtype}")
     gradients = bench.can.training and info.supports_autograd and bench.dtype in info.supported_backward_dtypes(device)
     samples, judged = list(itertools.islice(info.sample_inputs(bench.device, bench.dtype), 200)), 0
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return info.op(*args, **kwargs)
-
     for sample in samples[:: -max(1, len(samples) // _SAMPLES)][:_SAMPLES]:
-        args = (sample.input, *sample.args)
-        if any(torch.is_tensor(v) and v.layout != torch.strided for v in _torch.leaves(args)):
-            continue
-
-        def problem_of(backend: str, args: Any = args, kwargs: Any = sample.kwargs) -> Problem | None:
-            subject = Subject(call, backend, None, {"dynamic": False})
-            return subject.compare(subject.compile(), fixed_arguments(args, kwargs), gradients)
-
-        with contextlib.suppress(BadInput):  # it is random, or eager refuses it
-            if (problem := problem_of(bench.name)) is None:
-                judged += 1
-            # Where torch's own tracing fails, before any backend's work, the fault is not this one's.
-            elif not problem.spares_the_backend and problem.code != "incapable" and not problem_of("aot_eager"):
-                raise Mismatch(findings=[bench.finding(problem, call, gradients, args=args, kwargs=sample.kwargs)])
+        with contextlib.suppress(Unjudged):
+            if findings := _findings([(info, sample)], bench, gradients):
+                raise Mismatch(findings=findings)
+            judged += 1
     if not judged:
         raise Unjudged("its samples are random, or torch cannot trace them, or the manifest rules them out")
     return f"{judged} samples"
+
+
+@check()
+def operator_samples(bench: Bench) -> str:
+    """Samples of the commonest operators, whose arguments vary more than a step's do, for as long as there is time."""
+    device, rng, by_operator = torch.device(bench.device).type, random.Random(0), []
+    try:
+        infos = [info for info in _operators().values() if info.name.removeprefix("nn.functional.") in _COMMON.split()]
+    except MissingExtra as error:
+        raise Unjudged(str(error)) from None
+    for info in infos:
+        is_excused = any(info.name.rpartition(".")[2] in pattern for pattern in bench.excused)
+        if bench.dtype in info.supported_dtypes(device) and not is_excused:
+            samples = [
+                s for s in itertools.islice(info.sample_inputs(bench.device, bench.dtype), 200) if _has_numbers(s)
+            ]
+            by_operator.append([(info, s) for s in rng.sample(samples, min(len(samples), _COMMON_SAMPLES))])
+    calls = [call for turn in itertools.zip_longest(*by_operator) for call in turn if call]
+    findings, done, deadline = list[Finding](), 0, time.monotonic() + min(_COMMON_SECONDS, bench.seconds / 3)
+    while done < len(calls) and time.monotonic() < deadline:
+        with contextlib.suppress(Unjudged):
+            findings += _findings(calls[done : (done := done + _SAMPLES_AT_ONCE)], bench, gradients=False)
+    if findings:
+        raise Mismatch(findings=findings)
+    return f"{min(done, len(calls))} samples of {len(by_operator)} operators"
+
+
+def _has_numbers(sample: Any) -> bool:
+    return all(value.numel() > 1 for value in _torch.leaves(sample.input) if torch.is_tensor(value))
+
+
+def _findings(calls: list[tuple[Any, Any]], bench: Bench, gradients: bool) -> list[Finding]:
+    """The faults in some samples, which are tried as one graph first. Raises Unjudged where none could be judged."""
+    functions, args = [info.op for info, _ in calls], [((s.input, *s.args), s.kwargs) for _, s in calls]
+    if any(torch.is_tensor(value) and value.layout != torch.strided for value in _torch.leaves(args)):
+        raise Unjudged
+
+    def call_each(*given: Any) -> Any:
+        return [function(*args, **kwargs) for function, (args, kwargs) in zip(functions, given)]  # noqa: B905
+
+    def problem_of(backend: str) -> Problem | None:
+        subject = Subject(call_each, backend, None, {"dynamic": False})
+        try:
+            return subject.compare(subject.compile(), fixed_arguments(args, {}), gradients)
+        except BadInput:  # it is random, or eager refuses it
+            return Problem("no_graph", "")
+
+    if (problem := problem_of(bench.name)) is None:
+        return []
+    if len(calls) > 1 and problem.code != "no_operators":
+        findings: list[Finding] = []
+        for half in () if bench.is_late() else (calls[: len(calls) // 2], calls[len(calls) // 2 :]):
+            with contextlib.suppress(Unjudged):
+                findings += _findings(half, bench, gradients)
+        return findings
+    # Where torch's own tracing fails, before any backend's work, the fault is not this one's.
+    if problem.spares_the_backend or problem.code == "incapable" or problem_of("aot_eager"):
+        raise Unjudged
+    return [bench.finding(problem, call_each, gradients, args=args)]

@@ -16,16 +16,18 @@ from .harness import CHECKS, Bench, check
 
 _STEPS_AT_ONCE = 16  # a compile has a large fixed cost
 # A check stops at whichever comes first. A slow compiler gets fewer programs, but every step of a family once.
-_MOST_ROUNDS, _ROUNDS_SECONDS = 5, 1.5
-_MOST_PROGRAMS, _PROGRAMS_SECONDS = 300, 35.0
+_MOST_ROUNDS, _ROUNDS_SECONDS, _VARIED_ROUNDS_SECONDS = 6, 1.2, 5.0
+_MOST_PROGRAMS, _PROGRAMS_SECONDS = 300, 20.0
 _MOST_WRONG = 3
 
 
-def generator_for(bench: Bench, without: Sequence[str] = (), within: Sequence[str] | None = None) -> Generator:
-    """A generator within the dtypes that the backend claims."""
+def generator_for(
+    bench: Bench, without: Sequence[str] = (), within: Sequence[str] | None = None, floats: slice = slice(None)
+) -> Generator:
+    """A generator within the dtypes that the backend claims. `floats` picks from its main type and float64."""
     whole = WHOLE_TYPES if bench.device == "cpu" else (torch.int64, torch.int32, torch.bool)
     wider = [torch.float64] if bench.claims(torch.float64) and bench.dtype != torch.float64 else []
-    return Generator(within, [bench.dtype, *wider, *whole], bench.device, [*bench.excused, *without])
+    return Generator(within, [*[bench.dtype, *wider][floats], *whole], bench.device, [*bench.excused, *without])
 
 
 def problem_with(bench: Bench, program: Program | None, gradients: bool) -> Problem | None:
@@ -38,7 +40,9 @@ def problem_with(bench: Bench, program: Program | None, gradients: bool) -> Prob
 
 def _family(name: str, gradients: bool, bench: Bench) -> str:
     """Each step of a family on inputs of its own, many to a program."""
-    generator, steps, start = generator_for(bench), FAMILIES[name]["steps"], time.monotonic()
+    steps, start = FAMILIES[name]["steps"], time.monotonic()
+    # The rounds take turns: ordinary operands, long ones in the widest float, and integers.
+    generators = [generator_for(bench, floats=part) for part in (slice(None), slice(-1, None), slice(0))]
     findings: dict[str, Finding] = {}
     unreached: list[Wish] = []
 
@@ -54,10 +58,13 @@ def _family(name: str, gradients: bool, bench: Bench) -> str:
         return False
 
     for seed in range(_MOST_ROUNDS):
-        wishes = [Wish(step, seed, back=None) for step in steps if step not in findings]
+        generator = generators[seed % (2 if gradients else 3)]
+        wishes = [
+            Wish(step, seed, back=None, is_long=generator is generators[1]) for step in steps if step not in findings
+        ]
         for first in range(0, len(wishes), _STEPS_AT_ONCE):
             search(wishes[first : first + _STEPS_AT_ONCE])
-        if time.monotonic() - start > _ROUNDS_SECONDS:
+        if time.monotonic() - start > (_VARIED_ROUNDS_SECONDS if seed < 2 and not gradients else _ROUNDS_SECONDS):
             break
     note = f"{len(unreached)} steps were not reached; raise --timeout" if unreached else ""
     if findings or unreached:
@@ -96,4 +103,4 @@ for _name in FAMILIES:
         check("training", name=f"gradients_of_{_name}")(functools.partial(_family, _name, True))
 check(name="random_programs")(functools.partial(_mixtures, False))
 check("training", name="gradients_of_random_programs")(functools.partial(_mixtures, True))
-GENERATED = CHECKS.keys() - _before | {"declared_operators"}
+GENERATED = CHECKS.keys() - _before | {"declared_operators", "operator_samples"}

@@ -9,11 +9,13 @@ from torch import nn
 from torch.fx import GraphModule
 
 from .. import _pickles, _torch
+from .._builds.bakery import Bakery
 from .._builds.builder import Builder
 from .._catalog.request import Request, make_request
 from .._graphs.capture import capture
 from .._records.log import DecisionLog
 from .._search.search import Searches
+from .._serve.sampler import Sampler
 from .._serve.server import Server
 from .identity import identity
 from .supervisor import Reset, Supervisor
@@ -28,6 +30,7 @@ class Router:
         self.log = DecisionLog(request.strict)
         self.supervisor = Supervisor(self.log, bool(request.torch_kwargs.get("fullgraph")))
         self._searches = Searches()
+        self._bakery, self._samplers = Bakery(), weakref.WeakSet[Sampler]()
         self._servers: weakref.WeakSet[Server] = weakref.WeakSet()
         self._modules = weakref.WeakValueDictionary[int, nn.Module]()
         Reset.listeners.add(self)
@@ -39,8 +42,8 @@ class Router:
             self.log.weights_in_graphs.update(
                 name for name, weight in _torch.weights_in(root).items() if id(weight) in given
             )
-        builder = Builder(capture(module, example_inputs), self.request, self.log.warmup)
-        self._servers.add(server := Server(builder, self.log, self._searches))
+        builder = Builder(capture(module, example_inputs), self.request, self.log.warmup, self._bakery)
+        self._servers.add(server := Server(builder, self.log, self._searches, self._samplers))
         server.build_while_tracing(module, example_inputs)
         return server.serve
 

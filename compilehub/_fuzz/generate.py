@@ -38,6 +38,7 @@ class Wish(NamedTuple):
     seed: int = 0
     back: int | None = 0  # how many values before the latest its operand is. None asks for a new input.
     echo: bool = False  # repeat the step before with other arguments, which tempts a compiler to merge the two
+    is_long: bool = False  # a new operand has one size next to a usual size of tiles
 
 
 class _Step(NamedTuple):
@@ -85,7 +86,7 @@ class Generator:
         """Wishes at random, for those who do not draw them with Hypothesis."""
         rng = random.Random(seed)
         draws = [(rng.choice(self.templates), rng.randrange(1 << 16), rng.choice(BACKS)) for _ in range(count)]
-        return [Wish(*draw, echo=rng.random() < 0.2) for draw in draws]
+        return [Wish(*draw, echo=rng.random() < 0.2, is_long=rng.random() < 0.1) for draw in draws]
 
     def program(self, wishes: Iterable[Wish]) -> Program | None:
         """The program, or None where no wish can be met."""
@@ -116,7 +117,11 @@ class Generator:
             for attempt in range(attempts):
                 turn = (first + attempt // 4) % max(1, len(names))
                 holes = Holes(
-                    rng, {name: values[name] for name in names[turn:] + names[:turn]}, self._dtypes, len(inputs)
+                    rng,
+                    {name: values[name] for name in names[turn:] + names[:turn]},
+                    self._dtypes,
+                    len(inputs),
+                    wish.is_long,
                 )
                 with contextlib.suppress(*_MISFITS), warnings.catch_warnings():
                     warnings.simplefilter("ignore")

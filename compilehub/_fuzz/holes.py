@@ -12,6 +12,7 @@ from .values import evaluate, layout_source, random_source
 
 _HOLE = re.compile(r"\{([a-z_]+)\d?(?::([^}]*))?\}")  # a digit asks for a second draw of the same kind
 _SIZES = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8, 9, 17)
+_LONG_SIZES = (17, 31, 33, 33, 63, 65, 65, 65, 129, 129)
 _RANKS = (0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4)
 _LAYOUTS = ("contiguous",) * 8 + ("transposed", "sliced", "channels_last")
 
@@ -42,11 +43,18 @@ class Holes:
         values: The program's inputs and results so far, by name, in the order in which operands are preferred.
         dtypes: Those that new inputs may have, the commonest several times.
         inputs: How many inputs the program has so far.
+        is_long: One size of a new operand lies next to a usual size of tiles and vectors.
     """
 
     def __init__(
-        self, rng: random.Random, values: Mapping[str, torch.Tensor], dtypes: Sequence[torch.dtype], inputs: int
+        self,
+        rng: random.Random,
+        values: Mapping[str, torch.Tensor],
+        dtypes: Sequence[torch.dtype],
+        inputs: int,
+        is_long: bool,
     ) -> None:
+        self._is_long = is_long
         self._rng, self._values, self._dtypes = rng, dict(values), dtypes
         self._filled: dict[str, str] = {}
         self._inputs = inputs
@@ -75,6 +83,9 @@ class Holes:
         shape = [self._rng.choice(_SIZES) for _ in range(self._rng.choice(ranks))]
         if self._rng.random() < 0.25:  # where sizes are equal, a wrong axis gives no error
             shape = [min(shape[0], 5) for _ in shape]
+        if self._is_long and shape:
+            shape = [min(size, 4) for size in shape]
+            shape[self._rng.choice((-1, -1, -1, -2, 1, 0)) % len(shape)] = self._rng.choice(_LONG_SIZES)
         dtype = self._rng.choice([dtype for dtype in self._dtypes if kind(dtype)])
         name = self._new(shape, dtype, (0.25, 4) if hole == "p" else None)
         if hole == "own":  # with nothing to change yet, change a copy
@@ -165,7 +176,7 @@ class Holes:
 
     def s(self) -> float:
         """A Python scalar."""
-        return self._rng.choice((0, 1, 2, 2, 3, -1, -2, 0.5, -0.5, 1.5, 2.0, 0.1, -2.5))
+        return self._rng.choice((0, 1, 2, 2, 3, -1, -2, 0.5, -0.5, 1.5, 2.0, 0.1, 0.7, -1.3, -2.5))
 
     def k(self) -> int:
         """A whole number from 1 to 4."""

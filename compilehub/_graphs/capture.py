@@ -18,7 +18,7 @@ from .._catalog.plan import Facts
 from .._util.device import Device, as_device
 from . import fx
 from .graph import Graph
-from .tensors import storage_key
+from .tensors import describe_tensors, storage_key
 
 _TORCH_NAMESPACES = {"aten", "prims", "prim", "quantized", "quantized_decomposed", "mkldnn", "onednn", "profiler"}
 _COLLECTIVE_NAMESPACES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
@@ -79,8 +79,8 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     effects = _Effects(opaque=not collectives or bool(foreign))
     if readable and not foreign and not collectives:
         effects = _observe(module, examples, floats, device)
-    # Dynamo's own pass saw what ours cannot: opaque ops, and the backward of a custom function.
-    effects.mutated |= {i for i, value in enumerate(examples) if _torch.is_fake(value) and _torch.version(value)}
+    if effects.opaque or collectives:  # Dynamo's own pass saw what ours cannot, but it counts an offset as a change
+        effects.mutated |= {i for i, value in enumerate(examples) if _torch.is_fake(value) and _torch.version(value)}
 
     missing = [str(node.target) for node in foreign if _lacks_kernel(node, device)]
     if effects.opaque and accelerators and _torch.lacks_kernel(torch.ops.aten.add.out, device.type):
@@ -93,11 +93,13 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     }
     symbols = tuple(index for index, value in enumerate(examples) if isinstance(value, torch.SymInt))
     weights = [i for i, n in enumerate(inputs) if _torch.is_weight(n) or isinstance(examples[i], torch.nn.Parameter)]
+    excluded = {*weights, *floats}
+    data = [value for i, value in enumerate(examples) if torch.is_tensor(value) and i not in excluded]
     weights = [index for index in weights if index not in effects.mutated and index not in dynamic_dims]
     facts = Facts(
         platform=str(device),
         dtypes=frozenset(real_type(t.dtype) for t in tensors if t.is_floating_point() or t.is_complex()),
-        needs_grad=any(isinstance(value, torch.Tensor) and value.requires_grad for value in outputs),
+        needs_grad=any(getattr(value, "grad_fn", None) for value in outputs),  # a view of a weight has none in no_grad
         dynamic=bool(symbols or dynamic_dims),
         mutates=bool(effects.mutated),
         random=effects.random,
@@ -112,6 +114,8 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     return Graph(
         module=fx.without_trace(module),
         frame=frame_name(_torch.code_being_traced()),
+        recompile_reason=_torch.why_traced_again(),
+        inputs=describe_tensors(data),
         device=device,
         facts=facts,
         mutated=frozenset(effects.mutated),

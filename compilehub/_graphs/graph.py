@@ -15,6 +15,8 @@ class Graph:
 
     module: GraphModule
     frame: str
+    recompile_reason: str | None
+    inputs: tuple[str, ...]  # as the report shows them
     device: Device
     facts: Facts
     mutated: frozenset[int]

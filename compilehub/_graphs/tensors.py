@@ -1,5 +1,6 @@
 """Copying tensors with their strides, offsets and aliasing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -29,6 +30,23 @@ def alias_groups(args: Sequence[Any]) -> list[list[int]]:
         if isinstance(value, torch.Tensor):
             groups[storage_key(value)].append(index)
     return list(groups.values())
+
+
+def overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Whether a write to one tensor could change the other. Where that cannot be told, it is False."""
+    is_plain = first.device.type in _ADDRESSABLE and first.layout == second.layout == torch.strided
+    if not (is_plain and storage_key(first) == storage_key(second) and first.dtype == second.dtype):
+        return False
+    marks = torch.zeros(byte_span([first, second])[1] // first.element_size(), dtype=torch.bool, device="cpu")
+    marks.as_strided(first.shape, first.stride(), first.storage_offset()).fill_(True)
+    return bool(marks.as_strided(second.shape, second.stride(), second.storage_offset()).any())
+
+
+def describe_tensors(tensors: Iterable[torch.Tensor]) -> tuple[str, ...]:
+    """Each tensor as "float32[s0, 64]". Sizes that vary are numbered as they appear."""
+    names: dict[str, str] = {}
+    texts = [f"{str(t.dtype).removeprefix('torch.')}{'[nested]' if t.is_nested else list(t.shape)}" for t in tensors]
+    return tuple(re.sub(r"\bs\d+", lambda symbol: names.setdefault(symbol[0], f"s{len(names)}"), t) for t in texts)
 
 
 def size_in_bytes(values: Iterable[Any]) -> int:

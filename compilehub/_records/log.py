@@ -1,10 +1,11 @@
 """A router's decisions, and telling the user of each fallback once."""
 
+import logging
 import re
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,6 +20,8 @@ from .warmup import WarmupScope
 _BACKEND_REMEDY = "`compilehub doctor` tests the backends, and backend= picks another"
 _FRAME_REMEDY = "and TORCH_LOGS=graph_breaks,recompiles shows what Dynamo met"
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parent)
+_LOGGER = logging.getLogger("compilehub")
+_LOGGER.addHandler(logging.NullHandler())
 
 
 class DecisionLog:
@@ -38,13 +41,14 @@ class DecisionLog:
         self.warmup.finished = False
 
     def record(self, decision: Decision, *, compiled_anew: bool = False) -> None:
-        """Add `decision`, unless it is here already."""
+        """Add `decision`, unless it is here already, and log who serves it now."""
         is_new = not any(decision is known for known in self.decisions)
         decision.after_warmup |= (is_new or compiled_anew) and self.warmup.finished and not self.warmup.active
         if is_new:
             decision.rank = _rank()
             self.decisions.append(decision)
             process_decisions.append(decision)
+        _log(logging.INFO, decision, f"is served by {decision.backend!r}")
 
     def raise_strict(self, frame: str, fallback: Evaluation) -> NoReturn:
         """Raise the error that `strict` puts in place of a fallback."""
@@ -52,8 +56,10 @@ class DecisionLog:
         error._fallback = replace(fallback, cause=None)
         raise error from fallback.cause
 
-    def warn(self, fallbacks: Sequence[Evaluation], serving: str) -> None:
-        """Give one warning for those of `fallbacks` whose causes are new, however many graphs meet them."""
+    def warn(self, decision: Decision, fallbacks: Sequence[Evaluation], serving: str) -> None:
+        """Log each of `fallbacks`. Give one warning for those whose causes are new, however many graphs meet them."""
+        for fallback in fallbacks:
+            _log(logging.WARNING, decision, f"fell back to {serving}: {fallback}")
         self.fallbacks += [replace(fallback, cause=None) for fallback in fallbacks]
         if untold := {cause: fallback for fallback in fallbacks if (cause := _cause(fallback)) not in self._told}:
             self._told.update(untold)
@@ -74,7 +80,13 @@ class DecisionLog:
         decision.attempts.append(Attempt(EAGER, "served", "the frame runs as plain Python", code="served"))
         self.record(decision)
         if why.outcome == "failed":
-            self.warn([why], "'eager', as plain Python")
+            self.warn(decision, [why], "'eager', as plain Python")
+
+
+def _log(level: int, decision: Decision, news: str) -> None:
+    if _LOGGER.isEnabledFor(level):
+        text = printable(f"{_prefix()}{decision.frame} {news}")
+        _LOGGER.log(level, "%s", text, extra={"compilehub": asdict(decision._snapshot())})
 
 
 def _cause(fallback: Evaluation) -> object:

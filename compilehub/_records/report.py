@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, cast
 
@@ -40,6 +40,11 @@ class Decision:
     rank: int | None = None
     pieces: int = 0  # how many the backend runs, forward and backward together; 1 for a graph that is not split
     eager_ops: dict[str, int] = field(default_factory=dict)  # what a split left over, by name
+    calls: int = 0  # that its present backend has served
+    compile_seconds: float = 0.0  # spent on builds, trials and searches
+    inputs: list[str] = field(default_factory=list)  # the tensors that are no weights, as "float32[s0, 64]"
+    recompile_reason: str | None = None  # the guard that kept the frame's earlier graph from serving
+    uncovered_calls: int = 0  # of a tuned model: those that the plain model served
 
     _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
 
@@ -48,7 +53,7 @@ class Decision:
 
     def _snapshot(self) -> "Decision":
         """A copy that no later event changes."""
-        copy = replace(self, attempts=list(self.attempts), eager_ops={})
+        copy = replace(self, attempts=list(self.attempts), eager_ops={}, inputs=list(self.inputs))
         if coverage := self._coverage:
             copy.pieces, copy.eager_ops = coverage.pieces, dict(coverage.left.most_common())
             copy.on_cpu |= bool(coverage.moved)
@@ -80,18 +85,19 @@ class Report:
     def __str__(self) -> str:
         if not self.graphs:
             return printable(" ".join(["compilehub: no graph has run.", *self.notes]))
-        rows: list[tuple[str, ...]] = [("#", "frame", "device", "served by", "verified")]
+        rows: list[tuple[str, ...]] = [("#", "frame", "device", "served by", "verified", "calls", "compile time")]
         for number, decision in enumerate(self.graphs):
             device = decision.device + (" -> cpu" if decision.on_cpu else "")
             device += "" if decision.rank is None else f" (rank {decision.rank})"
             frame = decision.frame + (" [compiled after warm-up]" if decision.after_warmup else "")
-            cells = number, frame, device, decision.backend, "yes" if decision.verified else "no"
+            cells: tuple[Any, ...] = number, frame, device, decision.backend, "yes" if decision.verified else "no"
+            cells += decision.calls, f"{decision.compile_seconds:.1f} s"
             rows.append(tuple(map(printable, cells)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         header, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         lines = [header]
         for row, decision in zip(body, self.graphs, strict=True):
-            lines += [row, *(_describe(attempt, " " * (widths[0] + 2)) for attempt in decision.attempts)]
+            lines += [row, *(_wrapped(text, " " * (widths[0] + 2)) for text in _details(decision))]
         lines += [*(f"The ranks disagree on {text}" for text in self.disagreements), *self.notes]
         return printable("\n".join(lines))
 
@@ -111,8 +117,18 @@ def disagreements(by_rank: Mapping[int, Sequence[Decision]]) -> list[str]:
     return found
 
 
-def _describe(attempt: Attempt, indent: str) -> str:
-    timing = "" if attempt.seconds is None else f" ({attempt.seconds * 1e3:.4g} ms a call)"
-    text = f"{attempt.backend}: {attempt.outcome}{timing}: {attempt.reason}"
+def _details(decision: Decision) -> Iterator[str]:
+    if inputs := decision.inputs:
+        yield f"inputs: {', '.join(inputs[:6])}" + (f" and {len(inputs) - 6} more" if len(inputs) > 6 else "")
+    if decision.recompile_reason:
+        yield f"compiled again: {decision.recompile_reason}"
+    if decision.uncovered_calls:
+        yield f"not covered: {decision.uncovered_calls} call(s), which the plain model served"
+    for attempt in decision.attempts:
+        timing = "" if attempt.seconds is None else f" ({attempt.seconds * 1e3:.4g} ms a call)"
+        yield f"- {attempt.backend}: {attempt.outcome}{timing}: {attempt.reason}"
+
+
+def _wrapped(text: str, indent: str) -> str:
     whole_words: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
-    return textwrap.fill(text, 120, initial_indent=indent + "- ", subsequent_indent=indent + "  ", **whole_words)
+    return textwrap.fill(text, 120, initial_indent=indent, subsequent_indent=indent + "  ", **whole_words)

@@ -1,14 +1,18 @@
 """Serving one graph: doing what its state calls for, and reporting what happened to the lifecycle as events."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 from torch.fx import GraphModule
 
 from .. import _torch
+from .._builds.bakery import Bakery
 from .._builds.blame import Culprit, blame
 from .._builds.builder import Build, Builder
 from .._builds.cpu_route import graph_on_cpu, through_cpu
@@ -23,6 +27,7 @@ from .._search.search import Searches
 from .._verify.trial import Trial
 from . import lifecycle
 from .lifecycle import Built, Event, Failed, Passed, Ranked, Released, State, WeightsChanged
+from .sampler import Sampler
 
 _MOVED = "inputs move to the CPU, and results move back"
 _PARTLY_MOVED = "it runs on the device, but for any operator that the device lacks"
@@ -40,12 +45,21 @@ class Route(NamedTuple):
 class Server:
     """The callable that Dynamo gets for one graph, and the owner of that graph's state."""
 
-    def __init__(self, builder: Builder, log: DecisionLog, searches: Searches, state: State | None = None) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        log: DecisionLog,
+        searches: Searches,
+        samplers: "weakref.WeakSet[Sampler]",
+        state: State | None = None,
+    ) -> None:
         self._builder, self._graph, self._log, self._searches = builder, builder.graph, log, searches
-        self._decision = Decision(self._graph.frame, str(self._graph.device))
+        self._decision = self._counted = Decision(self._graph.frame, str(self._graph.device))
+        self._decision.inputs, self._decision.recompile_reason = list(self._graph.inputs), self._graph.recompile_reason
         self._verify = builder.request.verify if self._graph.facts.repeatable else False
         if self._graph.facts.random:  # an audit could compare no value
             self._verify = bool(self._verify)
+        self._samplers, self._sampler = samplers, Sampler(samplers) if self._verify == "sampled" else None
         self._lock = threading.RLock()  # held to build, to try a build and to change the route; not for the real run
         self._route = Route(state or lifecycle.start(builder.plan, self._graph.device, State((), log.strict)))
         self._overflow: Server | None = None  # takes the shapes past the recompile limit
@@ -57,15 +71,25 @@ class Server:
         if run is None:
             run = getattr(_find(builds, args), "run", None)
         if run is not None:
+            if self._sampler and self._sampler.is_due() and not state.head.is_last_resort:
+                with self._sampler.sampling():
+                    return self._serve_slowly(args, audits=True)
             try:
-                return run(*args)
+                outputs = run(*args)
             except PLUGIN_FAULTS as error:
                 failure = error  # handled outside, so that eager's exception is not chained to this one
+            else:
+                self._counted.calls += 1
+                return outputs
             self._demote_or_raise(state, failure, Trial(self._graph, args))
-        return self._serve_slowly(args)
+        return self._serve_slowly(args, audits=self._verify == "always")
 
     def build_while_tracing(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
         """Build the first candidate that needs no real call. Its trial waits for one."""
+        with self._compiling():
+            self._build_first(module, example_inputs)
+
+    def _build_first(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
         if (state := self._route.state).searching and (known := self._searches.recall(self._builder, example_inputs)):
             self._apply(state, Ranked(*known[:2]))
         while (state := self._skip_ahead()).phase == "preparing" and not self._builder.needs_real_call(state.head):
@@ -84,45 +108,49 @@ class Server:
         with self._lock:
             before = self._route.state
             state = lifecycle.step(before, seen.epoch, event)
-            builds = () if self._audits(state) else state.turn.builds
+            builds = () if self._verify == "always" and _is_compiled(state) else state.turn.builds
             is_unguarded = len(builds) == 1 and not (builds[0].guards or builds[0].watcher)
             self._route = Route(state, builds[0].run if is_unguarded else None, builds)
             if state is not before and state.phase != "released":
+                self._decision.calls *= state.epoch == before.epoch
                 vars(self._decision).update(lifecycle.describe(state))
                 coverage = self._decision._coverage = state.turn.builds[-1].coverage if state.turn.builds else None
                 if isinstance(event, Passed):
                     self._log.record(self._decision, compiled_anew=event.counts)
                     moved = f" on the CPU, moved from {self._decision.device}" if state.on_cpu else ""
                     moved += f" ({coverage})" if coverage and coverage.moved else ""
-                    self._log.warn(state.fallbacks[before.told : state.told], repr(self._decision.backend) + moved)
+                    self._log.warn(
+                        self._decision, state.fallbacks[before.told : state.told], repr(self._decision.backend) + moved
+                    )
             return state
 
-    def _serve_slowly(self, args: Sequence[Any]) -> Any:
+    def _serve_slowly(self, args: Sequence[Any], audits: bool) -> Any:
         """Answer a call that needs a build, a trial or an audit. Each turn of the loop demotes a candidate."""
         if any(map(_torch.is_fake, args)):  # DDP runs each piece on fakes, to compile the next
             untried = self._route.state.turn.untried
             return (untried.run if untried else self._graph.module.forward)(*args)
         with _torch.unobserved():
-            audit = Trial(self._graph, args).snapshot() if self._verify == "always" else None
+            audit = Trial(self._graph, args).snapshot() if audits else None
         obstacle = self._misfires[-1] if len(self._misfires) > 1 else None
         while True:
-            with self._lock, _torch.unobserved():
-                state, run = self._prepare(args, audit or Trial(self._graph, args, obstacle))
+            with self._lock, _torch.unobserved(), self._compiling():
+                state, run = self._prepare(args, audit or Trial(self._graph, args, obstacle), audits)
             try:
                 outputs = run(*args)
             except PLUGIN_FAULTS as error:
                 failure = error
             else:
                 # The trial was another run, and it is this one's results that the user gets.
-                can_judge = self._audits(state) and not _torch.has_modes()
+                can_judge = _is_compiled(state) and not _torch.has_modes()
                 if not (audit and can_judge and (verdict := audit.judge_call(outputs, args)).wrong):
+                    self._counted.calls += state is not _UNWATCHED
                     return outputs
                 self._apply(state, Failed(Evaluation(state.head, "wrong", verdict.reason)))
                 audit.undo_call(args, verdict.reason)
                 continue
             self._demote_or_raise(state, failure, audit or Trial(self._graph, args))
 
-    def _prepare(self, args: Sequence[Any], trial: Trial) -> tuple[State, Callable[..., Any]]:
+    def _prepare(self, args: Sequence[Any], trial: Trial, audits: bool) -> tuple[State, Callable[..., Any]]:
         """Walk the queue until a build passes on this call. Returns what to run, and the state that it runs in."""
         while (state := self._skip_ahead()).phase != "released":
             if state.refusal:
@@ -137,7 +165,7 @@ class Server:
             if self._graph.eager_fault and state.head.is_last_resort and state.head.role == "default":
                 raise CompilehubError(" ".join([*map(str, state.history), self._graph.eager_fault]))
             known = _find(state.turn.builds, args)
-            if known and not self._audits(state):
+            if known and not (audits and _is_compiled(state)):
                 return state, known.run
             is_new_shape = not any(build.fits(args) for build in state.turn.builds)
             counts = is_new_shape and not self._log.warmup.active
@@ -198,8 +226,12 @@ class Server:
             state = self._apply(state, Failed(why))
         return state
 
-    def _audits(self, state: State) -> bool:
-        return self._verify == "always" and bool(state.queue) and not state.head.is_last_resort
+    @contextlib.contextmanager
+    def _compiling(self) -> Iterator[None]:
+        """A context whose time counts as compile time, if the route changes in it."""
+        start, route = time.perf_counter(), self._route
+        yield
+        self._decision.compile_seconds += (time.perf_counter() - start) * (self._route is not route)
 
     def _forget_weights(self, state: State) -> State:
         """Drop the builds whose baked weights were edited. After many changes, stop baking."""
@@ -217,7 +249,9 @@ class Server:
             self._misfires[1:] = [f"eager fails on copies of the inputs ({summarize(trial_error, 150)})"]
             reason = f"the trial cannot run: {self._misfires[-1]}"
             self._log.record(self._decision)
-            self._log.warn([Evaluation(self._route.state.head, "unverified", reason)], "'eager', for this call")
+            self._log.warn(
+                self._decision, [Evaluation(self._route.state.head, "unverified", reason)], "'eager', for this call"
+            )
         return outputs
 
     def _move_by_operator(self, state: State, args: Sequence[Any], trial: Trial) -> Build | None:
@@ -238,10 +272,11 @@ class Server:
         request, moved = self._builder.request, Evaluation(state.head, "served", _MOVED)
         backend = (FASTEST,) if FASTEST in (request.backend or ()) else None
         request = replace(request, backend=backend, mode=None, options={})
-        builder = Builder(graph_on_cpu(self._graph), request, self._log.warmup)
+        builder = Builder(graph_on_cpu(self._graph), request, self._log.warmup, Bakery())
         state = lifecycle.start(builder.plan, CPU, replace(state, history=(*state.history, moved), on_cpu=True))
-        server = Server(builder, self._log, self._searches, state)
-        server._decision = self._decision
+        server = Server(builder, self._log, self._searches, self._samplers, state)
+        server._decision = server._counted = self._decision
+        self._counted = Decision("", "")  # or both would count each call
         return Build(through_cpu(self._graph, server.serve), no_trial=_MOVED)
 
     def _overflow_server(self, state: State) -> "Server":
@@ -250,9 +285,13 @@ class Server:
             reason = f"it is built once per shape, and that reached the recompile limit ({_torch.recompile_limit()})"
             failure = Failed(Evaluation(state.head, "recompile_limit", reason))
             state = lifecycle.step(replace(state, history=(), fallbacks=(), told=0), state.epoch, failure)
-            self._overflow = Server(self._builder, self._log, self._searches, state)
+            self._overflow = Server(self._builder, self._log, self._searches, self._samplers, state)
             self._overflow._decision.device = self._decision.device
         return self._overflow
+
+
+def _is_compiled(state: State) -> bool:
+    return bool(state.queue) and not state.head.is_last_resort
 
 
 def _find(builds: Sequence[Build], args: Sequence[Any]) -> Build | None:

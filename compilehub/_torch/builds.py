@@ -22,13 +22,19 @@ from .wrappers import compile_lock
 _EAGER_BACKWARD = hasattr(torch._functorch.config, "force_non_lazy_backward_lowering")  # not in torch 2.9
 
 
-def own_backward_cache() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def own_backward_cache() -> Iterator[None]:
     """A context in which torch's disk cache files backwards under a tag of ours.
 
     The cache does not tell a backward that overwrites its saved tensors from one that keeps them, as ours do, and
     mixing the two gives silently wrong gradients. On overwriting: https://github.com/pytorch/pytorch/issues/129496
     """
-    return torch.compiler.config.patch(cache_key_tag=f"{torch.compiler.config.cache_key_tag}+compilehub")  # type: ignore[attr-defined,no-any-return]
+    config: Any = torch.compiler.config  # not its `patch`, which leaves a context variable behind each time
+    config.cache_key_tag = f"{(before := config.cache_key_tag)}+compilehub"
+    try:
+        yield
+    finally:
+        config.cache_key_tag = before
 
 
 @contextlib.contextmanager

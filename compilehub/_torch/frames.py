@@ -65,7 +65,7 @@ class Frame:
         if answer.frame_exec_strategy.cur_action == FrameAction.RUN_ONLY:
             failures = [str(failure) for failure in utils.guard_failures.get(self.code, [])[known_failures:]]
             ours = [text for text in failures if text.split(":", 1)[-1].strip() and "BACKEND_MATCH" not in text]
-            self.failing_guard = ours[0].split(": ", 1)[-1].split("\n")[0].split("  #")[0] if ours else "unknown"
+            self.failing_guard = _guard_text(ours[0]) if ours else "unknown"
         elif not self.compiled:
             for record in utils.get_compilation_metrics()[-1:]:
                 if not (last_record and record is last_record[0]) and record.fail_reason:
@@ -100,6 +100,16 @@ def supervise_frames(compiled: Any, supervisor: Callable[[Frame], Any]) -> None:
         callback.__class__ = _SupervisedCallback
         callback.supervisor = supervisor
         eval_frame.cached_backends.pop(id(innermost_backend(callback)), None)  # it would live there for ever
+
+
+def why_traced_again() -> str | None:
+    """The guard that kept an earlier graph from serving the frame that is being traced, or None."""
+    reason = utils.get_metrics_context()._metrics.get("recompile_reason") if code_being_traced() else None
+    return _guard_text(reason) if reason and "BACKEND_MATCH" not in reason else None
+
+
+def _guard_text(failure: str) -> str:
+    return failure.split(": ", 1)[-1].split("\n")[0].split("  #")[0]
 
 
 def code_being_traced() -> types.CodeType | None:

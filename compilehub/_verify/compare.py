@@ -178,10 +178,8 @@ def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: 
         excused = _equal(value, best)
         for other in others:
             excused |= _equal(value, other)
-            if exact:
-                peer_misses += int((other != best).sum())
-            else:
-                peer_error = max(peer_error, float((other - best).abs().nan_to_num(0.0, 0.0).max()))
+            peer_misses += int((other != best).sum())
+            peer_error = max(peer_error, float((other.double() - best.double()).abs().nan_to_num(0.0, 0.0).max()))
         error = (value.double() - best.double()).abs()
         error = error.clamp(min=1) if slack is None else error - slack(best)
         error = error.nan_to_num(torch.inf, torch.inf).masked_fill(excused, 0)
@@ -189,13 +187,16 @@ def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: 
         if float(error.max()) > worst:
             worst, place = float(error.max()), offset + int(error.argmax())
         offset += value.numel()
-    mine, theirs = (misses, peer_misses) if exact else (worst, peer_error)
-    if mine <= _CLEARLY * theirs:
+    numbers = _numbers(got)
+    found, wanted = (_numbers(value).reshape(-1)[place].item() for value in (got, eager))
+    is_near = worst <= _CLEARLY * peer_error
+    if exact:  # a near tie moves a count by one, and swaps positions, which may lie far apart
+        is_swap = peer_error > 1 and bool((_numbers(eager) == found).any())
+        is_near = misses <= _CLEARLY * peer_misses and (is_near or is_swap)
+    if is_near:
         return None
 
-    numbers = _numbers(got)
     index = [int(i) for i in numpy.unravel_index(place, numbers.shape)]
-    found, wanted = (_numbers(value).reshape(-1)[place].item() for value in (got, eager))
     return abs(found - wanted), (
         f"is off by {abs(found - wanted):.3g} at index {index}: {found:.7g} where eager has {wanted:.7g} "
         f"({misses} of {numbers.numel()} elements differ)"

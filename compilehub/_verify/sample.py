@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -14,12 +15,13 @@ from .. import _torch
 from .._errors import is_out_of_memory
 from .._graphs import fx
 from .._graphs.graph import Graph
-from .._graphs.tensors import alias_groups, byte_span, copy_aliased, dense_order, storage_key
+from .._graphs.tensors import alias_groups, byte_span, copy_aliased, dense_order, overlap, storage_key
 from .compare import Results, identical
 from .isolation import same_random_state
 
 # Inputs that the graph does not mutate are copied too while this lasts, in case the backend does.
 _SPARE_BYTES = 16 << 20
+_MOST_ALIASES = 16  # of one storage, that are compared pair by pair
 _FOLD_FROM, _RUN = 1 << 18, 32
 
 
@@ -30,6 +32,7 @@ class Run:
     forward: dict[str, Any] = field(default_factory=dict)  # outputs and mutated inputs
     gradients: dict[str, Any] = field(default_factory=dict)
     orders: dict[int, tuple[int, ...] | None] = field(default_factory=dict)  # of each fresh output's dimensions
+    aliases: set[str] = field(default_factory=set)  # "output 0 shares memory with ..."
     error: Exception | None = None
     backward_error: Exception | None = None
     obstacle: str | None = None  # why it was not run
@@ -119,8 +122,21 @@ class Sample:
                 values[f"the device of output {index}"] = value.device.type
                 if value.layout == torch.strided and value.numel() > 1 and storage_key(value) not in borrowed:
                     run.orders[index] = _significant_order(value)
-        run.forward = _on_cpu(values)
+        run.forward, run.aliases = _on_cpu(values), self._aliases(outputs, inputs)
         return run
+
+    def _aliases(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> set[str]:
+        values = [*inputs, *outputs]
+
+        def name(index: int) -> str:
+            return self._input_name(index) if index < len(inputs) else f"output {index - len(inputs)}"
+
+        return {
+            f"{name(later)} shares memory with {name(earlier)}"
+            for group in alias_groups(values)
+            for earlier, later in itertools.combinations(group[:_MOST_ALIASES], 2)
+            if later >= len(inputs) and overlap(values[earlier], values[later])
+        }
 
     def attach(self, inputs: Sequence[Any]) -> tuple[dict[int, torch.Tensor], list[Any]]:
         """New leaves where the call's tensors require gradients, so that none reaches the user's `.grad` or hooks."""

@@ -97,6 +97,8 @@ class Trial(Sample):
         got, eager = run.results(with_gradients), self.eager.results(with_gradients)
         if not eager:
             return Verdict("there is nothing to compare")
+        for alias in sorted(run.aliases - self.eager.aliases):
+            return Verdict(f"{alias}, and eager's does not", wrong=True)
         try:
             with torch.no_grad():
                 if self.graph.facts.random or self.graph.uninitialized:

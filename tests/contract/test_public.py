@@ -79,8 +79,8 @@ def test_names_and_arguments(module, signatures, classes):
 def test_records():
     assert fields(compilehub.Report) == "graphs disagreements notes"
     assert (
-        fields(compilehub.Decision)
-        == "frame device backend verified on_cpu attempts after_warmup rank pieces eager_ops"
+        fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank "
+        "pieces eager_ops calls compile_seconds inputs recompile_reason uncovered_calls"
     )
     assert fields(compilehub.Attempt) == "backend outcome reason seconds code"
     public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]
