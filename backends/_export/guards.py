@@ -82,6 +82,9 @@ class _Guards:
         name, x, call = node.target.overloadpacket, node.args[0], self._call
         if name is aten.exp:
             self._require(call(aten.lt.Tensor, x, self._float(80)))
+        elif node.target is aten.pow.Tensor_Tensor:
+            self._require(call(aten.gt.Tensor, x, self._float(1e-30)))
+            self._require_small(call(aten.mul.Tensor, call(aten.log.default, x), node.args[1]), 80)
         elif name in (aten.asin, aten.acos):
             self._require(call(aten.le.Tensor, call(aten.abs.default, x), self._float(1)))
         elif name is aten.sqrt or (name is aten.pow and node.args[1] > 0 and node.args[1] % 1):

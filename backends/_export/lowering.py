@@ -72,9 +72,12 @@ def _spell_out(editor: Editor, node: Any) -> None:
         editor.become(node, aten.expand.default, editor.cast(args[1], dtype), args[0])
     elif name is aten.scalar_tensor:
         editor.become(node, aten.clone.default, editor.cast(args[0], dtype))
+    elif name is aten.arange and any(isinstance(value, float) for value in args):
+        counted = editor.cast(editor.call(node.target, 0, len(value_of(node)), dtype=torch.int64), dtype)
+        steps = editor.call(aten.mul.Tensor, counted, editor.cast([*args, 1][2], dtype))
+        editor.become(node, aten.add.Tensor, steps, editor.cast(args[0], dtype))
     elif name is aten.arange:
-        whole = [int(value) if isinstance(value, float) else value for value in args]
-        counted = editor.call(node.target, *whole, dtype=torch.int64)
+        counted = editor.call(node.target, *args, dtype=torch.int64)
         editor.become(node, aten.clone.default, editor.cast(counted, dtype))
     elif name is aten.cat:
         parts = [editor.cast(part, dtype) for part in args[0] if not _is_empty(part)]
@@ -93,6 +96,8 @@ def _spell_out(editor: Editor, node: Any) -> None:
         )
         near = call(aten.mul.Tensor, series, editor.cast(2 / math.sqrt(math.pi), dtype))
         editor.become(node, aten.where.self, is_small, near, call(aten.erf.default, x))
+    elif node.target is aten.pow.Tensor_Tensor:
+        node.args = tuple(editor.cast(value, dtype) for value in args)
     elif name in _UNARY_WITH_NUMBERS:
         node.update_arg(0, editor.cast(args[0], dtype))
     elif torch.Tag.pointwise in node.target.tags:

@@ -50,6 +50,15 @@ def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
 
 REWRITES[aten.log2.default] = lambda x: x.log() * (1 / math.log(2))
 REWRITES[aten.log10.default] = lambda x: x.log() * (1 / math.log(10))
+REWRITES[aten.exp2.default] = lambda x: torch.full((), 2.0) ** x
+REWRITES[aten.pow.Scalar] = lambda base, x: torch.full((), base, dtype=torch.result_type(base, x)) ** x
+REWRITES[aten.sinh.default] = lambda x: (x.expm1() - (-x).expm1()) / 2
+REWRITES[aten.cosh.default] = lambda x: (x.exp() + (-x).exp()) / 2
+REWRITES[aten.asinh.default] = lambda x: x.sign() * (x.abs() + x * x / (1 + (1 + x * x).sqrt())).log1p()
+REWRITES[aten.acosh.default] = lambda x: (x - 1 + ((x - 1) * (x + 1)).sqrt()).log1p()
+REWRITES[aten.atanh.default] = lambda x: (x.log1p() - (-x).log1p()) / 2
+REWRITES[aten.fmax.default] = torch.maximum  # they differ only for NaN, which is guarded against
+REWRITES[aten.fmin.default] = torch.minimum
 REWRITES[aten.trunc.default] = lambda x: torch.where(x < 0, x.ceil(), x.floor())
 REWRITES[aten.sign.default] = lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 REWRITES[aten.isnan.default] = lambda x: x != x

@@ -118,6 +118,9 @@ _TAKES: dict[Any, Callable[..., bool]] = {
     aten.linalg_vector_norm: lambda ord, **_: ord in (1, 2),
     aten.linear: lambda input, weight, **_: input.dim() > 1 and weight.dim() == 2,
     aten.elu: lambda scale, input_scale, **_: scale == input_scale == 1,
-    aten.arange: lambda start, end, step, **_: not any(isinstance(v, float) and v % 1 for v in (start, end, step)),
+    aten.arange: lambda start, end, step, dtype, **_: (
+        not any(isinstance(value, float) for value in (start, end, step))
+        or (dtype in (None, torch.float32) and not any(isinstance(value, torch.SymInt) for value in (start, end, step)))
+    ),
     aten.upsample_bilinear2d: lambda output_size, **_: output_size is not None and 1 not in output_size,
 }
