@@ -1,14 +1,16 @@
 """Running a model that was converted for ONNX Runtime. This imports none of torch's compilers, so it starts quickly."""
 
+import shutil
 from collections import deque
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy
 import onnxruntime as ort
 import torch
 
-from ._export.arrays import ALARM, Uncovered
+from ._export.arrays import ALARM, Uncovered, as_array
 from ._export.forks import Unforkable
 
 _TYPES = {torch.float32: numpy.float32, torch.int64: numpy.int64, torch.int32: numpy.int32, torch.bool: numpy.bool_}
@@ -58,3 +60,23 @@ class Session(Unforkable):
         if is_alarmed:
             raise Uncovered(ALARM)
         return blanks
+
+
+class Whole(Session):
+    """A whole exported call, in the files of `folder`: a callable on flat tensors that can be saved."""
+
+    def __init__(self, folder: str | Path, kept_alive: object = None) -> None:
+        self._folder, self._kept_alive = folder, kept_alive
+        super().__init__(str(Path(folder, "model.onnx")), {})
+
+    def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:  # type: ignore[override]
+        if self.inherited:
+            self._open()
+        # It reads the arrays in place, and each output owns fresh memory.
+        *arrays, alarm = self._session.run(self._outputs, dict(zip(self._inputs, map(as_array, inputs), strict=True)))
+        if alarm[0]:
+            raise Uncovered(ALARM)
+        return list(map(torch.from_numpy, arrays))
+
+    def save(self, folder: str | Path) -> None:
+        shutil.copytree(self._folder, folder, dirs_exist_ok=True)

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import openvino as ov
@@ -43,10 +44,10 @@ def core() -> Any:
 class Model(Unforkable):
     """A model whose last output is the alarm, compiled. It shares the memory of `kept_alive`."""
 
-    def __init__(self, model: Any, kept_alive: object = None) -> None:
+    def __init__(self, model: Any, kept_alive: object = None, precision: str | None = None) -> None:
         settings = {
-            "EXECUTION_MODE_HINT": "ACCURACY",
-            "INFERENCE_PRECISION_HINT": "f32",
+            "EXECUTION_MODE_HINT": "PERFORMANCE" if precision else "ACCURACY",
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than torch does
@@ -65,34 +66,73 @@ class Model(Unforkable):
         self._idle: deque[tuple[Any, dict[int, Any]]] = deque()  # requests, each used by one thread at a time
 
     def __call__(self, inputs: Sequence[torch.Tensor], blanks: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-        if self.inherited:
-            core()
-        for index in self._integers:
-            check_range(inputs[index])
-        try:
-            request, bound = self._idle.pop()
-        except IndexError:
-            request, bound = self._compiled.create_infer_request(), {}
-        arrays = []  # OpenVINO does not keep them alive, and between calls nothing may
-        for index, tensor in enumerate(inputs):
-            # The memory is shared, so a weight that is bound already is read as it is now.
-            place = (tensor.data_ptr(), tensor.shape) if tensor.is_contiguous() and tensor.dim() else None
-            if place is None or bound.get(index) != place:
-                bound[index] = place
-                arrays.append(as_array(tensor))
-                request.set_input_tensor(index, _share(arrays[-1]))
+        """Fill `blanks` with the outputs."""
+        request, bound = self._take_request()
         for index, blank in enumerate(blanks):
             if self._direct[index] and blank.dim():
                 request.set_output_tensor(index, _share(as_array(blank)))
-        request.infer({}, share_outputs=True, decode_strings=False)
+        self._infer(request, bound, inputs)
         for index, blank in enumerate(blanks):
             if not (self._direct[index] and blank.dim()):
                 blank.copy_(torch.from_numpy(request.get_output_tensor(index).data).view(blank.shape))
-        alarm = request.get_output_tensor(len(blanks)).data[0]
         self._idle.append((request, bound))
-        if alarm:
-            raise Uncovered(ALARM)
         return blanks
+
+    def _take_request(self) -> tuple[Any, dict[int, Any]]:
+        if self.inherited:
+            core()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._compiled.create_infer_request(), {}
+
+    def _infer(self, request: Any, bound: dict[int, Any], inputs: Sequence[torch.Tensor]) -> None:
+        try:
+            for index in self._integers:
+                check_range(inputs[index])
+            arrays = []  # OpenVINO does not keep them alive, and between calls nothing may
+            for index, tensor in enumerate(inputs):
+                # The memory is shared, so a weight that is bound already is read as it is now.
+                place = (tensor.data_ptr(), tensor.shape) if tensor.is_contiguous() and tensor.dim() else None
+                if place is None or bound.get(index) != place:
+                    bound[index] = place
+                    arrays.append(as_array(tensor))
+                    request.set_input_tensor(index, _share(arrays[-1]))
+            request.infer({}, share_outputs=True, decode_strings=False)
+            if request.get_output_tensor(len(self._direct) - 1).data[0]:
+                raise Uncovered(ALARM)
+        except Uncovered:
+            self._idle.append((request, bound))
+            raise
+
+
+class Whole(Model):
+    """A whole exported call, with its weights: a callable on flat tensors that can be saved."""
+
+    def __init__(self, model: Any, precision: str | None, kept_alive: object = None) -> None:
+        super().__init__(model, kept_alive, precision)
+        self._model, self._precision = model, precision
+        self._outputs = [(port.element_type, port.partial_shape.get_min_shape()) for port in model.outputs[:-1]]
+
+    def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:  # type: ignore[override]
+        request, bound = self._take_request()
+        for index, (kind, least) in enumerate(self._outputs):  # new ones, which it resizes, and the caller then keeps
+            if self._direct[index]:
+                request.set_output_tensor(index, ov.Tensor(kind, least))
+        self._infer(request, bound, inputs)
+        outputs = [torch.from_numpy(request.get_output_tensor(index).data) for index in range(len(self._outputs))]
+        outputs = [each if is_own else each.clone() for each, is_own in zip(outputs, self._direct, strict=False)]
+        self._idle.append((request, bound))
+        return outputs
+
+    def save(self, folder: str | Path) -> None:
+        ov.save_model(self._model, Path(folder, "model.xml"), compress_to_fp16=False)
+        Path(folder, "precision.txt").write_text(self._precision or "")
+
+
+def load(folder: str | Path) -> Whole:
+    """Open what `Whole.save` wrote."""
+    return Whole(core().read_model(Path(folder, "model.xml")), Path(folder, "precision.txt").read_text() or None)
 
 
 def _share(array: Any) -> Any:

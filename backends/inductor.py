@@ -34,7 +34,7 @@ def compile_graph(
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
     captures = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
     nothing = contextlib.nullcontext()
-    with _holding_no_weights() if frozen else nothing, lazy_backward() if captures else nothing:
+    with holding_no_weights() if frozen else nothing, lazy_backward() if captures else nothing:
         compiled: Callable[..., Any] = compiler(graph, list(example_inputs))
     if captures:
         compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]
@@ -42,7 +42,7 @@ def compile_graph(
 
 
 @contextlib.contextmanager
-def _holding_no_weights() -> Iterator[None]:
+def holding_no_weights() -> Iterator[None]:
     """Have inductor forget the modules generated inside. It keeps them for good, with their frozen weights."""
     from torch._inductor.codecache import PyCodeCache
 

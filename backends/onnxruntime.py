@@ -1,6 +1,7 @@
 """ONNX Runtime through its public API and torch's ONNX exporter."""
 
 import importlib.metadata
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,12 +10,16 @@ import onnxruntime as ort
 import torch
 
 from ._export.arrays import as_array
-from ._export.conversion import Files, refusal
+from ._export.conversion import Files, exporting, refusal
+from ._export.forks import Scratch
+from ._export.lowering import lower_whole
 from ._export.serving import ExportedGraph, Runtime
 from ._export.table import table_of
-from ._onnxruntime_session import Session
+from ._onnxruntime_session import Session, Whole
 
 _VERSIONS = " ".join(f"{name} {importlib.metadata.version(name)}" for name in ("onnx", "onnxscript"))
+
+_converted = weakref.WeakKeyDictionary[Any, Scratch]()  # by program, for its variants to share
 
 why_not = table_of("onnxruntime").why_not
 
@@ -24,6 +29,21 @@ def compile_graph(
 ) -> Callable[..., Any]:
     runtime = Runtime(_VERSIONS, table_of("onnxruntime"), _convert_to_files, _load_baking)
     return ExportedGraph(graph, example_inputs, runtime)
+
+
+def build(program: torch.export.ExportedProgram, examples: Sequence[Any], options: Any = None) -> Whole:
+    """Build a whole exported call. `options` are those of a variant in the manifest."""
+    if program not in _converted:
+        with exporting():
+            converted, files = _convert(lower_whole(program, table_of("onnxruntime"))), Scratch()
+            converted.save(files.path / "model.onnx", external_data=True)
+        _converted[program] = files
+    files = _converted[program]
+    if options:
+        from ._onnxruntime_int8 import quantize
+
+        quantize(files.path / "model.onnx", (files := Scratch()).path / "model.onnx", examples, **options)
+    return Whole(files.path, files)
 
 
 def _convert(program: torch.export.ExportedProgram) -> Any:

@@ -1,6 +1,7 @@
 """OpenVINO through its public API. Its own Dynamo backend lowers precision and hides its failures."""
 
 import tempfile
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,13 @@ from openvino.frontend import FrontEndManager
 from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 
 from ._export.arrays import as_array
-from ._export.conversion import Files, refusal
+from ._export.conversion import Files, exporting, refusal
+from ._export.lowering import lower_whole
 from ._export.serving import ExportedGraph, Runtime
 from ._export.table import table_of
-from ._openvino_model import Model, check_range, core
+from ._openvino_model import Model, Whole, check_range, core
+
+_converted = weakref.WeakKeyDictionary[Any, Any]()  # by program, for its variants to share
 
 why_not = table_of("openvino").why_not
 
@@ -24,6 +28,22 @@ def compile_graph(
 ) -> Callable[..., Any]:
     runtime = Runtime(f"openvino {ov.get_version()}", table_of("openvino"), _convert_to_files, _load_baking)
     return ExportedGraph(graph, example_inputs, runtime)
+
+
+def build(program: torch.export.ExportedProgram, examples: Sequence[Any], options: Any = None) -> Whole:
+    """Build a whole exported call. `options` are those of a variant in the manifest."""
+    if program not in _converted:
+        with exporting():
+            lowered = lower_whole(program, table_of("openvino"))
+            _converted[program] = _convert(lowered), (lowered.state_dict, lowered.constants)
+    (model, weights), precision = _converted[program], (options or {}).get("precision")
+    if precision == "bfloat16" and "BF16" not in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        raise NotImplementedError("this CPU has no bfloat16 instructions")
+    if precision in ("int8 weights", "calibrated int8"):
+        from ._openvino_int8 import quantize
+
+        model = quantize(model.clone(), examples, **options)
+    return Whole(model, precision, weights)
 
 
 def _convert(program: torch.export.ExportedProgram) -> Any:

@@ -10,6 +10,8 @@ from ._errors import CompilehubError, FallbackWarning
 if TYPE_CHECKING:
     from ._api.compile import compile
     from ._api.reporting import gather_reports, report
+    from ._api.saving import load, save
+    from ._api.tune import tune
     from ._api.warmup import warmup
     from ._catalog.registry import Backend, list_backends, register
     from ._catalog.selection import preferred_backend, set_preferred_backend
@@ -23,12 +25,14 @@ _HOMES = {
     **dict.fromkeys(("is_spmd", "use_spmd"), "_catalog.spmd"),
     **dict.fromkeys(("Attempt", "Decision", "Report"), "_records.report"),
     **dict.fromkeys(("gather_reports", "report"), "_api.reporting"),
+    **dict.fromkeys(("load", "save"), "_api.saving"),
+    "tune": "_api.tune",
     "compile": "_api.compile",
     "warmup": "_api.warmup",
 }
 __all__ = ["Attempt", "Backend", "CompilehubError", "Decision", "FallbackWarning", "Report", "compile", "is_spmd"]
 __all__ += ["gather_reports", "list_backends", "preferred_backend", "register", "report", "set_preferred_backend"]
-__all__ += ["use_spmd", "warmup"]
+__all__ += ["load", "save", "tune", "use_spmd", "warmup"]
 
 # Release 0.1's pickles name these modules.
 for _old in ("_compilation", "_frames", "_journal", "_report", "_request", "_router", "_view"):

@@ -33,6 +33,12 @@ def clean_hub(clean_compiler, monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def inference():
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
 def site(tmp_path, monkeypatch):
     """An empty folder for distributions, which this process and its children search."""
     folder = tmp_path / "site"

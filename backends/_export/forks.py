@@ -2,7 +2,10 @@
 
 import ctypes
 import os
+import shutil
+import tempfile
 import weakref
+from pathlib import Path
 from typing import Any
 
 _live = weakref.WeakSet[Any]()
@@ -15,6 +18,19 @@ class Unforkable:
 
     def __init__(self) -> None:
         _live.add(self)
+
+
+class Scratch:
+    """A temporary folder that goes with this object. A forked child leaves it alone."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="compilehub-"))
+        weakref.finalize(self, _remove, self.path, os.getpid())
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _disown() -> None:

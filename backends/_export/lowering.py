@@ -3,15 +3,16 @@
 import functools
 import math
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
+from .arrays import as_array
 from .editing import Editor
-from .guards import add_guards
+from .guards import add_guards, is_moderate
 from .rewrites import REWRITES
 from .table import Table, value_of, working_type
 
@@ -22,11 +23,13 @@ _UNARY_WITH_NUMBERS = (aten.pow, aten.hardtanh, aten.leaky_relu, aten.gelu, aten
 _LOGICAL = {getattr(aten, f"bitwise_{name}"): getattr(aten, f"logical_{name}") for name in ("and", "or", "xor", "not")}
 
 
-def lower(program: ExportedProgram, table: Table, moderate_inputs: Collection[int]) -> ExportedProgram:
+def lower(
+    program: ExportedProgram, table: Table, moderate_inputs: Callable[[ExportedProgram], Collection[int]]
+) -> ExportedProgram:
     """A functional copy of `program` in the table's operators, whose last output is the alarm of guards.py.
 
     Args:
-        moderate_inputs: The positions, among the graph's placeholders, of those that need no guard.
+        moderate_inputs: It gives the positions, among the copy's placeholders, of those that need no guard.
 
     Raises:
         NotImplementedError: Where an operator is left that the runtime is not trusted with.
@@ -40,11 +43,30 @@ def lower(program: ExportedProgram, table: Table, moderate_inputs: Collection[in
         raise NotImplementedError(", ".join(f"{name} ({why})" for name, why in refused.items()) + " must run in eager")
     for node in editor.visit(nodes):
         _spell_out(editor, node)
-    add_guards(editor, table, moderate_inputs)
+    add_guards(editor, table, moderate_inputs(program))
     for node in editor.visit(n for n in program.graph.nodes if n.target is aten.scaled_dot_product_attention.default):
         _clear_blind_rows(editor, node)
     program.graph_module.recompile()
     return program
+
+
+def lower_whole(program: ExportedProgram, table: Table) -> ExportedProgram:
+    """The same, for a program that holds its weights. The copy shares their memory, through tensors of its own."""
+
+    def moderate(lowered: ExportedProgram) -> set[int]:
+        held, specs = {**lowered.state_dict, **lowered.constants}, lowered.graph_signature.input_specs
+        return {index for index, spec in enumerate(specs) if spec.target and is_moderate(held[spec.target])}
+
+    lowered = lower(program, table, moderate)
+    # A converter calls `.numpy()`, which would forbid resizing the user's weights.
+    for name in ("_state_dict", "_constants"):
+        setattr(lowered, name, {key: _alias(value) for key, value in getattr(lowered, name).items()})
+    return lowered
+
+
+def _alias(weight: torch.Tensor) -> torch.Tensor:
+    alias = torch.from_numpy(as_array(weight))
+    return torch.nn.Parameter(alias, False) if isinstance(weight, torch.nn.Parameter) else alias
 
 
 @functools.cache

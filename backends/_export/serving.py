@@ -50,7 +50,7 @@ class _Export:
 class ExportedGraph:
     """A graph served by a runtime. It exports at once, and again for a call that no export holds for.
 
-    A call whose values the runtime would get wrong runs in eager.
+    A call whose values the runtime would get wrong raises Uncovered, and the hub then runs it in eager.
     """
 
     def __init__(self, module: GraphModule, example_inputs: Sequence[Any], runtime: Runtime) -> None:
@@ -103,13 +103,10 @@ class ExportedGraph:
     def __call__(self, *given: Any) -> Any:
         args = self._extended(given)
         call = (tuple([args[i].shape[d] for i, d in self._varying]), *[_number(args[i]) for i in self._numbers])
-        try:
-            export, layouts = self._by_call.get(call) or self._prepare(call, args)
-            self._check_weights(args)
-            blanks = [torch.empty(shape, dtype=dtype, device="cpu") for shape, dtype, _ in layouts]
-            results = export.runner([args[index] for index in export.positions], blanks)
-        except Uncovered:
-            return self._module.forward(*args)
+        export, layouts = self._by_call.get(call) or self._prepare(call, args)
+        self._check_weights(args)
+        blanks = [torch.empty(shape, dtype=dtype, device="cpu") for shape, dtype, _ in layouts]
+        results = export.runner([args[index] for index in export.positions], blanks)
         return export.tail(*args, [_laid_out(v, order) for v, (*_, order) in zip(results, layouts, strict=True)])
 
     def _extended(self, args: Sequence[Any]) -> list[Any]:
@@ -156,9 +153,11 @@ class ExportedGraph:
             if not core.graph.output_node().all_input_nodes:  # the graph only makes views
                 return Conversion({}, tail, [], [])
 
-            def convert_core(program: torch.export.ExportedProgram) -> Files:
+            def moderate(program: torch.export.ExportedProgram) -> set[int]:
                 constants = len(program.graph_signature.input_specs) - len(positions)  # they come first
-                moderate = {constants + place for place, index in enumerate(positions) if index in self._moderate}
+                return {constants + place for place, index in enumerate(positions) if index in self._moderate}
+
+            def convert_core(program: torch.export.ExportedProgram) -> Files:
                 return runtime.convert(lower(program, runtime.table, moderate))
 
             # An unused tensor is not in the core, so none of its sizes can matter there.

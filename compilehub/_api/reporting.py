@@ -14,6 +14,7 @@ from .._errors import CompilehubError
 from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Report, disagreements, process_decisions
+from .._tune.tuned import Loaded, Tuned
 from . import view
 from .compilation import Compilation, dynamo_fault, off_switch
 
@@ -79,8 +80,10 @@ def fallbacks_of(compiled: Any) -> list[Evaluation]:
     return [fallback for log in logs_of(compiled) for fallback in log.fallbacks]
 
 
-def compilation_of(part: Any) -> Compilation | None:
-    """The compilation behind something that `compile` returned, or None."""
+def compilation_of(part: Any) -> Compilation | Tuned | None:
+    """What is behind something that `compile`, `tune` or `load` returned, or None."""
+    if isinstance(part, Loaded):
+        return part._compilehub_tuned
     if inspect.ismethod(part) and view.is_view(part.__self__):
         part = part.__self__
     if view.is_view(part):

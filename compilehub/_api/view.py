@@ -17,6 +17,7 @@ from .._catalog import registry
 from .._catalog.request import Request
 from .._dynamo.identity import identity
 from .._errors import CompilehubError
+from .._tune.tuned import Tuned
 from .callable import attribute_of_torchs
 from .compilation import Compilation, is_dynamo_compiling, never_start_at, uncompiled, untraced
 
@@ -24,16 +25,16 @@ from .compilation import Compilation, is_dynamo_compiling, never_start_at, uncom
 class _Link:
     """The state that belongs to a view alone: its original module and its compiled `forward`."""
 
-    def __init__(self, original: nn.Module, view_class: type, request: Request, now: bool) -> None:
+    def __init__(self, original: nn.Module, view_class: type, request: Request | Tuned, now: bool) -> None:
         self.original = original
         self.base = type(original)
         self.view_class = view_class
         self.reached: set[str] = set()  # the children that the model's other methods have fetched from the view
         self.recompile(request, now)
 
-    def recompile(self, request: Request, now: bool = True) -> None:
+    def recompile(self, request: Request | Tuned, now: bool = True) -> None:
         self.instance_forward: tuple[Any, Any] = (None, None)  # plain and compiled
-        self.compilation: Compilation
+        self.compilation: Any  # a Compilation, or for a tuned model a Tuned
         self.call: Any = None  # the class's own `__call__`, compiled
         self.class_forward = self.base.forward
         if (inner := viewable_in_ddp(self.original)) is not None:
@@ -47,6 +48,10 @@ class _Link:
             self.forward = never_start_at(lambda _, *args, **kwargs: self.base.forward(shadow, *args, **kwargs))
             return
         plain = uncompiled(self.base.forward)
+        if isinstance(request, Tuned):  # the class's own `__call__` then runs as it is, around the tuned `forward`
+            self.compilation = request.for_model(self.original)
+            self.forward = self.compilation.wrap(plain)
+            return
         self.compilation = Compilation(request, functools.partial(identity, plain, self.original), self.original)
         self.forward = self.compilation.wrap(plain, now=now)
         self.call = self.compilation.wrap(uncompiled(self.base.__call__)) if _has_own_call(self.base) else None
@@ -132,7 +137,7 @@ class View(_torch.UnwrappedByTorch):
             link = self._compilehub_link
             if type(link.original) is not link.base and untraced(_follow_class)(self):
                 return getattr(self, name)
-            if name == "get_compiler_config":
+            if name == "get_compiler_config" and isinstance(link.compilation, Compilation):
                 return attribute_of_torchs(link.original, link.compilation.request, name)
             if name in self._modules and sys._getframe(1).f_code.co_varnames[:1] == ("self",):
                 link.reached.add(name)
@@ -222,6 +227,8 @@ def _own_call(view: Any, *args: Any, **kwargs: Any) -> Any:
     """The `__call__` of a view whose module has one of its own, which `torch.compile` would compile too."""
     if is_dynamo_compiling() or not is_view(view) or type(view) is not view._compilehub_link.view_class:
         return view._compilehub_base.__call__(view, *args, **kwargs)
+    if view._compilehub_link.call is None:
+        return view._compilehub_base.__call__(view, *args, **kwargs)
     return view._compilehub_link.call(view._compilehub_link.original, *args, **kwargs)
 
 
@@ -239,14 +246,14 @@ def _plain_copy(unlinked: Any, copier: Any) -> nn.Module:
 _view_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 
 
-def make_view(module: nn.Module, request: Request, now: bool = False) -> nn.Module:
+def make_view(module: nn.Module, request: Request | Tuned, now: bool = False) -> nn.Module:
     """A compiled view of `module`."""
     view: nn.Module = object.__new__(_view_class(type(module)))
     point_at(view, module, request, now)
     return view
 
 
-def point_at(view: Any, module: nn.Module, request: Request, now: bool = False) -> None:
+def point_at(view: Any, module: nn.Module, request: Request | Tuned, now: bool = False) -> None:
     """Make `view` a view of `module`, in place."""
     view_class = _view_class(type(module))
     link = _Link(module, view_class, request, now)

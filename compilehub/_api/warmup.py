@@ -1,7 +1,8 @@
 """`warmup`: compiling a list of calls ahead of serving, and leaving no trace of them."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -25,28 +26,37 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
 
     Buffers, gradients, the arguments and the random state are left as they were.
     """
+    listed = parse_calls(calls)
+    with (
+        warming(compiled) as logs,
+        state_kept(uncompiled(compiled)),
+        progress("is warming up", 2 * len(listed)) as begin,
+    ):
+        # A later, more general graph may take over an earlier shape, and its backend may build per shape.
+        for label in ("", "again"):
+            for call in listed:
+                begin(label)
+                call(compiled)
+            if sum(len(log.decisions) for log in logs) < 2:
+                break
+    return report(compiled)
+
+
+def parse_calls(calls: Any) -> list[Callable[[Any], Any]]:
+    """For each of the user's calls, a function that makes that call of a model, on copies of the arguments."""
     if isinstance(calls, torch.Tensor | Mapping) or not isinstance(calls, Iterable):
         raise CompilehubError("calls must be a list of argument tuples or keyword dicts, such as [(x,), (y,)]")
     calls = [(call,) if isinstance(call, torch.Tensor) else call for call in calls]
     for number, call in enumerate(calls):
         if not isinstance(call, tuple | list | Mapping):
             raise CompilehubError(f"call {number} is a {type(call).__name__}; pass a tuple of arguments or a dict")
-    with (
-        warming(compiled) as logs,
-        state_kept(uncompiled(compiled)),
-        progress("is warming up", 2 * len(calls)) as begin,
-    ):
-        # A later, more general graph may take over an earlier shape, and its backend may build per shape.
-        for label in ("", "again"):
-            for call in calls:
-                begin(label)
-                if isinstance(call, Mapping):
-                    compiled(**copy_arguments(call))
-                else:
-                    compiled(*copy_arguments(dict(enumerate(call))).values())
-            if sum(len(log.decisions) for log in logs) < 2:
-                break
-    return report(compiled)
+
+    def make(call: Any, model: Any) -> Any:
+        if isinstance(call, Mapping):
+            return model(**copy_arguments(call))
+        return model(*copy_arguments(dict(enumerate(call))).values())
+
+    return [functools.partial(make, call) for call in calls]
 
 
 @contextlib.contextmanager

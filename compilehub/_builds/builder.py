@@ -9,11 +9,11 @@ import torch
 from torch.fx import GraphModule
 
 from .. import _torch
+from .._catalog.lineup import Lineup
 from .._catalog.manifest import CPU, EAGER
 from .._catalog.plan import Candidate
 from .._catalog.registry import defaults
 from .._catalog.request import Request
-from .._catalog.selection import select
 from .._errors import CompilehubError
 from .._graphs import fx
 from .._graphs.graph import Graph
@@ -22,7 +22,7 @@ from .._graphs.weights import WeightWatcher, can_watch
 from .._records.coverage import Coverage
 from .._records.evaluation import Evaluation
 from .._records.warmup import WarmupScope
-from .._split.split import Split
+from .._split.split import Split, may_decline
 from .._split.support import Support
 from .bakery import Bakery
 
@@ -63,23 +63,16 @@ class Build:
         return replace(self, run=restrided) if orders and not self.keeps_strides else self
 
 
-class Builder:
+class Builder(Lineup):
     """One graph, its plan, and the means to build it for any candidate. Nothing in it changes."""
 
     def __init__(self, graph: Graph, request: Request, warmup: WarmupScope, bakery: Bakery) -> None:
-        self.graph, self.request, self._warmup, self._bakery = graph, request, warmup, bakery
-        self.plan, self.backends, self.settings = select(graph.facts, request.backend, request.frozen)
+        super().__init__(graph.facts, graph.device, request)
+        self.graph, self._warmup, self._bakery = graph, warmup, bakery
 
     def why_skipped(self, candidate: Candidate) -> Evaluation | None:
-        """The reason that `candidate` cannot even be tried, or None. This runs the backend's probe."""
-        if candidate.declined or candidate.is_last_resort:
-            return Evaluation(candidate, *candidate.declined) if candidate.declined else None
-        reason = (backend := self.backends[candidate.backend]).why_unusable(self.graph.device)
-        return Evaluation(candidate, "not_installed" if backend._why_absent else "unusable", reason) if reason else None
-
-    def keywords(self, candidate: Candidate) -> dict[str, Any]:
-        """The `mode` and `options` that `candidate` is built with."""
-        return self.request.keywords_for(candidate.backend, self.backends, self.settings, candidate.variant)
+        """The evaluation of a candidate that cannot even be tried, or None."""
+        return Evaluation(candidate, *why) if (why := self.why_declined(candidate)) else None
 
     def needs_real_call(self, candidate: Candidate) -> bool:
         """Whether `candidate` cannot be built while Dynamo traces."""
@@ -173,7 +166,7 @@ class Builder:
         can = backend._manifest.capabilities_on(device)
         if operators.whole_first and (can.custom_ops or not self.graph.facts.opaque):
             with contextlib.suppress(NotImplementedError):
-                return Build(compile_graph(fx.copy_graph(module), examples), *no_trial)
+                return Build(may_decline(compile_graph(fx.copy_graph(module), examples), module), *no_trial)
         support = Support(operators, can, device.type, operators.check and backend._resolve(operators.check))
         split = Split(self.graph, (compile_graph, support))
         run = split.compile(module, examples, bakes="frozen" in keywords)

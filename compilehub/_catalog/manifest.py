@@ -12,12 +12,13 @@ from .._errors import CompilehubError, near_matches, unknown
 from .operators import Operators
 
 SCHEMA = 2
-_SINCE_SCHEMA_2 = ("operators",)
+_SINCE_SCHEMA_2 = ("operators", "export")
 EAGER, CPU, FASTEST, HUB = RESERVED = ("eager", "cpu", "fastest", "compilehub")
 ANY_DEVICE = "*"
 
 Target = str | Callable[..., Any]  # "module:attribute", or the object itself
 
+_EXPORT = ("build", "load")
 _FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 
@@ -55,6 +56,7 @@ class Manifest:
     weights: str = "inputs"
     measure: bool = True
     operators: Operators | None = None
+    export: Mapping[str, Target] = field(default_factory=dict)
     capabilities: Capabilities = Capabilities()
     platform_capabilities: Mapping[str, Capabilities] = field(default_factory=dict)
     unknown_keys: tuple[str, ...] = ()
@@ -62,6 +64,10 @@ class Manifest:
 
     def capabilities_on(self, platform: str) -> Capabilities:
         return self.platform_capabilities.get(platform, self.capabilities)
+
+    def takes(self, exported: bool) -> bool:
+        """Whether it takes exported programs, or else Dynamo's graphs."""
+        return bool(self.export) if exported else not self.export or bool(self.compile or self.dynamo_backend)
 
     def accepts(self, platform: str) -> bool:
         return platform in self.devices or ANY_DEVICE in self.devices
@@ -82,7 +88,7 @@ def parse_manifest(table: Mapping[str, Any]) -> Manifest:
         raise CompilehubError("'devices' is empty; list at least one platform, such as cpu = 60")
     if "compile" in table and "dynamo_backend" in table:
         raise CompilehubError("'compile' and 'dynamo_backend' are both given; keep one")
-    if "dynamo_backend" not in table:
+    if "dynamo_backend" not in table and not ("export" in table and schema > 1):
         _required(table, "compile", "compile = \"module:function\", or 'dynamo_backend'")
 
     too_new = [key for key in _SINCE_SCHEMA_2 if key in table and schema < 2]  # ignored, as release 0.1 ignored them
@@ -90,6 +96,7 @@ def parse_manifest(table: Mapping[str, Any]) -> Manifest:
     known = [*_READERS, "schema", "capabilities"]
     strays = [unknown("key", key, known) for key in table if key not in known]
     strays += [f"[{key}] needs schema = 2" for key in too_new]
+    strays += [unknown("key of [export]", k, _EXPORT) for k in values.get("export", ()) if k not in _EXPORT]
     if "operators" in values:
         strays += [unknown("key of [operators]", k, _OPERATORS) for k in table["operators"] if k not in _OPERATORS]
     declared = _typed("capabilities", table.get("capabilities", {}), Mapping)
@@ -181,10 +188,18 @@ def _spmd(key: str, value: Any) -> Mapping[str, Target]:
     return targets
 
 
+def _export(key: str, value: Any) -> Mapping[str, Target]:
+    _required(targets := _table_of(_target)(key, value), "build", 'build = "module:function" under [export]')
+    return targets
+
+
 def _variant(key: str, table: Any) -> Mapping[str, Any]:
     readers = {
         "mode": _of(str),
         "options": _of(Mapping),
+        "precision": _of(str),
+        "requires": _requirements,
+        "install": _of(str),
         "devices": lambda *given: tuple(map(str.lower, _strings(*given))),
     }
     table = _typed(key, table, Mapping)
@@ -250,4 +265,5 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "weights": _weights,
     "measure": _of(bool),
     "operators": _operators,
+    "export": _export,
 }

@@ -27,6 +27,7 @@ class Facts:
     sharded: bool = False
     several_devices: bool = False
     has_weights: bool = False
+    exported: bool = False  # it is a whole call, for `tune`
 
     @property
     def repeatable(self) -> bool:
@@ -59,6 +60,7 @@ class Candidate:
     baked: bool = field(default=False, compare=False)
     role: Role = field(default="default", compare=False)
     declined: Declined | None = field(default=None, compare=False)  # why its manifest or the settings rule it out
+    precision: str | None = field(default=None, compare=False)  # of a variant that is less precise on purpose
 
     @property
     def is_last_resort(self) -> bool:
@@ -84,7 +86,11 @@ def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -
     wants_fastest = FASTEST in (policy.preferred if policy.named is None else named)
     measure = wants_fastest and facts.repeatable
     ranked = sorted(
-        (name for name, manifest in manifests.items() if platform in manifest.devices),
+        (
+            name
+            for name, manifest in manifests.items()
+            if platform in manifest.devices and manifest.takes(facts.exported)
+        ),
         key=lambda name: (-manifests[name].devices[platform], name),
     )
     usual = [*policy.preferred, *(name for name in ranked if manifests[name].devices[platform] > 0)]
@@ -119,11 +125,13 @@ def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], po
         return "unusable", manifest.fault
     if name in policy.disabled and name not in (policy.named or ()):
         return "disabled", "the settings disable it"
+    if not manifest.takes(facts.exported):
+        return "incapable", f"its manifest has no {'[export] table' if facts.exported else 'compile function'}"
     if not manifest.accepts(facts.platform):
         return "incapable", f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
 
     can = manifest.capabilities_on(facts.platform)
-    if manifest.operators:  # then what it cannot do is split off
+    if manifest.operators and not facts.exported:  # then what it cannot do is split off
         can = replace(can, custom_ops=True) if manifest.operators.whole_first else Capabilities()
     foreign = sorted(facts.dtypes - set(can.dtypes)) if can.dtypes is not None else []
     mismatches = {

@@ -6,7 +6,7 @@ import importlib
 import importlib.metadata
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -63,8 +63,11 @@ class Backend:
         """What the manifest and the installed metadata alone tell."""
         if self._manifest.fault:
             return self._manifest.fault
-        unmet = [reason for line in self._manifest.requires if (reason := _why_unmet(Requirement(line)))]
-        return self._with_hint("it needs " + " and ".join(unmet)) if unmet else None
+        return _why_missing(self._manifest.requires, self._manifest.install)
+
+    def _why_variant_absent(self, name: str | None) -> str | None:
+        variant = self._manifest.variants[name] if name else {}
+        return _why_missing(variant.get("requires", ()), variant.get("install", ""))
 
     def _with_hint(self, reason: str) -> str:
         return f"{reason}: {self._manifest.install}" if self._manifest.install else reason
@@ -182,6 +185,11 @@ def installed_version(distribution: str) -> str | None:
         with contextlib.suppress(*PLUGIN_FAULTS):
             return importlib.metadata.version(name)
     return None
+
+
+def _why_missing(requirements: Iterable[str], hint: str) -> str | None:
+    unmet = [reason for line in requirements if (reason := _why_unmet(Requirement(line)))]
+    return f"it needs {' and '.join(unmet)}{': ' if hint else ''}{hint}" if unmet else None
 
 
 def _why_unmet(requirement: Requirement) -> str | None:

@@ -14,11 +14,12 @@ from torch import distributed, nn
 
 from .. import _torch
 from .._api import view
-from .._api.compilation import uncompiled
+from .._api.compilation import Compilation, uncompiled
 from .._api.compile import compile
 from .._api.reporting import compilation_of, fallbacks_of, report
 from .._errors import BadInput, FallbackWarning, summarize, unknown
 from .._records.report import Decision
+from .._tune.tuned import Tuned
 from .._verify import observation
 from .._verify.isolation import modules_of
 
@@ -57,7 +58,10 @@ class Subject:
 
     def __init__(self, model: Any, backend: Any, device: Any, keywords: dict[str, Any]) -> None:
         given: dict[str, Any] = {}
-        if compilation := compilation_of(model):  # it is tested with the settings that it has
+        self._tuned = model if isinstance(compilation := compilation_of(model), Tuned) else None
+        if isinstance(compilation, Tuned) and (backend or keywords or compilation.model is None):
+            raise BadInput("a tuned model is tested as it is, against its plain model: pass no backend and no options")
+        if isinstance(compilation, Compilation):  # it is tested with the settings that it has
             request = compilation.request
             given = {"backend": request.backend, "mode": request.mode, "options": dict(request.options) or None}
             given |= {"frozen": request.frozen, **request.torch_kwargs}
@@ -75,6 +79,8 @@ class Subject:
 
     def compile(self) -> Callable[..., Any]:
         """The model compiled afresh, with no graphs left from earlier."""
+        if self._tuned is not None:
+            return self._tuned  # type: ignore[no-any-return]
         torch.compiler.reset()
         # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
         return compile(self.plain, **{**self.keywords, "strict": not self.several_ranks, "verify": False})

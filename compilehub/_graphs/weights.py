@@ -28,7 +28,9 @@ class WeightWatcher:
 
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
         self._addresses = list(map(torch.Tensor.data_ptr, weights))
-        self._versions = _torch.versions(weights)
+        has_counts = not any(weight.is_inference() for weight in weights)
+        self._read_versions: Any = _torch.versions if has_counts else lambda each: list(map(_torch.version, each))
+        self._versions = self._read_versions(weights)
         self._windows = [_window(weight) for weight in weights if weight.is_cpu and weight.numel()]
         self._bytes = b"".join(self._windows)
         self._storages = set(map(storage_key, weights))
@@ -40,7 +42,7 @@ class WeightWatcher:
         return (
             not self._stepped
             and list(map(torch.Tensor.data_ptr, weights)) == self._addresses  # so the windows' memory is still there
-            and _torch.versions(weights) == self._versions
+            and self._read_versions(weights) == self._versions
             and b"".join(self._windows) == self._bytes
         )
 

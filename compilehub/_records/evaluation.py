@@ -7,11 +7,14 @@ from .._catalog.plan import Candidate
 from .report import Attempt, Outcome
 
 DYNAMO = Candidate("dynamo", role="named")  # stands for the backend where no graph was captured
+TUNING = Candidate("tune", role="named")  # and where no export covers a call
 
 OUTCOMES: dict[str, Outcome] = {
     "served": "served",
     **dict.fromkeys(("not_installed", "unusable", "disabled", "incapable"), "skipped"),
-    **dict.fromkeys(("untried", "unverified", "not_traced", "no_operators"), "skipped"),
+    **dict.fromkeys(
+        ("untried", "unverified", "not_traced", "no_operators", "not_covered", "over_tolerance"), "skipped"
+    ),
     **dict.fromkeys(("trace_failed", "recompile_limit", "build_failed", "run_failed", "out_of_memory"), "failed"),
     "wrong": "wrong",
     "slower": "slower",
@@ -28,6 +31,7 @@ class Evaluation:
     verified: bool = False
     error_size: float | None = None  # the largest difference from eager, where it is wrong
     seconds: float | None = None  # per call, where it was timed
+    metric_value: float | None = None  # of a less precise candidate, under the user's metric
     lasting: bool = True  # another process would find the same, so it may be stored
     cause: BaseException | None = field(default=None, compare=False)
     build: Any = field(default=None, compare=False)
@@ -39,7 +43,8 @@ class Evaluation:
     def as_attempt(self) -> Attempt:
         """Its public form."""
         variant = f"variant {self.candidate.variant!r}: " if self.candidate.variant else ""
-        return Attempt(self.candidate.backend, self.outcome, variant + self.reason, self.seconds, self.code)
+        figures = self.seconds, self.code, self.candidate.precision, self.metric_value
+        return Attempt(self.candidate.backend, self.outcome, variant + self.reason, *figures)
 
     def __str__(self) -> str:
         verb = {"skipped": "was skipped", "wrong": "is wrong"}.get(self.outcome, self.outcome)

@@ -13,12 +13,15 @@ import torch
 
 from .._catalog.manifest import EAGER
 from .._errors import CompilehubError, FallbackWarning, printable, summarize
-from .evaluation import DYNAMO, Evaluation
+from .evaluation import DYNAMO, TUNING, Evaluation
 from .report import Attempt, Decision, process_decisions
 from .warmup import WarmupScope
 
 _BACKEND_REMEDY = "`compilehub doctor` tests the backends, and backend= picks another"
-_FRAME_REMEDY = "and TORCH_LOGS=graph_breaks,recompiles shows what Dynamo met"
+_REMEDIES = {
+    DYNAMO: "and TORCH_LOGS=graph_breaks,recompiles shows what Dynamo met",
+    TUNING: "and tuning again, with such a call among the examples, may cover it",
+}
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parent)
 _LOGGER = logging.getLogger("compilehub")
 _LOGGER.addHandler(logging.NullHandler())
@@ -63,7 +66,7 @@ class DecisionLog:
         self.fallbacks += [replace(fallback, cause=None) for fallback in fallbacks]
         if untold := {cause: fallback for fallback in fallbacks if (cause := _cause(fallback)) not in self._told}:
             self._told.update(untold)
-            remedy = _FRAME_REMEDY if fallbacks[0].candidate == DYNAMO else _BACKEND_REMEDY
+            remedy = _REMEDIES.get(fallbacks[0].candidate, _BACKEND_REMEDY)
             frame, level = sys._getframe(), 1
             while frame.f_back and any(map(Path(frame.f_code.co_filename).is_relative_to, _LIBRARIES)):
                 frame, level = frame.f_back, level + 1

@@ -23,6 +23,8 @@ class Attempt:
     reason: str
     seconds: float | None = None  # per call, where it was measured
     code: str = ""
+    precision: str | None = None  # of a variant that is less precise on purpose
+    metric_value: float | None = None  # its error, under the metric given to `tune`
 
 
 @dataclass
@@ -125,8 +127,10 @@ def _details(decision: Decision) -> Iterator[str]:
     if decision.uncovered_calls:
         yield f"not covered: {decision.uncovered_calls} call(s), which the plain model served"
     for attempt in decision.attempts:
-        timing = "" if attempt.seconds is None else f" ({attempt.seconds * 1e3:.4g} ms a call)"
-        yield f"- {attempt.backend}: {attempt.outcome}{timing}: {attempt.reason}"
+        figures = [attempt.precision, attempt.seconds and f"{attempt.seconds * 1e3:.4g} ms a call"]
+        figures += [] if attempt.metric_value is None else [f"error {attempt.metric_value:.3g}"]
+        aside = f" ({', '.join(map(str, filter(None, figures)))})" if any(figures) else ""
+        yield f"- {attempt.backend}: {attempt.outcome}{aside}: {attempt.reason}"
 
 
 def _wrapped(text: str, indent: str) -> str:

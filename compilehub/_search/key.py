@@ -39,7 +39,8 @@ def decision_key(builder: Builder, args: Sequence[Any]) -> dict[str, Any]:
         if not candidate.is_last_resort and not (backend := builder.backends[candidate.backend])._why_absent:
             manifest = backend._manifest
             versions = {line: installed_version(Requirement(line).name) for line in manifest.requires}
-            about = [backend._origin, versions, builder.keywords(candidate), dict(manifest.variants)]
+            exact = {name: variant for name, variant in manifest.variants.items() if "precision" not in variant}
+            about = [backend._origin, versions, builder.keywords(candidate), exact]
             candidates[candidate.backend] = _text(about)
     # Only where they matter, so that the keys of release 0.1's decisions on the CPU still hold.
     extras: dict[str, Any] = {}

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -22,10 +22,11 @@ from .._verify.sample import cotangents
 from .._verify.trial import Trial
 from . import timing
 
+_Key = TypeVar("_Key")
 _ROUNDS = range(5, 25)
 _REFILLED_BYTES = 1 << 18
 # A decision is stored, so a close race gets this long for each candidate, or this share of what the builds took.
-_SECONDS_EACH, _SHARE_OF_BUILDS = 1.5, 0.3
+SECONDS_EACH, _SHARE_OF_BUILDS = 1.5, 0.3
 
 
 class Race:
@@ -85,19 +86,12 @@ class Race:
         if len(running) == 1:
             return [Evaluation(running[0], "served", "it is preferred, and has no rival", lasting=False)]
         now = time.monotonic()
-        allowance = max(_SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (now - self._start))
+        allowance = max(SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (now - self._start))
         turns = {candidate: functools.partial(self._turn, candidate) for candidate in running}
-        times = timing.time_in_turns(turns, _ROUNDS, min(self._deadline, now + allowance), drop_slow=True)
-        if not times:
-            return []
-        favorite, winner, why = next(iter(times)), timing.fastest(times), "it is the fastest"
-        if winner != favorite and not timing.clearly_faster(times[winner], times[favorite]):
-            winner, why = favorite, "it is preferred, and no other is clearly faster"
-        ranking = [Evaluation(winner, "served", why)]
-        slowdowns = {key: timing.slowdown(times[key], times[winner]) for key in times if key != winner}
-        for key in sorted(slowdowns, key=slowdowns.__getitem__):
-            ranking.append(Evaluation(key, "slower", f"it takes {slowdowns[key]:.2f} times as long as the winner"))
-        return [replace(each, seconds=statistics.median(times[each.candidate])) for each in ranking]
+        ranking = rank(turns, min(self._deadline, now + allowance))
+        return [
+            Evaluation(candidate, code, why, seconds=seconds) for candidate, (code, why, seconds) in ranking.items()
+        ]
 
     def _turn(self, candidate: Candidate) -> float | None:
         """One turn's seconds per call, or None where the candidate drops out."""
@@ -144,6 +138,20 @@ class Race:
             if isinstance(copy := self._trial.shared[index], torch.Tensor):
                 with torch.no_grad(), contextlib.suppress(RuntimeError):  # an expanded tensor cannot be written
                     copy.copy_(self._trial.args[index])
+
+
+def rank(turns: Mapping[_Key, Callable[[], float | None]], deadline: float) -> dict[_Key, tuple[str, str, float]]:
+    """Each one's code, reason and seconds, from fast to slow. The first wins unless another is clearly faster."""
+    if not (times := timing.time_in_turns(turns, _ROUNDS, deadline, drop_slow=True)):
+        return {}
+    favorite, winner, why = next(iter(times)), timing.fastest(times), "it is the fastest"
+    if winner != favorite and not timing.clearly_faster(times[winner], times[favorite]):
+        winner, why = favorite, "it is preferred, and no other is clearly faster"
+    ranking = {winner: ("served", why)}
+    slowdowns = {key: timing.slowdown(times[key], times[winner]) for key in times if key != winner}
+    for key in sorted(slowdowns, key=slowdowns.__getitem__):
+        ranking[key] = "slower", f"it takes {slowdowns[key]:.2f} times as long as the winner"
+    return {key: (*standing, statistics.median(times[key])) for key, standing in ranking.items()}
 
 
 def _failure(candidate: Candidate, error: BaseException) -> Evaluation:

@@ -1,8 +1,5 @@
 """Ordering a graph's candidates by speed: as for a sibling graph, as the store says, or else by a race."""
 
-import contextlib
-import ctypes
-import gc
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,6 +11,7 @@ from .._builds.evaluate import evaluate
 from .._catalog.manifest import CPU, FASTEST
 from .._catalog.plan import Candidate
 from .._records.evaluation import Evaluation
+from .._util.memory import release_memory
 from .._verify.trial import Trial
 from . import store
 from .key import decision_key, family_key
@@ -75,34 +73,19 @@ class Searches:
         finally:
             race = tried = None  # type: ignore[assignment]
             trial.shared = []
-            gc.collect()  # FX graphs hold the losers in cycles
-            with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
-                ctypes.CDLL(None).malloc_trim(0)
+            release_memory()  # FX graphs hold the losers in cycles
 
     def _remember(self, builder: Builder, args: Any, order: Sequence[Evaluation], skipped: Any) -> Ranking:
         self._by_family[family_key(builder.graph, args)] = tuple(replace(each, cause=None) for each in order)
         return Ranking(tuple(order), (*(each for each in order if each.code != "served"), *skipped))
 
 
-def _entries(builder: Builder) -> list[Candidate]:
-    """The plan's candidates but the CPU route, each followed by those of its variants that would make a difference."""
-    entries, device = [], builder.graph.device
-    for candidate in builder.plan.candidates:
-        entries += [candidate] if candidate.backend != CPU else []
-        if not (candidate.declined or candidate.is_last_resort):
-            for name, variant in builder.backends[candidate.backend]._manifest.variants.items():
-                entry = replace(candidate, variant=name, role="optional")
-                differs = builder.keywords(entry) != builder.keywords(candidate)
-                entries += [entry] if differs and device in variant.get("devices", [device]) else []
-    return entries
-
-
 def _sort_out(builder: Builder, known: Sequence[Evaluation]) -> tuple[list[Candidate], tuple[Evaluation, ...]]:
     """Of the entries that `known` says nothing of: those that can run here, and the reasons of those that cannot."""
-    reasons = {e: builder.why_skipped(e) for e in _entries(builder) if all(e != each.candidate for each in known)}
+    reasons = {e: builder.why_skipped(e) for e in builder.entries() if all(e != each.candidate for each in known)}
     usable = [entry for entry, why in reasons.items() if not why]
     return usable, tuple(why for entry, why in reasons.items() if why and not entry.variant)
 
 
 def _stored(builder: Builder, args: Sequence[Any]) -> list[Evaluation]:
-    return store.load(decision_key(builder, args), _entries(builder), builder.settings.search_seconds)
+    return store.load(decision_key(builder, args), builder.entries(), builder.settings.search_seconds)

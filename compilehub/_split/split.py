@@ -25,6 +25,20 @@ class NoOperators(CompilehubError):
     """The backend can run nothing of the graph. That is no fault of its own."""
 
 
+def may_decline(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
+    """`run`, with eager answering any call that it declines by raising FloatingPointError."""
+    forward = fx.without_trace(module).forward
+
+    def run_or_eager(*args: Any) -> Any:
+        try:
+            return run(*args)
+        except FloatingPointError:
+            pass
+        return forward(*args)
+
+    return run_or_eager
+
+
 class Split:
     """One build of a graph in pieces. With no backend, it is eager with only what the device lacks moved to the CPU."""
 
@@ -41,7 +55,12 @@ class Split:
         if self._backend and not self.coverage.pieces:
             missing = self.coverage.describe(self.coverage.left) or "only views"
             raise NoOperators(f"it can run none of the graph's operators: {missing}")
-        return run
+        return may_decline(run, module) if self._backend and self._can_start_over else run
+
+    @property
+    def _can_start_over(self) -> bool:
+        facts = self._graph.facts
+        return facts.repeatable and not (facts.needs_grad or facts.random)
 
     def _compile_pass(self, module: GraphModule, is_backward: bool) -> _torch.Boxed:
         module = fx.copy_graph(module)  # torch keeps the backward's graph, for compiled autograd
@@ -91,11 +110,13 @@ class Split:
         # What runs next was traced for torch's layouts. A result that only leaves the graph costs no check.
         inner = [(i, fx.example(n)) for i, n in enumerate(results) if any(user.op != "output" for user in n.users)]
         orders = {i: order for i, value in inner if torch.is_tensor(value) and (order := dense_order(value))}
-        run, count = self._backend[0](piece, list(map(fx.example, fx.placeholders(piece)))), len(results)
-        is_boxed = getattr(run, "_boxed_call", False)
+        examples, count = list(map(fx.example, fx.placeholders(piece))), len(results)
+        compiled = self._backend[0](piece if self._can_start_over else fx.copy_graph(piece), examples)
+        run = (lambda *args: compiled(list(args))) if getattr(compiled, "_boxed_call", False) else compiled
+        run = run if self._can_start_over else may_decline(run, piece)
 
         def call_piece(*args: Any) -> Any:
-            outputs = run(list(args)) if is_boxed else run(*args)
+            outputs = run(*args)
             if not isinstance(outputs, tuple | list) or len(outputs) != count:
                 raise CompilehubError(f"a piece must return a tuple of {count} result(s), not {type(outputs).__name__}")
             return (

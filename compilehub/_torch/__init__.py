@@ -6,10 +6,11 @@ A name is looked up on first use. Past `modes` and `modules`, that imports Dynam
 import importlib
 from typing import TYPE_CHECKING
 
-_PARTS = ("modes", "modules", "wrappers", "frames", "graphs", "builds", "lowering")
+_PARTS = ("modes", "modules", "wrappers", "frames", "graphs", "builds", "lowering", "exports")
 
 if TYPE_CHECKING:
     from .builds import *  # noqa: F403
+    from .exports import *  # noqa: F403
     from .frames import *  # noqa: F403
     from .graphs import *  # noqa: F403
     from .lowering import *  # noqa: F403

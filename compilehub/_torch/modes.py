@@ -104,6 +104,19 @@ def has_modes() -> bool:
     return bool(torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack())
 
 
+def why_only_eager() -> str | None:
+    """The thread's mode that an exported call would not heed, or None."""
+    if torch._C._is_any_autocast_enabled():
+        return "it is under autocast"
+    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or is_transformed()
+    return "it is under a tracer, a transform or a dispatch mode" if is_watched else None
+
+
+def is_known_container(kind: Any) -> bool:
+    """Whether torch can take values of this class apart."""
+    return isinstance(kind, type) and kind in _pytree.SUPPORTED_NODES
+
+
 def is_transformed() -> bool:
     """Whether `vmap`, `grad` or forward-mode differentiation is active, under which tensors cannot be copied."""
     return bool(torch._C._functorch.get_dynamic_layer_stack_depth()) or torch.autograd.forward_ad._current_level >= 0

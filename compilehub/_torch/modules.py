@@ -39,6 +39,18 @@ def weights_in(root: nn.Module) -> dict[str, nn.Parameter]:
     return {prefix + name: p for prefix, module in parts for name, p in module._parameters.items() if p is not None}
 
 
+def members_of(module: nn.Module) -> list[dict[str, Any]]:
+    """The dicts of a module's own weights, buffers and children."""
+    return [module._parameters, module._buffers, module._modules]
+
+
+def forward_hooks_of(module: nn.Module | None) -> list[dict[int, Any]]:
+    """The dicts of the hooks that run around a module's `forward`. For None, around every module's."""
+    if module is None:
+        return [nn.modules.module._global_forward_pre_hooks, nn.modules.module._global_forward_hooks]
+    return [module._forward_pre_hooks, module._forward_hooks]
+
+
 def is_called_by_dynamo() -> bool:
     """Whether Dynamo's own code called the caller. It mixes `type(x)` with `x.__class__`, and needs them equal."""
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("torch._dynamo")

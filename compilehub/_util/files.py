@@ -1,7 +1,10 @@
 """Reading text and TOML files the way people really save them, and writing files atomically."""
 
+import contextlib
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +45,19 @@ def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
         raise CompilehubError(f"{origin} is not valid TOML: {problem}") from None
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Write a file, and its folder, so that a reader sees either the old one or all of the new."""
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A context that gives a path to write a file or a folder to, which then takes `path`'s place in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8")
+        yield draft
         os.replace(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Write a file, and its folder, so that a reader sees either the old one or all of the new."""
+    with drafting(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,6 +1,8 @@
-"""How much more memory this process may take."""
+"""How much more memory this process may take, and giving memory back."""
 
 import contextlib
+import ctypes
+import gc
 from pathlib import Path
 
 import psutil
@@ -22,3 +24,10 @@ def free_memory() -> int:
                 statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                 free = min(free, int((folder / limit).read_text()) - int(statistics[used]))
     return free
+
+
+def release_memory() -> None:
+    """Free what only cycles hold, and hand it back to the system."""
+    gc.collect()
+    with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
+        ctypes.CDLL(None).malloc_trim(0)

@@ -21,6 +21,9 @@ SIGNATURES = {
     "gather_reports": "compiled * group",
     "is_spmd": "",
     "list_backends": "",
+    "load": "path model * strict",
+    "save": "tuned path",
+    "tune": "model calls * backend tolerance metric strict",
     "preferred_backend": "device * usable",
     "register": "name manifest",
     "report": "compiled",
@@ -82,7 +85,7 @@ def test_records():
         fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank "
         "pieces eager_ops calls compile_seconds inputs recompile_reason uncovered_calls"
     )
-    assert fields(compilehub.Attempt) == "backend outcome reason seconds code"
+    assert fields(compilehub.Attempt) == "backend outcome reason seconds code precision metric_value"
     public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]
     assert public == ["capabilities", "devices", "name", "why_unusable"]
 
@@ -90,7 +93,7 @@ def test_records():
 def test_manifest_keys_and_settings():
     assert " ".join(_manifest._READERS) == (
         "devices summary compile dynamo_backend imports requires install probe check_options warmup spmd env options "
-        "variants weights measure operators"
+        "variants weights measure operators export"
     )
     assert " ".join(_manifest._OPERATORS) == "supported unsupported check min_piece whole_first"
     assert fields(_manifest.Capabilities) == "training dynamic_shapes mutation collectives random custom_ops dtypes"

@@ -1,0 +1,52 @@
+"""Reading what `torch.export` assumed."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import sympy
+import torch
+from torch.export import ExportedProgram
+from torch.utils._sympy.numbers import int_oo
+
+
+def expression_of(size: int | torch.SymInt) -> Any:
+    return size.node.expr if isinstance(size, torch.SymInt) else size
+
+
+def assumptions(fakes: Sequence[torch.Tensor], traced: Sequence[Sequence[Any]]) -> list[Any]:
+    """The conditions on the inputs' sizes, whose expressions were `traced`, but that each is 2 or more."""
+    found = []
+    sizes = [
+        (size, was)
+        for fake, shape in zip(fakes, traced, strict=True)
+        for size, was in zip(fake.shape, shape, strict=True)
+    ]
+    for shapes in {size.node.shape_env for size, _ in sizes if isinstance(size, torch.SymInt)}:
+        found += [shapes.simplify(guard.expr) for guard in shapes.guards]
+        found += [shapes.simplify(each.expr) for each in shapes.deferred_runtime_asserts.get(None, ())]
+        for size, was in sizes:
+            found.append(sympy.Eq(expression_of(size), was))
+            if bounds := shapes.var_to_range.get(was):
+                found += [was >= bounds.lower] * bool(bounds.lower > 2) + [was <= bounds.upper] * (
+                    bounds.upper != int_oo
+                )
+    return [condition for condition in found if condition is not sympy.true]
+
+
+def unchecked(program: ExportedProgram) -> Callable[..., Any]:
+    """The program as a function that does not check the sizes of its inputs."""
+    held = {**program.state_dict, **program.constants}
+    weights = [held[spec.target] for spec in program.graph_signature.input_specs if spec.target]
+    return lambda *inputs: program.graph_module(*weights, *inputs)
+
+
+@contextlib.contextmanager
+def quiet_export() -> Iterator[None]:
+    """A context in which an export does not log each size that it fixes."""
+    session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
+    logger = logging.getLogger("torch._export.non_strict_utils")
+    with session(), mock.patch.object(logger, "disabled", True):
+        yield

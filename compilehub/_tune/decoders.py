@@ -1,0 +1,106 @@
+"""All that we know of transformers: how `generate` calls a decoder. It is imported only for such a model.
+
+A cache is exported as a list of keys and values, and an empty one as tensors of length 0. So one export serves the
+prompt, each new token, and a later turn.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from transformers import cache_utils
+
+from .convention import Convention, Named, resized
+from .trees import NotCovered
+
+_PAST = "past keys and values"  # no parameter can have this name
+_GROWING = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
+_BATCH, _NEW, _SEEN = 2, 3, 5  # the sizes that are traced
+
+
+class DecoderConvention(Convention):
+    """The convention of a model with `generate`. A call without a cache is left as it is."""
+
+    cache_name = ""  # it differs between releases of transformers
+    layouts: Sequence[Any] = ()  # the heads, width and dtype of each of a cache's tensors
+
+    def name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Named:
+        named = super().name(args, kwargs)
+        if (found := _cache_in(named)) is None:
+            return named
+        (self.cache_name, cache), ids = found, named.get("input_ids")
+        layers = cache.layers if type(cache) is cache_utils.DynamicCache else [None]
+        if not all(type(layer) in _GROWING for layer in layers) or getattr(cache, "offloading", False):
+            raise NotCovered(f"only a plain DynamicCache is exported, and this is another {type(cache).__name__}")
+        if ids is None or not named.get("use_cache", True) or named.get("return_dict") is False:
+            raise NotCovered("a call with a cache is exported only with input_ids, use_cache and return_dict")
+        length = cache.get_seq_length() + ids.shape[1]
+        if any(length >= getattr(layer, "sliding_window", length + 1) for layer in layers):
+            raise NotCovered("the sliding window is full")
+
+        del named[self.cache_name]
+        if length > ids.shape[1]:
+            past = [tensor for layer in layers for tensor in (layer.keys, layer.values)]
+            self.layouts = self.layouts or [(t.shape[1], t.shape[3], str(t.dtype).removeprefix("torch.")) for t in past]
+        else:
+            past = self._empty_cache(ids)
+        if "attention_mask" not in named:  # it is left out where nothing is padded
+            named["attention_mask"] = torch.ones(len(ids), length, dtype=torch.long, device=ids.device)
+        return dict(sorted({**named, _PAST: past}.items()))
+
+    def call(self, forward: Callable[..., Any], named: Named) -> Any:
+        if _PAST not in named:
+            return super().call(forward, named)
+        # Layers without a window, since none is full. Their sizes are easier to trace.
+        named, cache = dict(named), cache_utils.DynamicCache()
+        _fill(cache, named.pop(_PAST))
+        output = super().call(forward, {**named, self.cache_name: cache})
+        field = next(key for key, value in output.items() if value is cache)
+        past = [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
+        return {"class": type(output), "fields": {**output, field: None}, "cache": field, _PAST: past}
+
+    def finish(self, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        found = _cache_in(super().name(args, kwargs))
+        return self.output_in(result, found[1]) if found else result
+
+    def output_in(self, result: Any, cache: Any = None) -> Any:
+        if not (type(result) is dict and _PAST in result):
+            return result
+        _fill(cache := cache_utils.DynamicCache() if cache is None else cache, result[_PAST])
+        return (result["class"] or dict)(**{**result["fields"], result["cache"]: cache})
+
+    def complete(self, examples: list[Named]) -> list[Named]:
+        steps = [named for named in examples if _PAST in named]
+        if steps and not self.layouts:
+            raise NotCovered("no example has a filled cache; generate two or more tokens")
+        for named in steps:  # a first call was recorded before the cache's layout was known
+            named[_PAST] = named[_PAST] or self._empty_cache(named["input_ids"])
+        filled = [named for named in steps if named[_PAST][0].numel()]
+        return [*map(_with_every_size, {tuple(named): named for named in filled}.values()), *examples]
+
+    def _empty_cache(self, ids: torch.Tensor) -> list[torch.Tensor]:
+        return [ids.new_empty((len(ids), n, 0, width), dtype=getattr(torch, kind)) for n, width, kind in self.layouts]
+
+
+def _cache_in(named: Named) -> tuple[str, Any] | None:
+    return next(((name, value) for name, value in named.items() if isinstance(value, cache_utils.Cache)), None)
+
+
+def _fill(cache: Any, past: Sequence[torch.Tensor]) -> None:
+    cache.layers += [cache_utils.DynamicLayer() for _ in range(len(past) // 2 - len(cache.layers))]
+    for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=True):
+        vars(layer).update(keys=keys, values=values, is_initialized=True, dtype=keys.dtype, device=keys.device)
+        if hasattr(layer, "cumulative_length"):
+            layer.cumulative_length = keys.shape[2]
+
+
+def _with_every_size(named: Named) -> Named:
+    """A call with several rows, one of them padded, several new tokens, and a cache that is not empty."""
+    made = {k: resized(v, (_BATCH, _NEW)) if torch.is_tensor(v) and v.dim() == 2 else v for k, v in named.items()}
+    made[_PAST] = [resized(tensor, (_BATCH, tensor.shape[1], _SEEN, tensor.shape[3])) for tensor in named[_PAST]]
+    made["attention_mask"] = named["attention_mask"].new_ones(_BATCH, _SEEN + _NEW)
+    made["attention_mask"][0, :2] = 0
+    for name in named.keys() & {"position_ids", "cache_position"}:
+        places = torch.arange(_SEEN, _SEEN + _NEW, device=named[name].device)
+        made[name] = places.repeat(_BATCH, 1) if named[name].dim() == 2 else places
+    return made

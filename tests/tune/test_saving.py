@@ -1,0 +1,107 @@
+"""`save` and `load`."""
+
+import errno
+import json
+import shutil
+
+import pytest
+import torch
+from exporting import Build, exporter
+from helpers import TESTS, falls_back, mlp, needs, python, served
+
+import compilehub
+from compilehub import CompilehubError
+from compilehub._catalog import registry
+
+pytestmark = pytest.mark.usefixtures("inference")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    exporter()
+    model = mlp().eval()
+    compilehub.save(compilehub.tune(model, [(torch.randn(1, 4),)], backend="plain"), tmp_path / "saved")
+    return tmp_path / "saved", model
+
+
+def test_it_loads_with_and_without_the_model_and_can_be_saved_again(saved):
+    (path, model), x = saved, torch.randn(6, 4)
+    compilehub.save(compilehub.load(path), again := path.with_name("again"))
+    for loaded in (compilehub.load(path, model, strict=True), compilehub.load(again, model), compilehub.load(again)):
+        torch.testing.assert_close(loaded(x), model(x))
+        assert served(loaded) == ["plain"] and compilehub.report(loaded).graphs[0].calls == 1
+    with pytest.raises(CompilehubError, match="Pass the model"):
+        loaded(x.double())
+    with pytest.raises(CompilehubError, match="other weights"):
+        compilehub.load(path, mlp().eval())
+    with pytest.raises(CompilehubError, match="never overwrites"):
+        compilehub.save(loaded, path)
+
+
+def edit(**changes):
+    def apply(path):
+        index = json.loads((path / "compilehub.json").read_text())
+        (path / "compilehub.json").write_text(json.dumps(index | changes))
+
+    return apply
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (shutil.rmtree, "no whole saved folder"),
+        (lambda path: (path / "export0/program.pt2").unlink(), "no whole saved folder.*program.pt2"),
+        (lambda path: (path / "export0/program.pt2").write_bytes(b"PK"), "checksum"),
+        (lambda path: (path / "compilehub.json").write_text('{"format": 1, "exp'), "damaged"),
+        (lambda path: (path / "export0/link").symlink_to(path.parent), "outside the folder"),
+        (edit(format=2), "upgrade compilehub"),
+        (edit(checksums={"../secret": ""}), "outside the folder"),
+        (edit(exports=[{"contract": 3}]), "damaged"),
+    ],
+)
+def test_a_bad_folder_is_refused_with_the_cause(saved, damage, message):
+    damage(saved[0])
+    with pytest.raises(CompilehubError, match=message):
+        compilehub.load(saved[0])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda: registry._registered.pop("plain"), "install it"),
+        (lambda: exporter(edit=lambda outputs: [y * 1.1 for y in outputs]), "computes otherwise here"),
+    ],
+)
+def test_where_the_build_cannot_serve_the_model_does(saved, change, message):
+    (path, model), _ = saved, change()
+    with pytest.raises(CompilehubError, match=message):
+        compilehub.load(path)
+    with falls_back(message):
+        loaded = compilehub.load(path, model)
+    assert torch.equal(loaded(x := torch.ones(2, 4)), model(x)) and served(loaded) == ["eager"]
+
+
+def test_a_failed_save_leaves_nothing(tmp_path, monkeypatch):
+    def fill_the_disk(self, folder):
+        (folder / "half").write_text("")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    exporter(), monkeypatch.setattr(Build, "save", fill_the_disk)
+    fast = compilehub.tune(mlp().eval(), [(torch.ones(2, 4),)], backend="plain")
+    with pytest.raises(CompilehubError, match="No space left"):
+        compilehub.save(fast, tmp_path / "models/saved")
+    assert not list((tmp_path / "models").iterdir())
+    monkeypatch.delattr(Build, "save")
+    with pytest.raises(CompilehubError, match="no build of it can be saved"):
+        compilehub.save(fast, tmp_path / "saved")
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=needs(name)) for name in ("openvino", "onnxruntime")])
+def test_format_1_loads_without_dynamo(name):
+    output = python(f"""
+        import sys, torch, compilehub
+        loaded = compilehub.load({str(TESTS / "data/saved-1" / name)!r})
+        print(loaded(torch.ones(3, 2))["sum"].tolist(), "torch._dynamo" in sys.modules)
+        print(compilehub.report(loaded).graphs[0].backend)
+    """)
+    assert f"[[4.0], [4.0], [4.0]] False\n{name}" in output
