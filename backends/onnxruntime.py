@@ -48,12 +48,14 @@ def build(program: torch.export.ExportedProgram, examples: Sequence[Any], option
 
 def _convert(program: torch.export.ExportedProgram) -> Any:
     try:
-        converted = torch.onnx.export(program, dynamo=True, verbose=False)
+        converted: Any = torch.onnx.export(program, dynamo=True, verbose=False)
     except Exception as error:  # its own text is advice on filing a report
         cause: BaseException = error
         while cause.__cause__:
             cause = cause.__cause__
         raise refusal(cause)(f"the ONNX exporter cannot convert the graph: {cause}") from error
+    for node in converted.model.graph:  # they hold the user's file paths, and make a large model slow to read
+        node.metadata_props.clear()
     return converted
 
 

@@ -56,8 +56,8 @@ class Editor:
 
     def add_output(self, node: Node) -> None:
         output = self.graph.output_node()
-        output.args = (results := (*output.args[0], node),)  # type: ignore[misc]
+        output.args = (results := (*output.args[0], node),)
         self.program.graph_signature.output_specs.append(
             OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(node.name), None)
         )
-        self.program.module_call_graph[0].signature.out_spec = tree_structure((0,) * len(results))  # type: ignore[union-attr]
+        self.program.module_call_graph[0].signature.out_spec = tree_structure((0,) * len(results))

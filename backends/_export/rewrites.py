@@ -3,6 +3,7 @@
 Each one that returns NotImplemented keeps its operator as it is.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +15,16 @@ from torch._decomp import get_decompositions
 aten = torch.ops.aten
 # torch's own, beyond those that an export applies anyway.
 REWRITES: dict[Any, Callable[..., Any]] = get_decompositions(
-    [aten._adaptive_avg_pool2d, aten.upsample_nearest2d.vec, aten.upsample_nearest2d.default, aten.var_mean]
+    [aten._adaptive_avg_pool2d, aten.upsample_nearest2d.vec, aten.upsample_nearest2d.default]
 )
 
 
-def _rewrite(*operators: Any) -> Callable[[Any], None]:
-    return lambda function: REWRITES.update(dict.fromkeys(operators, function))
+def _rewrite(*operators: Any) -> Callable[[Any], Any]:
+    def add(function: Any) -> Any:
+        REWRITES.update(dict.fromkeys(operators, function))
+        return function
+
+    return add
 
 
 def _all_dims(x: Tensor, dims: Any) -> list[int]:
@@ -121,6 +126,11 @@ def _var(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = Fal
     return (x - x.mean(dims, True)).square().sum(dims, keepdim) / torch.full((), freedom, dtype=x.dtype).relu()
 
 
+@_rewrite(aten.var_mean.correction)
+def _var_mean(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    return _var(x, dim, correction, keepdim), x.mean(_all_dims(x, dim), keepdim)
+
+
 @_rewrite(aten.linalg_vector_norm.default)
 def _norm(x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     total = (x.abs() if ord == 1 else x * x).sum(_all_dims(x, dim), keepdim)
@@ -153,3 +163,48 @@ def _select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
 def _squeeze(x: Tensor, dims: list[int]) -> Tensor:
     dropped = {dim % x.dim() for dim in dims} if x.dim() else ()
     return x.view([size for dim, size in enumerate(x.shape) if dim not in dropped or size != 1])
+
+
+@_rewrite(aten.div.Tensor_mode, aten.div.Scalar_mode)
+def _whole_quotient(x: Tensor, y: Any, rounding_mode: str | None = "floor") -> Any:
+    """Of integers. The quotient of floats may be off by one, which the remainder then shows."""
+    if rounding_mode is None or torch.result_type(x, y).is_floating_point:
+        return x / y if rounding_mode is None else NotImplemented
+    y = y if torch.is_tensor(y) else torch.full((), y, dtype=x.dtype)
+    if rounding_mode == "trunc":
+        return _whole_quotient(x.abs(), y.abs()) * x.sign() * y.sign()
+    guess = (x / y).floor().to(dtype := torch.result_type(x, y))
+    left = (x - guess * y) * y.sign()
+    return guess - (left < 0).to(dtype) + (left >= y.abs()).to(dtype)
+
+
+def _remainder(rounding_mode: str, x: Tensor, y: Any) -> Any:
+    return NotImplemented if (quotient := _whole_quotient(x, y, rounding_mode)) is NotImplemented else x - quotient * y
+
+
+REWRITES[aten.floor_divide.default] = _whole_quotient
+REWRITES |= dict.fromkeys((aten.remainder.Tensor, aten.remainder.Scalar), functools.partial(_remainder, "floor"))
+REWRITES |= dict.fromkeys((aten.fmod.Tensor, aten.fmod.Scalar), functools.partial(_remainder, "trunc"))
+# In these, a zero divisor raises the alarm, so eager decides the cases that depend on the sign of a zero.
+REWRITES[aten.atan2.default] = lambda y, x: (y / x).atan() + torch.where(x < 0, math.pi, 0.0) * (y / y.abs())
+REWRITES[aten.hypot.default] = lambda x, y: (top := x.abs().maximum(y.abs())) * ((x / top) ** 2 + (y / top) ** 2).sqrt()
+REWRITES[aten.logaddexp.default] = lambda x, y: x.maximum(y) + (-(x - y).abs()).exp().log1p()
+
+
+@_rewrite(aten.diagonal.default)
+def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    x, row, column = x.movedim((dim1, dim2), (-2, -1)), max(-offset, 0), max(offset, 0)
+    places = torch.arange(torch.sym_min(x.shape[-2] - row, x.shape[-1] - column))
+    return x.flatten(-2).index_select(-1, (places + row) * x.shape[-1] + places + column)
+
+
+@_rewrite(aten.index_put.default)
+def _index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool = False) -> Any:
+    *before, index = indices
+    if any(each is not None for each in before) or index.dim() != 1 or index.dtype != torch.int64:
+        return NotImplemented
+    shape = [index.shape[0] if dim == len(before) else size for dim, size in enumerate(x.shape)]
+    index = torch.where(index < 0, index + x.shape[len(before)], index).view([-1] + [1] * (x.dim() - len(indices)))
+    return (torch.scatter_add if accumulate else torch.scatter)(
+        x, len(before), index.expand(shape), values.expand(shape)
+    )

@@ -17,6 +17,7 @@ _TYPES = {
     "any_type": {torch.float32, torch.int64, torch.int32, torch.bool},
     "numbers": {torch.float32, torch.int64, torch.int32},
     "floats": {torch.float32},
+    "integers": {torch.int64, torch.int32},
     "booleans": {torch.bool},
 }
 _COMPARISONS = {aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge}
@@ -103,12 +104,15 @@ def _adjacent_integers(indices: list[Any], **_: Any) -> bool:
 
 _ONLY_FIRST = {
     *(aten.native_layer_norm, aten.native_group_norm, aten._native_batch_norm_legit_no_training),
-    *(aten.max_pool2d_with_indices, aten._scaled_dot_product_flash_attention_for_cpu),
+    *(aten.topk, aten.sort, aten.max_pool2d_with_indices, aten._scaled_dot_product_flash_attention_for_cpu),
 }
 _TAKES: dict[Any, Callable[..., bool]] = {
     **dict.fromkeys((aten.max_pool2d, aten.max_pool2d_with_indices, aten.avg_pool2d), _plain_pooling),
     **dict.fromkeys(
         (aten.scaled_dot_product_attention, aten._scaled_dot_product_flash_attention_for_cpu), _plain_attention
+    ),
+    aten.index_put: lambda indices, **_: (
+        all(index is None for index in indices[:-1]) and indices[-1].dim() == 1 and indices[-1].dtype == torch.int64
     ),
     aten.index: _adjacent_integers,
     aten.convolution: lambda weight, stride, padding, dilation, transposed, output_padding, **_: (

@@ -87,7 +87,7 @@ def compilation_of(part: Any) -> Compilation | Tuned | None:
     if inspect.ismethod(part) and view.is_view(part.__self__):
         part = part.__self__
     if view.is_view(part):
-        return part._compilehub_link.compilation
+        return part._compilehub_link.compilation  # type: ignore[no-any-return]
     mark = None if isinstance(part, nn.Module) else getattr(part, "_compilehub", None)
     return mark.compilation if mark else None
 

@@ -16,6 +16,7 @@ from torch import nn
 
 from .._api.compile import compile
 from .._api.reporting import fallbacks_of, report
+from .._api.tune import tune
 from .._catalog import hardware, registry
 from .._catalog.manifest import EAGER, FASTEST
 from .._catalog.selection import prepare_device
@@ -24,7 +25,7 @@ from .._search import timing
 from .._util.device import Device, as_device
 from .._verify import observation
 from .._verify.arguments import walk
-from .records import DEFAULT, FROZEN, TORCH, Case, Measurement
+from .records import DEFAULT, FROZEN, TORCH, TUNE, Case, Measurement
 from .suites import load_function, workloads
 
 _ROUNDS, _SECONDS_EACH = range(9, 41), 4.0
@@ -89,7 +90,7 @@ def measure(case: Case, cache: str | None) -> Measurement:
         if name != TORCH and ":" not in name:
             graphs, fallbacks = report(contender).graphs, fallbacks_of(contender)
             result.served_by = ", ".join(dict.fromkeys(decision.backend for decision in graphs)) or EAGER
-            if not graphs or (fallbacks and not name.startswith(FASTEST)):
+            if not graphs or (fallbacks and not name.startswith((FASTEST, TUNE))):
                 status = "fail_accuracy" if any(each.code == "wrong" for each in fallbacks) else "fail_to_serve"
                 reason = " ".join(map(str, fallbacks)) or "Dynamo captured no graph"
                 return Measurement(status, reason, result.served_by)
@@ -139,6 +140,9 @@ def _contender(name: str, model: Any, arguments: Callable[[], Any]) -> Any:
         return torch.compile(model)
     if ":" in name:
         return load_function(name)(model, *arguments())
+    if name == TUNE:
+        args, kwargs = arguments()
+        return tune(model, lambda module: module(*args, **kwargs), strict=False)
     backend = name.removesuffix(FROZEN)
     return compile(model, backend=None if backend == DEFAULT else backend, frozen=name != backend, strict=False)
 

@@ -21,7 +21,7 @@ from .._results.files import read_text
 from .._results.v3 import is_truncated, read_v3
 
 # Beside the names of backends: the device's preference, plain torch.compile, and the suffix for frozen=True.
-DEFAULT, TORCH, FROZEN = "default", "torch.compile", "+frozen"
+DEFAULT, TORCH, TUNE, FROZEN = "default", "torch.compile", "tune", "+frozen"
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class Builder(Lineup):
 
     def _call_backend(self, candidate: Candidate, module: GraphModule, examples: list[Any], keywords: Any) -> Build:
         """Hand the backend the whole graph, or the pieces that it declares the operators of."""
-        backend, device, no_trial = self.backends[candidate.backend], self.graph.device, list[str]()
+        backend, device, no_trial = self.backends[candidate.backend], self.graph.device, list[str | None]([None])
         self._warmup.join(backend)
         compiler, operators = backend._load(_torch.look_up_backend), backend._manifest.operators
         if hasattr(compiler, "reset"):
@@ -162,15 +162,15 @@ class Builder(Lineup):
             return compiled
 
         if operators is None:
-            return Build(compile_graph(module, examples), *no_trial)
+            return Build(compile_graph(module, examples), no_trial[-1])
         can = backend._manifest.capabilities_on(device)
         if operators.whole_first and (can.custom_ops or not self.graph.facts.opaque):
             with contextlib.suppress(NotImplementedError):
-                return Build(may_decline(compile_graph(fx.copy_graph(module), examples), module), *no_trial)
+                return Build(may_decline(compile_graph(fx.copy_graph(module), examples), module), no_trial[-1])
         support = Support(operators, can, device.type, operators.check and backend._resolve(operators.check))
         split = Split(self.graph, (compile_graph, support))
         run = split.compile(module, examples, bakes="frozen" in keywords)
-        return Build(run, next(iter(no_trial), None), coverage=split.coverage)
+        return Build(run, no_trial[-1], coverage=split.coverage)
 
     def _restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:
         """A graph has no `finally`, so where it enters autocast or `no_grad`, an error would leave them on."""

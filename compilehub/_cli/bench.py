@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._bench.records import DEFAULT, FROZEN, TORCH, Case, Measurement, Recorder
+from .._bench.records import DEFAULT, FROZEN, TORCH, TUNE, Case, Measurement, Recorder
 from .._catalog.selection import parse_backends
 from .._errors import CompilehubError, printable, unknown
 from .._util.child import Child, ChildFailure, ChildTimeout
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_list("suite", "builtin (the default), pretrained, or module:function that returns (model, arguments)")
     add_list("model", "only these models of the suite")
     add_list("device", "default: each that a backend can use here")
-    add_list("backend", f"default: each that is usable. Also fastest, {DEFAULT}, {TORCH}, and NAME{FROZEN}")
+    add_list("backend", f"default: each that is usable. Also fastest, {TUNE}, {DEFAULT}, {TORCH}, and NAME{FROZEN}")
     add_list("mode", "inference (the default) or training")
     add_list("dtype", "float32 (the default), bfloat16, float16, float64, or amp for bfloat16 autocast")
     add_list("versus", "also time these in the same run: a backend, or module:function(model, args, kwargs)")
@@ -74,7 +74,7 @@ def _plan(arguments: argparse.Namespace) -> tuple[list[Case], dict[str, Any]]:
             raise CompilehubError(unknown(kind, value, choices))
     versus = tuple(arguments.versus or ())
     for name in (*(arguments.backend or ()), *(name for name in versus if ":" not in name)):
-        if name != TORCH and name.removesuffix(FROZEN) != DEFAULT:
+        if name not in (TORCH, TUNE) and name.removesuffix(FROZEN) != DEFAULT:
             parse_backends(name.removesuffix(FROZEN))
 
     from .._bench.measure import survey

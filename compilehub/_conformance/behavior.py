@@ -109,6 +109,12 @@ def _precision(dtype: torch.dtype, bench: Bench) -> None:
         return {"matmul": x @ weight, "elementwise": (x * 3 + 1).tanh(), "sum": (x.abs() + 1).sum(), "exp": x.exp()}
 
     bench.compare(compute, [bench.floats((32, 128), (128, 32), dtype=dtype) for _ in range(2)])
+
+    def accumulate(x: Tensor) -> dict[str, Tensor]:
+        results = {"cumsum": x.cumsum(-1), "mean": x.mean(-1), "var": x.var(-1), "norm": x.norm(dim=-1)}
+        return results | {"softmax": x.softmax(-1), "layer_norm": nn.functional.layer_norm(x, x.shape[-1:])}
+
+    bench.compare(accumulate, [[bench.floats((2, 3000), dtype=dtype)[0].abs() + 1]])
     if dtype != torch.float16:  # values that a float16 cannot hold
         (x,) = bench.floats((4, 9), dtype=dtype)
         bench.compare(lambda x: x * 2, [[x * 1e12], [x * 1e-12]])

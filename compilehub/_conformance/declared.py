@@ -16,7 +16,7 @@ from .._records.report import process_decisions
 from . import opinfo
 from .finding import Finding, Mismatch, Unjudged
 from .harness import Bench, check
-from .programs import generator_for, problem_with
+from .programs import generator_for, problem_with, with_fresh_outputs
 
 _ENOUGH = 4  # programs for one overload
 
@@ -32,7 +32,7 @@ def declared_operators(bench: Bench) -> str:
             wanted = [name for name in _operators_run(program, gradients) if declared.declares(name)]
             if any(tried[name] < _ENOUGH or name not in _served() for name in wanted):
                 tried.update(wanted)
-                if problem := problem_with(bench, program := _with_fresh_outputs(program), gradients):
+                if problem := problem_with(bench, program := with_fresh_outputs(program), gradients):
                     findings.append(bench.finding(problem, program, gradients, is_minimal=True))
 
     for pattern in _unexercised(declared.supported or ()):
@@ -79,10 +79,3 @@ def _operators_run(program: Program, gradients: bool) -> set[str]:
         roots = [value for value in program(*inputs) if value.requires_grad]
         torch.autograd.backward(roots, roots)
     return set(map(str, operators))
-
-
-def _with_fresh_outputs(program: Program) -> Program:
-    """The program with its outputs copied, since an output that is a view of an input is never a backend's to make."""
-    head, _, rest = str(program).partition("    return ")
-    outputs, _, tail = rest.partition("\n")
-    return Program(f"{head}    return [output.clone() for output in {outputs}]\n{tail}")

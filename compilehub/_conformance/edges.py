@@ -81,7 +81,9 @@ def large_integers(bench: Bench) -> None:
 @check()
 def nan_and_infinity(bench: Bench) -> None:
     def compute(x: Tensor) -> Named:
-        return {"add": x + 1, "exp": x.exp(), "sum": x.sum(1), "isnan": x.isnan(), "isinf": x.isinf(), "less": x < 0}
+        results = {"add": x + 1, "exp": x.exp(), "sum": x.sum(1), "isnan": x.isnan(), "isinf": x.isinf(), "less": x < 0}
+        results |= {"where": torch.where(x.isfinite(), x, x.flip(0)), "masked_fill": x.masked_fill(~x.isfinite(), 0)}
+        return results | {"not at least": ~(x >= 0), "unequal": x != x, "tanh": x.tanh(), "sigmoid": x.sigmoid()}
 
     ordinary, special = bench.floats((4, 9), (4, 9))
     special[0, 1], special[1, 2], special[2, 8] = torch.nan, torch.inf, -torch.inf

@@ -23,7 +23,7 @@ from .harness import Bench, check
 
 PREFIX = "opinfo:"
 _SAMPLES = 3
-_COMMON_SAMPLES, _SAMPLES_AT_ONCE, _COMMON_SECONDS = 16, 24, 25.0
+_COMMON_SAMPLES, _SAMPLES_AT_ONCE, _COMMON_SECONDS = 16, 24, 20.0
 _COMMON = """
     add sub mul div pow remainder fmod floor_divide clamp where masked_fill lerp addcmul maximum round sum mean var
     std prod amax max min argmax cumsum logsumexp norm linalg.vector_norm any all softmax log_softmax sort topk addmm

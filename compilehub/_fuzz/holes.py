@@ -25,6 +25,7 @@ _OPERANDS: dict[str, tuple[Kind, Sequence[int]]] = {
     "n": (_NUMBER, _RANKS),
     "f": (_FLOAT, _RANKS),
     "i": (lambda dtype: _NUMBER(dtype) and not _FLOAT(dtype), _RANKS),
+    "narrow": (lambda dtype: dtype in (torch.int8, torch.uint8), _RANKS),
     "b": (lambda dtype: dtype == torch.bool, _RANKS),
     "m": (_FLOAT, (2, 3, 4)),
     "matrix": (_FLOAT, (2,)),

@@ -192,4 +192,15 @@ def _side_channel(world: Any) -> Any:
 def problem_of(program: Any, gradients: bool, backend: Any = None, **keywords: Any) -> Problem | None:
     """How `backend` fails on a program's own inputs, or None."""
     subject = Subject(program, backend, None, keywords)
-    return subject.compare(subject.compile(), observation.fixed_arguments(program.inputs, {}), gradients)
+    problem = subject.compare(compiled := subject.compile(), observation.fixed_arguments(program.inputs, {}), gradients)
+    return problem or (None if gradients else _overwritten(compiled, program))
+
+
+def _overwritten(compiled: Any, program: Any) -> Problem | None:
+    """The problem that a second call, on other values, changes what the first returned."""
+    with torch.no_grad(), contextlib.suppress(Exception):  # those values may not suit the program
+        before = observation.snapshot(outputs := dict(observation.flatten(compiled(*program.inputs), "output")))
+        compiled(*(value.mul_(0.5) if value.is_floating_point() else value for value in program.inputs))
+        if text := observation.difference_beyond(observation.snapshot(outputs), before, (0, 0)):
+            return Problem("wrong", f"a second call changed what the first returned, {text}")
+    return None

@@ -1,7 +1,7 @@
 """Reading what `torch.export` assumed."""
 
 import contextlib
-import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -19,7 +19,7 @@ def expression_of(size: int | torch.SymInt) -> Any:
 def assumptions(fakes: Sequence[torch.Tensor], traced: Sequence[Sequence[Any]]) -> list[Any]:
     """The conditions on the inputs' sizes, whose expressions were `traced`, but that each is 2 or more."""
     found = []
-    sizes = [
+    sizes: list[Any] = [
         (size, was)
         for fake, shape in zip(fakes, traced, strict=True)
         for size, was in zip(fake.shape, shape, strict=True)
@@ -43,10 +43,22 @@ def unchecked(program: ExportedProgram) -> Callable[..., Any]:
     return lambda *inputs: program.graph_module(*weights, *inputs)
 
 
+def assume_equal(first: Any, second: Any) -> None:
+    torch._check(first == second)
+
+
 @contextlib.contextmanager
-def quiet_export() -> Iterator[None]:
-    """A context in which an export does not log each size that it fixes."""
-    session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-    logger = logging.getLogger("torch._export.non_strict_utils")
-    with session(), mock.patch.object(logger, "disabled", True):
+def exporting(model: torch.nn.Module) -> Iterator[None]:
+    """The context for an export of `model`. As under Dynamo, `len(tensor)` in its code then fixes no size."""
+
+    def length(value: Any) -> Any:
+        return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() else len(value)
+
+    homes: set[Any] = {sys.modules.get(type(part).__module__) for part in model.modules()} - {None}
+    with contextlib.ExitStack() as stack:
+        # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
+        stack.enter_context(getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)())
+        for home in homes:
+            if not (hasattr(home, "len") or home.__name__.startswith("torch.")):
+                stack.enter_context(mock.patch.object(home, "len", length, create=True))
         yield

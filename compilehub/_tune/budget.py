@@ -34,7 +34,7 @@ class Budget:
             raise CompilehubError(f"metric must be a function (got, want) -> float, not {metric!r}")
         if metric and (isinstance(tolerance, bool) or not (isinstance(tolerance, int | float) and tolerance >= 0)):
             raise CompilehubError(f"tolerance must be a number, 0 or more, not {tolerance!r}")
-        return metric and Budget(tolerance, metric)  # type: ignore[no-any-return]
+        return metric and Budget(tolerance, metric)
 
     def measure(self, got: Any, want: Any) -> float:
         try:

@@ -43,7 +43,7 @@ class Contest:
 
     def __init__(self, export: Export, examples: Sequence[Example], lineup: Lineup, budget: Budget | None) -> None:
         self.export, self.examples, self._lineup, self._budget = export, examples, lineup, budget
-        self._small = [probe for probe in export.probes() if export.covers(probe)]
+        self._small = [probe for probe in export.probes(examples) if export.covers(probe)]
         self._contract = export.contract([])
         self._wanted = list(map(export.expected, examples))
 

@@ -55,6 +55,10 @@ class Convention:
             args.append(kwargs.pop(name, None))
         return forward(*args, *kwargs.pop("*", ()), **kwargs)
 
+    def equal_sizes(self, named: Named) -> list[tuple[Any, Any]]:
+        """Pairs of sizes that are always equal, where a trace would not find that out."""
+        return []
+
     def finish(self, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the caller gets for `result`, which is what `call` gives."""
         return result

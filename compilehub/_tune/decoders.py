@@ -29,7 +29,7 @@ class DecoderConvention(Convention):
         if (found := _cache_in(named)) is None:
             return named
         (self.cache_name, cache), ids = found, named.get("input_ids")
-        layers = cache.layers if type(cache) is cache_utils.DynamicCache else [None]
+        layers: Any = cache.layers if type(cache) is cache_utils.DynamicCache else [None]
         if not all(type(layer) in _GROWING for layer in layers) or getattr(cache, "offloading", False):
             raise NotCovered(f"only a plain DynamicCache is exported, and this is another {type(cache).__name__}")
         if ids is None or not named.get("use_cache", True) or named.get("return_dict") is False:
@@ -37,10 +37,12 @@ class DecoderConvention(Convention):
         length = cache.get_seq_length() + ids.shape[1]
         if any(length >= getattr(layer, "sliding_window", length + 1) for layer in layers):
             raise NotCovered("the sliding window is full")
+        if (mask := named.get("attention_mask")) is not None and getattr(mask, "shape", ()) != (len(ids), length):
+            raise NotCovered("its attention_mask is not of the shape (batch, cached and new tokens)")
 
         del named[self.cache_name]
         if length > ids.shape[1]:
-            past = [tensor for layer in layers for tensor in (layer.keys, layer.values)]
+            past = _tensors_in(cache)
             self.layouts = self.layouts or [(t.shape[1], t.shape[3], str(t.dtype).removeprefix("torch.")) for t in past]
         else:
             past = self._empty_cache(ids)
@@ -56,8 +58,14 @@ class DecoderConvention(Convention):
         _fill(cache, named.pop(_PAST))
         output = super().call(forward, {**named, self.cache_name: cache})
         field = next(key for key, value in output.items() if value is cache)
-        past = [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
-        return {"class": type(output), "fields": {**output, field: None}, "cache": field, _PAST: past}
+        return {"class": type(output), "fields": {**output, field: None}, "cache": field, _PAST: _tensors_in(cache)}
+
+    def equal_sizes(self, named: Named) -> list[tuple[Any, Any]]:
+        if not (past := named.get(_PAST)):
+            return []
+        (batch, new), seen, mask = named["input_ids"].shape, past[0].shape[2], named["attention_mask"]
+        pairs = [(tensor.shape[0], batch) for tensor in (*past, mask)] + [(tensor.shape[2], seen) for tensor in past]
+        return [*pairs, (mask.shape[-1], seen + new)]
 
     def finish(self, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         found = _cache_in(super().name(args, kwargs))
@@ -84,6 +92,10 @@ class DecoderConvention(Convention):
 
 def _cache_in(named: Named) -> tuple[str, Any] | None:
     return next(((name, value) for name, value in named.items() if isinstance(value, cache_utils.Cache)), None)
+
+
+def _tensors_in(cache: Any) -> list[torch.Tensor]:
+    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
 def _fill(cache: Any, past: Sequence[torch.Tensor]) -> None:

@@ -85,8 +85,8 @@ def grown(example: Example, run: Callable[[Example], object]) -> Example:
 
     # First the batch, then the rest at once, and then by dimension and one by one.
     choices: list[Callable[[int, int], bool]] = [lambda i, dim: dim == 0, lambda i, dim: dim > 0]
-    choices += [lambda i, dim, d=d: dim == d for d in range(1, 5)]  # type: ignore[misc]
-    choices += [lambda i, dim, place=place: (i, dim) == place for place in sorted(ones())[:16]]  # type: ignore[misc]
+    choices += [lambda i, dim, d=d: dim == d for d in range(1, 5)]
+    choices += [lambda i, dim, place=place: (i, dim) == place for place in sorted(ones())[:16]]
     tried = [set[tuple[int, int]]()]
     for choice in choices:
         if (places := {place for place in ones() if choice(*place)}) not in tried:

@@ -23,7 +23,7 @@ from .tuned import Contract
 
 WAY_ON = 'compilehub.compile(model, backend="fastest", frozen=True) takes any model'
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1])
-_MOST_GROUPS = 3  # of free sizes, whose every combination is tried at 1
+_MOST_GROUPS, _MOST_PROBES = 4, 32
 
 
 class FlatCall(nn.Module):
@@ -42,6 +42,8 @@ class FlatCall(nn.Module):
         slots = [tensor.clone() if index in self._written else tensor for index, tensor in enumerate(inputs)]
         named = trees.rebuild(self._template, slots)
         containers = trees.containers_in(named)
+        for first, second in self.convention.equal_sizes(named):
+            _torch.assume_equal(first, second)
         before, versions = list(map(trees.identity_of, containers)), list(map(_torch.version, slots))
         returned = self.convention.call(self.model.forward, named)
 
@@ -75,9 +77,11 @@ class Export:
             raise CompilehubError("the model's call gives no new tensor, so there is nothing to tune")
         orders = {slot: dense_order(v) for slot, v in enumerate(outputs, len(example.tensors)) if not v.is_contiguous()}
         self._orders = tuple((slot, order) for slot, order in orders.items() if order)
-        dims = tuple(dict.fromkeys(range(tensor.dim()), torch.export.Dim.AUTO) for tensor in example.tensors)
+        dims = tuple(
+            {dim: torch.export.Dim.AUTO for dim, size in enumerate(shape) if size > 1} for shape in example.shapes
+        )
         try:
-            with _torch.compile_lock, _torch.quiet_export():
+            with _torch.compile_lock, _torch.exporting(model):
                 shapes = None if is_static else {"inputs": dims}
                 self.program = torch.export.export(self.flat, example.tensors, dynamic_shapes=shapes, strict=False)
         except Exception as error:
@@ -116,17 +120,19 @@ class Export:
             return False
         return self.sizes.admit(example.shapes) or self.agrees(_torch.unchecked(self.program), example)
 
-    def probes(self) -> Iterator[Example]:
-        """The example with some of its free sizes at 1. Sizes that were equal in the trace go together, and alone."""
-        traced = self.sizes.sizes_in(self.example.shapes)
-        groups = [{index for index, size in enumerate(traced) if size == value} for value in dict.fromkeys(traced)]
-        groups = [{index} for index in range(len(traced))] if len(traced) <= _MOST_GROUPS else groups
-        counts = range(1, len(groups) + 1) if len(groups) <= _MOST_GROUPS else (1, len(groups))
-        for chosen in (set().union(*each) for count in counts for each in itertools.combinations(groups, count)):
+    def probes(self, examples: Sequence[Example]) -> Iterator[Example]:
+        """The traced example with some of its free sizes at 1, or at 0 where one of `examples` has that."""
+        traced, met = self.sizes.sizes_in(self.example.shapes), [self.sizes.sizes_in(each.shapes) for each in examples]
+        # Where there are many, those that were equal in the trace change together, batches apart.
+        kinds = [(size, dim == 0) for size, (_, dim) in zip(traced, self.sizes.free, strict=True)]
+        groups: list[Any] = list(range(len(traced))) if len(traced) <= _MOST_GROUPS else kinds
+        choices = {group: [traced[i], 1, *[0] * any(sizes[i] == 0 for sizes in met)] for i, group in enumerate(groups)}
+        for number, values in enumerate(itertools.product(*list(choices.values())[::-1])):
+            chosen = dict(zip(reversed(choices), values, strict=True))
+            if number > _MOST_PROBES:
+                return
             with contextlib.suppress(ArithmeticError, RuntimeError):
-                yield self.example.with_shapes(
-                    self.sizes.shapes_at([1 if i in chosen else n for i, n in enumerate(traced)])
-                )
+                yield self.example.with_shapes(self.sizes.shapes_at([chosen[group] for group in groups]))
 
     def expected(self, example: Example) -> tuple[torch.Tensor, ...]:
         """Eager's flat outputs."""

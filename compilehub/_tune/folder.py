@@ -195,5 +195,5 @@ def _fingerprint(model: Any) -> str:
     for name, value in sorted(model.state_dict().items()):
         if isinstance(value, torch.Tensor):
             digest.update(f"{name} {value.dtype} {list(value.shape)}".encode())
-            digest.update(value.detach().to("cpu", copy=True).contiguous().view(-1).view(torch.uint8).numpy())
+            digest.update(value.detach().to("cpu", copy=True).contiguous().view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()

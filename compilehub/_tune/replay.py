@@ -51,7 +51,7 @@ def _to_one_digit(number: float) -> float:
     return float(math.trunc(number / unit) * unit)
 
 
-def _made_up(recipe: Any) -> torch.Tensor:
+def _made_up(recipe: Any) -> Any:
     dtype, (low, high), count = getattr(torch, recipe["dtype"]), recipe["range"], math.prod(recipe["shape"])
     if count > _LARGEST_INPUT:
         raise ValueError("the stored input is too large")

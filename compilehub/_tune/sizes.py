@@ -10,20 +10,31 @@ Shapes = Sequence[Sequence[int]]
 Formula = Any  # a number; ("size", n) for the nth free size; or a key of FUNCTIONS and its arguments
 
 # By sympy's and torch's names.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+_BY_NAMES: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: sum(terms),
     "Mul": lambda *factors: math.prod(factors),
-    **dict.fromkeys(("Pow", "PowByNatural", "FloatPow"), math.pow),
-    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
-    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
-    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
-    **dict.fromkeys(("floor", "FloorToInt"), math.floor),
-    **dict.fromkeys(("ceiling", "CeilToInt"), math.ceil),
-    **{"TruncToInt": math.trunc, "ToFloat": float, "Min": min, "Max": max, "Abs": abs, "Not": operator.not_},
-    **{"Equality": operator.eq, "Unequality": operator.ne, "LessThan": operator.le, "StrictLessThan": operator.lt},
-    **{"GreaterThan": operator.ge, "StrictGreaterThan": operator.gt},
-    **{"And": lambda *parts: all(parts), "Or": lambda *parts: any(parts)},
+    "Pow PowByNatural FloatPow": math.pow,
+    "Mod PythonMod": operator.mod,
+    "FloorDiv CleanDiv": operator.floordiv,
+    "IntTrueDiv FloatTrueDiv": operator.truediv,
+    "floor FloorToInt": math.floor,
+    "ceiling CeilToInt": math.ceil,
+    "TruncToInt": math.trunc,
+    "ToFloat": float,
+    "Min": min,
+    "Max": max,
+    "Abs": abs,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
+    "Not": operator.not_,
+    "And": lambda *parts: all(parts),
+    "Or": lambda *parts: any(parts),
 }
+FUNCTIONS = {name: function for names, function in _BY_NAMES.items() for name in names.split()}
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class NotCovered(Exception):
 
 def key_of(value: Any, tensors: list[torch.Tensor], containers: list[Any]) -> Tree:
     """The key of `value`, whose tensors and containers are appended to the lists. It leaves out sizes."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is torch.Tensor or kind is torch.nn.Parameter:
         tensors.append(value)
         return _tensor_key(value.dtype, value.device, value.layout)
@@ -65,7 +65,8 @@ def template_of(value: Any, slot_of: Callable[[torch.Tensor], int], given: Seque
 def contents_of(container: Any, slot_of: Callable[[torch.Tensor], int], given: Sequence[Any]) -> Tree:
     """The template of a container as it is now, even if it is one of the `given`."""
     form, keys, parts = _open(container)
-    return form, _name(type(container)), keys, tuple(template_of(part, slot_of, given) for part in parts)
+    kind: Any = type(container)
+    return form, _name(kind), keys, tuple(template_of(part, slot_of, given) for part in parts)
 
 
 def identity_of(container: Any) -> Any:

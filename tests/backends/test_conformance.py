@@ -116,11 +116,6 @@ class TestInductor(BackendConformance):
 @needs("openvino")
 class TestOpenVINO(BackendConformance):
     backend = "openvino"
-    known_failures = {
-        "large_integers": "it computes int64 in 32 bits, so the adapter refuses such inputs",
-        "nan_and_infinity": "exp(nan) is inf",
-        "nan_through_maxima": "relu(nan) is 0",
-    }
 
 
 @pytest.mark.slow
@@ -128,7 +123,6 @@ class TestOpenVINO(BackendConformance):
 @needs("onnxruntime")
 class TestONNXRuntime(BackendConformance):
     backend = "onnxruntime"
-    known_failures = {"nan_through_maxima": "amax skips nan"}
 
 
 @needs("openxla")

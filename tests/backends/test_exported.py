@@ -1,5 +1,6 @@
 """OpenVINO and ONNX Runtime, for real. The conformance suite covers more, in test_conformance.py."""
 
+import gc
 import logging
 import threading
 import warnings
@@ -7,6 +8,7 @@ import warnings
 import pytest
 import torch
 from helpers import falls_back, gate, mlp, needs, outcomes, python, served
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import compilehub
 
@@ -80,6 +82,52 @@ def test_an_operator_that_it_lacks_or_gets_wrong_costs_only_itself(name):
             torch.testing.assert_close(compiled(x := torch.rand(rows, 3) * 100), function(x))
         (decision,) = compilehub.report(compiled).graphs
         assert (decision.backend, decision.pieces) == (name, 2) and left in decision.eager_ops
+
+
+SPECIAL = torch.tensor([torch.nan, -torch.inf, torch.inf, 1.0, 0.0, -0.0])
+
+
+@pytest.mark.parametrize(
+    ("function", "later"),
+    [
+        (lambda x: (x.min(0).indices, x.argmax()), torch.tensor([1.0, 1, 0, 0, 0, 1])),
+        (lambda x: torch.logaddexp(x, x.flip(0)) + x.logsumexp(0), torch.linspace(-150, 120, 6)),
+        (lambda x: torch.atan2(x * 0, x), torch.linspace(-2, 3, 6)),
+        (lambda x: (x * 1e6).long() * 3, torch.full((6,), 3600.0)),
+        (lambda x: x.sigmoid().log(), torch.linspace(-25, -14, 6)),
+        (lambda x: (x.relu(), x.amax()), SPECIAL),
+        (lambda x: x.log().clamp(min=0), -torch.ones(6)),
+    ],
+)
+@pytest.mark.slow
+def test_later_values_get_eagers_answer(name, function, later):
+    compiled = compilehub.compile(function, backend=name, strict=True)
+    for x in (torch.rand(6) + 0.5, later):
+        torch.testing.assert_close(compiled(x), function(x), equal_nan=True)
+    assert served(compiled) == [name]
+
+
+@torch.no_grad()
+def test_no_graph_is_skipped_for_a_false_reason_and_nothing_is_kept_or_locked(name):
+    def compute(x):
+        return model(x), model.weight[:2]
+
+    model = torch.nn.Linear(4, 4)
+    torch.nn.utils.vector_to_parameters(torch.randn(20), model.parameters())  # so they lie at offsets
+    compiled = compilehub.compile(compute, backend=name, strict=True)
+    output = compiled(x := torch.randn(9, 4)[2:4].detach())[0]
+    assert served(compiled) == [name] and all(t.untyped_storage().resizable() for t in (x, output, model.weight))
+    memory, model = StorageWeakRef(model.weight.untyped_storage()), None
+    gc.collect()
+    assert memory.expired()
+
+
+def test_an_index_out_of_range_raises_as_in_eager(name):
+    compiled = compilehub.compile(torch.nn.Embedding(4, 2).requires_grad_(False), backend=name, strict=True)
+    compiled(torch.tensor([1, 3]))
+    with pytest.raises(IndexError):
+        compiled(torch.tensor([1, 4]))
+    assert served(compiled) == [name]
 
 
 def test_gradients_and_mutation_are_declined(name):

@@ -121,7 +121,7 @@ def test_generate_gives_eagers_tokens_from_one_export(kind, tmp_path):
     ("kind", "more", "server", "reason"),
     [
         ("mistral", {"sliding_window": 12}, "openvino", "window is full"),
-        ("t5", {"decoder_start_token_id": 0}, "eager", "Cache"),
+        ("t5", {"decoder_start_token_id": 0, "num_decoder_layers": 2}, "eager", "Cache"),
     ],
 )
 def test_a_cache_that_is_not_covered_runs_on_the_plain_model(kind, more, server, reason):

@@ -129,13 +129,13 @@ def test_a_mode_that_the_export_ignores_is_not_covered(mode, reason):
 def test_its_own_hooks_copies_and_threads_are_served():
     exporter()
     fast = tuned(model := mlp().eval(), (x := torch.randn(3, 4),))
+    with pytest.raises(CompilehubError, match=r"compilehub\.save"):
+        pickle.dumps(fast)
     fast.register_forward_hook(lambda module, args, output: output + 1), model.train().eval()
     twin = copy.deepcopy(fast)
     with ThreadPoolExecutor(4) as pool:
         torch.testing.assert_close(list(pool.map(torch.no_grad()(twin), [x] * 20)), [model(x)] * 20)
     assert (decision(twin).calls, decision(fast).calls) == (20, 0)
-    with pytest.raises(CompilehubError, match=r"compilehub\.save"):
-        pickle.dumps(fast)
 
 
 def test_the_fastest_right_one_wins_and_each_has_its_time():

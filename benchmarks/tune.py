@@ -1,0 +1,98 @@
+"""The figures of `tune` that `compilehub bench` does not give: python benchmarks/tune.py PART [MODEL]
+
+In brackets is each one's time over the first's.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import psutil
+import torch
+from timed import compare
+from torch import nn
+
+import compilehub
+from compilehub._util.memory import release_memory
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def sentences(count: int) -> list[str]:
+    """Real text of varied length: the paragraphs of Python's own reference."""
+    from pydoc_data.topics import topics
+
+    found = [" ".join(part.split()) for text in topics.values() for part in text.split("\n\n") if part[:1].isupper()]
+    return [text for text in dict.fromkeys(found) if 30 < len(text) < 400][:count]
+
+
+def megabytes() -> float:
+    release_memory()
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def mlp() -> None:
+    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 8)).eval()
+    tuned, compiled = compilehub.tune(model, [(x := torch.randn(1, 64),)]), torch.compile(model)
+    compare("mlp", {"tune": lambda: tuned(x), "eager": lambda: model(x), "torch.compile": lambda: compiled(x)}, 41)
+    print(compilehub.report(tuned))
+
+
+def encode() -> None:
+    from sentence_transformers import SentenceTransformer
+
+    texts, model, rival = sentences(48), SentenceTransformer(MINILM).eval(), SentenceTransformer(MINILM).eval()
+    tuned = compilehub.tune(model, lambda m: [m.encode(text) for text in texts[:8]])
+    rival[0].auto_model.compile(dynamic=True)
+    models = {"tune": tuned, "eager": model, "torch.compile": rival}
+    compare("40 single sentences", {k: lambda m=m: [m.encode(text) for text in texts[8:]] for k, m in models.items()})
+    print(compilehub.report(tuned))
+
+    with tempfile.TemporaryDirectory() as folder:
+        compilehub.save(tuned, f"{folder}/saved")
+        features = {k: v.tolist() if torch.is_tensor(v) else v for k, v in model.preprocess(texts[:1]).items()}
+        call = f"{{k: torch.tensor(v) if isinstance(v, list) else v for k, v in {features!r}.items()}}"
+        starts = {
+            "load": f"import torch, compilehub; compilehub.load('{folder}/saved')({call})",
+            "import": "import torch",
+        }
+        times: dict[str, list[float]] = {name: [] for name in starts}
+        for name, code in [*starts.items()] * 7:
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-c", f"{code}; import os; os._exit(0)"], check=True)
+            times[name].append(time.perf_counter() - start)
+    first, bare = map(statistics.median, times.values())
+    print(f"a new process's first result: {first:.2f} s, {first / bare:.2f} times `import torch`")
+
+
+def generate(name: str = "distilbert/distilgpt2", backend: str = "fastest") -> None:
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    tokens = AutoTokenizer.from_pretrained(name)(" ".join(sentences(40)), return_tensors="pt").input_ids
+
+    def write(writer: Any, length: int, count: int = 32, **keywords: Any) -> Any:
+        keywords |= {"max_new_tokens": count, "min_new_tokens": count, "do_sample": False, "pad_token_id": 0}
+        return writer.generate(tokens[:, :length], attention_mask=torch.ones(1, length).long(), **keywords)
+
+    write(model, 32)
+    before, start = megabytes(), time.monotonic()
+    tuned = compilehub.tune(model, lambda m: write(m, 16, 8), backend=backend)
+    weights = sum(weight.nbytes for weight in model.parameters()) / 1e6
+    print(
+        f"tune took {time.monotonic() - start:.0f} s, and {(megabytes() - before) / weights:.2f} copies of the weights"
+    )
+    source = torch.ones(int(weights * 250_000))
+    for length in (32, 512):
+        calls = {"tune": lambda n=length: write(tuned, n), "eager": lambda n=length: write(model, n)}
+        calls["reading the weights 32 times"] = lambda: [source.sum() for _ in range(32)]
+        compare(f"32 tokens after {length}, the same: {torch.equal(calls['tune'](), calls['eager']())}", calls, 5)
+    print(compilehub.report(tuned))
+
+
+if __name__ == "__main__":
+    with torch.no_grad():
+        {"mlp": mlp, "encode": encode, "generate": generate}[sys.argv[1]](*sys.argv[2:])
