@@ -14,7 +14,7 @@ from .arrays import as_array
 from .editing import Editor
 from .guards import add_guards, is_moderate
 from .rewrites import REWRITES
-from .table import Table, value_of, working_type
+from .table import Table, arguments, value_of, working_type
 
 aten = torch.ops.aten
 _FLASH = aten._scaled_dot_product_flash_attention_for_cpu.default
@@ -126,7 +126,7 @@ def _spell_out(editor: Editor, node: Any) -> None:
         target = _LOGICAL[name].default if name in _LOGICAL else getattr(name, "Tensor", node.target)
         editor.become(node, target, *(editor.cast(value, dtype) for value in args[:2]))
     elif node.target is _FLASH:
-        query, key, value, _, is_causal = [*args, *[0.0, False][len(args) - 3 :]]
+        (query, key, value), is_causal = args[:3], arguments(node)["is_causal"]
         grouped = {"enable_gqa": True} if value_of(query).shape[1] != value_of(key).shape[1] else {}
         attention = (query, key, value, node.kwargs.get("attn_mask"), 0.0, is_causal)
         made = editor.call(

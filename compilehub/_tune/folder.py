@@ -46,7 +46,7 @@ def write(tuned: Tuned, path: Path) -> None:
     for route, chosen in builds or [(tuned.routes[0], None)]:
         backend = chosen and registry.backends().get(chosen.candidate.backend)
         if not (chosen and backend and hasattr(chosen.build.run, "save") and "load" in backend._manifest.export):
-            remedy = "tune it with a backend that can, such as openvino (pip install 'compilehub[openvino]')"
+            remedy = "tune it with a backend whose [export] has a load function"
             raise CompilehubError(f"{route.decision.backend!r} serves it, and no build of it can be saved; {remedy}")
         if not route.serving:
             warnings.warn(f"eager was the fastest, so the next one is saved: {backend.name!r}", stacklevel=3)

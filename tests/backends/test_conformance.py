@@ -58,6 +58,7 @@ def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
     assert "colour" in rows["manifest"]["detail"]
 
 
+@pytest.mark.slow
 def test_a_refusal_is_told_apart_and_hides_no_wrong_operator():
     compilehub.register("acme", planted.manifest(planted.lacks_silu_and_approximates_gelu, colour=1))
     rows = check("--only=activations", "--only=manifest", status=1)
@@ -82,6 +83,7 @@ def test_a_false_claim_names_the_line_to_change():
 
 
 @pytest.mark.parametrize(("fault", "detail"), [(planted.exits, "crashed"), (planted.hangs, "timed out")])
+@pytest.mark.slow
 def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
     compilehub.register("acme", planted.manifest(fault))
     rows = check("--timeout=10", "--only=first_graph", "--only=empty_tensors", "--only=sorting", status=1)

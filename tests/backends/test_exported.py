@@ -56,6 +56,7 @@ def test_values_that_the_trial_did_not_meet(name):
     assert served(compiled) == [name]
 
 
+@pytest.mark.slow
 def test_negative_indices_and_pooling_at_other_sizes(name):
     def compute(x, rows, columns):
         return x[0, 0][rows, columns], torch.nn.functional.adaptive_avg_pool2d(x, 7)
@@ -67,16 +68,17 @@ def test_negative_indices_and_pooling_at_other_sizes(name):
     assert set(served(compiled)) == {name}
 
 
+@pytest.mark.slow
 def test_an_operator_that_it_lacks_or_gets_wrong_costs_only_itself(name):
     @torch.library.custom_op(f"{name}::shift", mutates_args=())
     def shift(x: torch.Tensor) -> torch.Tensor:
         return x + 1
 
-    def sorts(x):
-        return (x.relu().sort().values.reshape(-1) * 2).byte() + 200
+    def scans(x):
+        return (x.relu().cummax(0).values.reshape(-1) * 2).byte() + 200
 
     shift.register_fake(torch.empty_like)
-    for function, left in ((sorts, "aten.sort.default"), (lambda x: shift(x * 2).tanh(), f"{name}.shift.default")):
+    for function, left in ((scans, "aten.cummax.default"), (lambda x: shift(x * 2).tanh(), f"{name}.shift.default")):
         compiled = compilehub.compile(function, backend=name, strict=True, dynamic=True)
         for rows in range(2, 22):
             torch.testing.assert_close(compiled(x := torch.rand(rows, 3) * 100), function(x))

@@ -76,7 +76,7 @@ def test_a_plugin_that_cannot_load_hands_the_graph_on(site, name, code):
     ("manifest", "reason"),
     [
         ("schema = 1\n[devices\n", r"bad\.toml is not valid TOML.*line 2"),
-        ("schema = 2\n", "upgrade compilehub"),
+        ("schema = 3\n", "upgrade compilehub"),
         ('schema = 1\ncompile = "a:b"\n[device]\ncpu = 1\n', "is 'device' a typo"),
         ('schema = 1\ncompile = "a"\n[devices]\ncpu = 1\n', "must look like"),
         ('schema = 1\ncompile = "a:b"\n[devices]\ncpu = "high"\n', "must be an integer"),
@@ -168,6 +168,7 @@ def test_list_gives_reasons_and_hints(site):
     assert "not valid TOML" in cli("list").out
 
 
+@pytest.mark.slow
 def test_doctor_survives_crashes_and_hangs(site, monkeypatch):
     plugin(site, "crashes", "import os\ndef build(graph, inputs): os._exit(7)", priority=0)
     plugin(site, "works", manifest="colour = 1\n" + MANIFEST.format("works_pkg", 0))

@@ -64,6 +64,7 @@ def test_filters_sorting_and_regressions_live_in_the_url(open_page):
     expect(page.locator("tr.regression")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_hundred_thousand_records_stay_usable(open_page):
     page = open_page([record("speedup", [1 + n % 7], model=f"m{n // 2}", sha=str(n % 2)) for n in range(100_000)])
     playwright.expect(names(page)).to_have_count(50)

@@ -204,6 +204,7 @@ def test_missing_hypothesis_names_the_extra():
     assert "pip install 'compilehub[testing]'" in output
 
 
+@pytest.mark.slow
 def test_the_pytest_plugin(tmp_path):
     (tmp_path / "test_idle.py").write_text("import sys\ndef test_idle(): assert 'torch' not in sys.modules")
     (tmp_path / "test_using.py").write_text(

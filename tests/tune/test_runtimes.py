@@ -36,6 +36,7 @@ def test_any_batch_fresh_outputs_and_a_saved_folder(name, device, tmp_path):
 
 
 @pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.slow
 def test_nan_and_a_forked_worker_get_eagers_answer(name):
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU()).eval()
     fast, x = compilehub.tune(model, [(torch.randn(2, 4),)], backend=name), torch.ones(2, 4)
