@@ -25,7 +25,9 @@ def build(
     from .inductor import holding_no_weights
 
     files = Scratch()
-    settings = {"freezing": True, **_inductor.list_mode_options(mode or "default"), **(options or {})}
+    # Packed weights pay for a large model, and cost a small one more for each call than its arithmetic does.
+    is_large = sum(weight.nbytes for weight in program.state_dict.values()) > 4 << 20
+    settings = {"freezing": is_large, **_inductor.list_mode_options(mode or "default"), **(options or {})}
     with exporting(), holding_no_weights():
         _inductor.aoti_compile_and_package(
             program, package_path=str(files.path / "model.pt2"), inductor_configs=settings

@@ -127,11 +127,10 @@ def _spell_out(editor: Editor, node: Any) -> None:
         editor.become(node, target, *(editor.cast(value, dtype) for value in args[:2]))
     elif node.target is _FLASH:
         (query, key, value), is_causal = args[:3], arguments(node)["is_causal"]
-        grouped = {"enable_gqa": True} if value_of(query).shape[1] != value_of(key).shape[1] else {}
+        options: dict[str, Any] = {"enable_gqa": True} if value_of(query).shape[1] != value_of(key).shape[1] else {}
+        options |= {"scale": scale} if (scale := node.kwargs.get("scale")) is not None else {}
         attention = (query, key, value, node.kwargs.get("attn_mask"), 0.0, is_causal)
-        made = editor.call(
-            aten.scaled_dot_product_attention.default, *attention, scale=node.kwargs.get("scale"), **grouped
-        )
+        made = editor.call(aten.scaled_dot_product_attention.default, *attention, **options)
         for user in list(node.users):
             editor.become(user, aten.clone.default, made)
         editor.graph.erase_node(node)

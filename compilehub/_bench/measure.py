@@ -43,6 +43,7 @@ def survey(devices: list[str] | None) -> dict[str, dict[str, Any]]:
             "platform": str(device),
             "arch": hardware.architecture(device),
             "cpu": hardware.cpu_name(),
+            "count": getattr(hardware.device_module(device.type), "device_count", lambda: 1)(),
             "threads": torch.get_num_threads(),
             "backends": [backend for backend, platforms in usable.items() if device in platforms] or [DEFAULT],
         }
@@ -75,14 +76,18 @@ def measure(case: Case, cache: str | None) -> Measurement:
         weights = list(model.parameters()) if isinstance(model, nn.Module) else []
         args, kwargs = arguments(lambda x: x.requires_grad_(training and not weights and x.is_floating_point()))
 
+        def forward() -> Any:
+            with autocast():  # for each call alone, as in a real loop: a block's end drops eager's cached casts
+                return function(*args, **kwargs)
+
         def step() -> Any:
             for weight in weights:
                 weight.grad = None
-            output = next(v for _, v in walk(function(*args, **kwargs)) if getattr(v, "requires_grad", False))
+            output = next(v for _, v in walk(forward()) if getattr(v, "requires_grad", False))
             output.float().square().mean().backward()
             return [weight.grad for weight in weights]
 
-        return step if training else lambda: function(*args, **kwargs)
+        return step if training else forward if is_amp else lambda: function(*args, **kwargs)
 
     def examine(name: str, contender: Any) -> Measurement:
         """Whether a contender that has been called is who it is said to be, and is right."""
@@ -97,18 +102,21 @@ def measure(case: Case, cache: str | None) -> Measurement:
         if is_random:
             reason = "the model draws random numbers, so its values cannot be compared"
             return Measurement("pass_due_to_skip", reason, result.served_by)
-        got, want = (observation.observe(function, model, arguments, training) for function in (contender, model))
-        if ":" in name:  # a hand export has containers of its own, so its outputs are matched with eager's in order
-            got = {**want, **dict(zip(_outputs(want), map(got.get, _outputs(got)), strict=False))}
-        problem = observation.difference(got, want, model, arguments, training)
+        with autocast():
+            got, want = (observation.observe(function, model, arguments, training) for function in (contender, model))
+            if ":" in name:  # a hand export has containers of its own, so its outputs are matched with eager's in order
+                got = {**want, **dict(zip(_outputs(want), map(got.get, _outputs(got)), strict=False))}
+            problem = observation.difference(got, want, model, arguments, training)
         return Measurement("fail_accuracy", problem, result.served_by) if problem else result
 
-    autocast = torch.autocast(device.type, torch.bfloat16) if is_amp else nullcontext()
-    with device.as_current(), torch.set_grad_enabled(training), autocast:
+    def autocast() -> Any:
+        return torch.autocast(device.type, torch.bfloat16) if is_amp else nullcontext()
+
+    with device.as_current(), torch.set_grad_enabled(training):
         calls = {EAGER: stepping(model)}
-        random_state = torch.get_rng_state()
+        random_state = _random_state(device)
         eager_first, eager_peak = _run_once(calls[EAGER], device)
-        is_random = not torch.equal(random_state, torch.get_rng_state()) or _has_dropout(model)
+        is_random = random_state != _random_state(device) or _has_dropout(model)
         start = time.perf_counter()  # some import their compiler as they wrap, and others at the first call
         calls[case.label] = stepping(compiled := _contender(case.backend, model, arguments))
         wrapping = time.perf_counter() - start
@@ -145,6 +153,11 @@ def _contender(name: str, model: Any, arguments: Callable[[], Any]) -> Any:
         return tune(model, lambda module: module(*args, **kwargs), strict=False)
     backend = name.removesuffix(FROZEN)
     return compile(model, backend=None if backend == DEFAULT else backend, frozen=name != backend, strict=False)
+
+
+def _random_state(device: Device) -> list[Any]:
+    own = getattr(hardware.device_module(device.type), "get_rng_state", None) if device != "cpu" else None
+    return [torch.as_tensor(state).tolist() for state in (torch.get_rng_state(), own(device.for_torch) if own else 0)]
 
 
 def _has_dropout(model: Any) -> bool:

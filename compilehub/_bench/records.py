@@ -1,6 +1,7 @@
 """A case, its measurement, and their records in PyTorch's benchmark database format, version 3."""
 
 import codecs
+import contextlib
 import datetime
 import json
 import os
@@ -57,7 +58,8 @@ class Recorder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._run = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f")[:-3] + "Z"
-        self._commit = {"head_sha": _git("rev-parse", "HEAD"), "head_branch": _git("branch", "--show-current")}
+        commit = {"head_sha": _git("rev-parse", "HEAD"), "head_branch": _git("branch", "--show-current")}
+        self._commit = {key: value for key, value in commit.items() if value}  # "" would erase an uploader's own
         required = [Requirement(line).name for backend in backends().values() for line in backend._manifest.requires]
         versions = {name: installed_version(name) for name in ("torch", "compilehub", "transformers", *required)}
         versions["python"] = platform.python_version()
@@ -75,6 +77,7 @@ class Recorder:
             "type": about["arch"],
             "cpu_info": machine["cpu"],
             "cpu_count": os.cpu_count(),
+            **({"gpu_info": about["arch"], "gpu_count": machine["count"]} if about["device"] != "cpu" else {}),
         }
         shared = {
             "schema_version": "v3",
@@ -101,8 +104,20 @@ class Recorder:
         ]
         for name, values in measurement.metrics.items():
             metrics.append({"name": name, "benchmark_values": [float(f"{value:.5g}") for value in values]})
-        with self._path.open("ab", buffering=0) as file:  # one write, so an interrupt cannot split a case
-            file.write("".join(json.dumps({**shared, "metric": metric}) + "\n" for metric in metrics).encode())
+        data, size = (
+            "".join(json.dumps({**shared, "metric": m}) + "\n" for m in metrics).encode(),
+            self._path.stat().st_size,
+        )
+        try:
+            with self._path.open("ab") as file:  # one write, so an interrupt cannot split a case
+                file.write(data)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.truncate(self._path, size)
+            problem = f"cannot append {case.label} to {self._path} ({error.strerror})"
+            raise CompilehubError(
+                f"{problem}; its earlier results are whole. Free some space, and run it again"
+            ) from None
 
 
 def _make_ready_to_append(path: Path) -> None:

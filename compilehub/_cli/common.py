@@ -42,12 +42,16 @@ def print_json(value: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print `rows` under `header`, each cell as plain text."""
-    table = Table(box=None, pad_edge=False)
+    lines = [list(map(printable, row)) for row in (header, *rows)]
+    if not sys.stdout.isatty() or len(lines) > 1000:  # one line for each row; folding takes a millisecond a row
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        return
+    table, console = Table(box=None, pad_edge=False), Console()
     for title in header:
         table.add_column(title, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))  # as Text, so that nothing is read as markup
-    console = Console(width=None if sys.stdout.isatty() else 10_000)  # a pipe gets one line per row
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))  # as Text, so that nothing is read as markup
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))

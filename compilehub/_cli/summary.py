@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import CompilehubError, printable
-from .._results.files import latest, load
-from .._results.row import Configuration, Row
+from .._results.files import load
+from .._results.row import UNKNOWN, Configuration, Row
+from .._results.runs import Case, current
 from .._results.summary import regression, summarize
 from .common import add_json, print_json, print_table
 
@@ -19,15 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    rows = latest(load(arguments.paths))
-    summaries = summarize(rows)
-    regressions = _compare(latest(load(arguments.baseline)), rows) if arguments.baseline else []
+    rows = current(load(arguments.paths))
+    summaries = summarize(rows.values())
+    regressions = _compare(current(load(arguments.baseline)), rows) if arguments.baseline else []
     if arguments.json:
-        print_json(summaries)
+        print_json([{k: v for k, v in each.items() if (k, v) != ("machine", UNKNOWN)} for each in summaries])
     else:
-        print_table(
-            (*Configuration._fields, "passed", "speed-up", "compile time", "memory ratio"), map(_cells, summaries)
-        )
+        labels = Configuration._fields[: None if len({each["machine"] for each in summaries}) > 1 else -1]
+        cells = ([*map(each.get, labels), *_figures(each)] for each in summaries)
+        print_table((*labels, "passed", "speed-up", "compile time", "memory ratio"), cells)
     for text in regressions:
         print(printable(f"regression: {text}"), file=sys.stderr if arguments.json else sys.stdout)
     if arguments.baseline and not regressions and not arguments.json:
@@ -35,22 +36,24 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(regressions))
 
 
-def _compare(baseline: list[Row], rows: list[Row]) -> list[str]:
-    new = {(row.configuration, row.model): row for row in rows}
-    pairs = [(base, new[key]) for base in baseline if (key := (base.configuration, base.model)) in new]
-    if not pairs:
-        raise CompilehubError("the baseline shares no model and configuration with these results; is it the right one?")
-    if absent := len(baseline) - len(pairs):
-        print(f"compilehub: warning: {absent} of the baseline's results have no new one to compare", file=sys.stderr)
-    found = ((row, regression(base, row)) for base, row in pairs)
-    return [f"{row.model} ({' '.join(row.configuration)}): {problem}" for row, problem in found if problem]
+def _compare(baseline: dict[Case, Row], rows: dict[Case, Row]) -> list[str]:
+    if not (shared := [case for case in baseline if case in rows]):
+        remedy = "results from another machine are never compared; is it the right one?"
+        raise CompilehubError(f"the baseline shares no model and configuration with these results: {remedy}")
+    for case in baseline:
+        if case not in rows:
+            print(printable(f"compilehub: warning: {_name(case)} is missing from the new results"), file=sys.stderr)
+    return [f"{_name(case)}: {problem}" for case in shared if (problem := regression(baseline[case], rows[case]))]
 
 
-def _cells(summary: dict[str, Any]) -> list[str]:
+def _name(case: Case) -> str:
+    return f"{case[1]} ({' '.join(label for label in case[0] if label != UNKNOWN)})"
+
+
+def _figures(summary: dict[str, Any]) -> list[str]:
     passed, total = summary["passed"], summary["total"]
     figures = {"speedup": "{:.2f}x", "compile_seconds": "{:.1f} s", "memory_ratio": "{:.2f}x"}
     return [
-        *(summary[field] for field in Configuration._fields),
         "-" if passed is None else f"{passed}/{total} ({100 * passed // total}%)",
         *("-" if summary[name] is None else form.format(summary[name]) for name, form in figures.items()),
     ]

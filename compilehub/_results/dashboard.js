@@ -1,20 +1,22 @@
 "use strict";
 const { thresholds, revisions, groups } = JSON.parse(document.getElementById("data").textContent);
-const FILTERS = { device: "Device", arch: "Architecture", mode: "Mode", dtype: "Dtype", suite: "Suite", backend: "Backend" };
-const COLORS = ["#2f6fdf", "#e8842c", "#2a9d6f", "#a05bd1", "#d1495b", "#19a7c0", "#8a6d3b", "#6b7686"];
-const PAGE = 50, MOST_BARS = 24, MOST_SERIES = 12, MISSING = "–";
+const FILTERS = { device: "Device", arch: "Architecture", machine: "Machine", mode: "Mode", dtype: "Dtype", suite: "Suite", backend: "Backend" };
+const PAGE = 50, MOST_BARS = 24, MOST_SERIES = 16, MISSING = "–";
 const FIELDS = Object.keys(FILTERS);
 const collator = new Intl.Collator(undefined, { numeric: true });
-const order = new Map(revisions.map(({ name }, index) => [name, index]));
-for (const group of groups) group.key = JSON.stringify(FIELDS.map((field) => group[field]));
-groups.sort((a, b) => collator.compare(a.key, b.key) || order.get(a.revision) - order.get(b.revision));
+for (const group of groups) {
+  group.key = JSON.stringify(FIELDS.map((field) => group[field]));
+  group.measured = [...new Set(group.models.flatMap(([, results]) => results.map(([place]) => place)))].sort((a, b) => a - b);
+}
+groups.sort((a, b) => collator.compare(a.key, b.key));
 
-// The view lives in the URL's fragment, so it can be bookmarked and shared.
+// The view lives in the URL's fragment, so it can be bookmarked and shared. Typing adds nothing to the history.
 const view = () => new URLSearchParams(location.hash.slice(1));
 function change(changes) {
   const next = view();
   for (const [key, value] of Object.entries(changes)) value ? next.set(key, value) : next.delete(key);
-  location.hash = next.toString();
+  history["model" in changes ? "replaceState" : "pushState"](null, "", `#${next}`);
+  draw();
 }
 
 // Children are nodes or text, never markup.
@@ -39,8 +41,35 @@ const FIGURES = {
   memory_ratio: { title: "Memory ratio", format: times, noise: (a) => a.memory_ratio * thresholds.memory },
 };
 
-function readModel([model, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread]) {
-  return { model, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread };
+const commit = (place) => revisions[place]?.name.replace(/^([0-9a-f]{8})[0-9a-f]{4,}$/, "$1") || "no commit";
+
+function readResult([place, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread]) {
+  return { place, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread };
+}
+
+// Each model's current result as of one revision. For the last, that is what `summary` counts.
+function asOf(group, place) {
+  const found = group.models.map(([model, results]) => [model, results.findLast(([at]) => at <= place)]);
+  return found.filter(([, result]) => result).map(([model, result]) => ({ model, group, ...readResult(result) }));
+}
+
+const all = (rows, name) => present(rows.map((row) => row[name]));
+const AVERAGES = {
+  speedup: (rows) => geomean(all(rows, "speedup").filter((value) => value > 0)),
+  compile_seconds: (rows) => mean(all(rows, "compile_seconds")),
+  memory_ratio: (rows) => mean(all(rows, "memory_ratio").filter((value) => value > 0)),
+  passed: (rows) => (all(rows, "passed").length ? sum(all(rows, "passed")) : null),
+};
+
+// The figures over all of `rows`. Each is also compared with the base, over just the models that both sides have.
+function totals(rows) {
+  const found = { total: all(rows, "passed").length, shared: {} };
+  for (const [name, average] of Object.entries(AVERAGES)) {
+    const both = rows.filter((row) => row[name] != null && row.base?.[name] != null);
+    found[name] = average(rows);
+    if (both.length) found.shared[name] = { [name]: average(both), base: { [name]: average(both.map((row) => row.base)) }, count: both.length, isAll: both.length === all(rows, name).length };
+  }
+  return found;
 }
 
 function trend(name, row) {
@@ -49,93 +78,85 @@ function trend(name, row) {
   return row[name] < base[name] === Boolean(lowerIsBetter) ? "better" : "worse";
 }
 
-function compared(before, after, className) {
-  const mark = { worse: " ▼", better: " ▲" }[className] ?? "";
-  const now = element("span", { className }, after + mark);
+// The arrow points the way that the number moved, and the colour says whether that is good.
+function compared(before, after, className, hasRisen) {
+  const now = element("span", { className }, after + (hasRisen == null || !className ? "" : hasRisen ? " ▲" : " ▼"));
   return before == null ? now : element("span", {}, element("span", { className: "was" }, `${before} → `), now);
 }
 
 function figure(name, row) {
   const show = (value) => (value == null ? MISSING : FIGURES[name].format(value));
-  return compared(row.base && show(row.base[name]), show(row[name]), trend(name, row));
+  return compared(row.base && show(row.base[name]), show(row[name]), trend(name, row), row[name] > row.base?.[name]);
 }
 
-function passRate(row) {
-  const show = ({ passed, total }) => (passed == null ? MISSING : `${passed}/${total}`);
-  const gain = row.base?.passed == null || row.passed == null ? 0 : row.passed / row.total - row.base.passed / row.base.total;
-  return compared(row.base && show(row.base), show(row), gain < 0 ? "worse" : gain > 0 ? "better" : "");
+function total(name, row) {
+  const shared = row.shared[name], gain = shared && shared[name] - shared.base[name];
+  const show = (values, count, base) => name !== "passed" ? figure(name, { [name]: values[name], base })
+    : compared(base && `${base.passed}/${count}`, values.passed == null ? MISSING : `${values.passed}/${count}`, base && gain ? (gain > 0 ? "better" : "worse") : "", gain > 0);
+  if (shared?.isAll) return show(shared, shared.count, shared.base);
+  return element("span", {}, show(row, row.total), shared ? element("small", {}, `${shared.count} on both sides: `, show(shared, shared.count, shared.base)) : "");
 }
 
-// Each configuration at the new revision, with its base. By default those are its own last two.
+// Each configuration as of the new revision, with its base. By default those are its own last two.
 function choose(state) {
-  const histories = new Map();
-  for (const group of groups) {
-    if (FIELDS.some((field) => state.get(field) && state.get(field) !== group[field])) continue;
-    histories.has(group.key) ? histories.get(group.key).push(group) : histories.set(group.key, [group]);
-  }
-  const at = (history, name) => history.find((group) => group.revision === name);
+  const placeOf = (key) => revisions.findIndex(({ name }) => name === state.get(key));
+  const shown = groups.filter((group) => FIELDS.every((field) => !state.get(field) || state.get(field) === group[field]));
   const summaries = [], models = [], search = (state.get("model") ?? "").toLowerCase();
-  for (const history of histories.values()) {
-    const group = state.get("new") ? at(history, state.get("new")) : history.at(-1);
-    if (!group) continue;
-    const base = state.get("base") ? at(history, state.get("base")) : history[history.indexOf(group) - 1];
-    const before = new Map(base?.models.map((entry) => [entry[0], readModel(entry)]));
-    summaries.push({ ...group, base });
-    for (const entry of group.models) {
-      const row = { ...readModel(entry), group, base: before.get(entry[0]) };
+  for (const group of shown) {
+    const place = state.get("new") ? placeOf("new") : group.measured.at(-1);
+    const basePlace = state.get("base") ? placeOf("base") : (group.measured.findLast((at) => at < place) ?? -1);
+    const rows = asOf(group, place), before = new Map(basePlace === place ? [] : asOf(group, basePlace).map((row) => [row.model, row]));
+    for (const row of rows) {
+      row.isMissing = row.place !== place;
+      row.base = row.isMissing ? undefined : before.get(row.model);
       row.regressed = Boolean(row.base?.passed && row.passed === false) || Object.keys(FIGURES).some((name) => trend(name, row) === "worse");
+      before.delete(row.model);
       models.push(row);
     }
+    for (const { model } of before.values()) models.push({ model, group, isMissing: true, regressed: false });
+    if (rows.length) summaries.push({ ...group, ...totals(rows), place, basePlace });
   }
-  const varying = FIELDS.filter((field) => distinct(summaries.map((group) => group[field])).length > 1);
-  const wanted = { regressions: (row) => row.regressed, failures: (row) => row.passed === false }[state.get("only")];
+  const varying = FIELDS.filter((field) => distinct(shown.map((group) => group[field])).length > 1);
+  const wanted = { regressions: (row) => row.regressed, failures: (row) => row.passed === false, missing: (row) => row.isMissing }[state.get("only")];
   const listed = models.filter((row) => row.model.toLowerCase().includes(search) && (!wanted || wanted(row)));
-  return { histories: [...histories.values()], summaries, models, listed, varying };
+  return { shown, summaries, models, listed, varying };
 }
 
-function drawFilters(state) {
-  function select(name, title, options) {
-    const value = state.get(name) ?? "";
-    if (!options.some(([key]) => key === value)) options.push([value, value]);
-    const control = element("select", { id: name, name }, ...options.map(([key, text]) => new Option(text, key, false, key === value)));
-    return element("label", {}, title, control);
-  }
-  const commits = revisions.filter(({ name }) => name).reverse().map(({ name, time }) => {
-    const day = time ? ` (${new Date(time * 1000).toISOString().slice(0, 10)})` : "";
-    return [name, /^[0-9a-f]{12,}$/.test(name) ? name.slice(0, 8) + day : name];
-  });
-  const focused = document.activeElement.id;
+// The controls are made once, so that typing and focus are never disturbed.
+function makeFilters() {
+  const select = (name, title, options) => element("label", {}, title, element("select", { id: name, name }, ...options.map(([key, text]) => new Option(text, key))));
+  const commits = revisions.map(({ name, time }, place) => [name, commit(place) + (time && commit(place) !== name ? ` (${new Date(time * 1000).toISOString().slice(0, 10)})` : "")]).filter(([name]) => name).reverse();
   fill(
     "filters",
     ...FIELDS.map((field) => select(field, FILTERS[field], [["", "All"], ...distinct(groups.map((group) => group[field])).sort(collator.compare).map((value) => [value, value])])),
     select("base", "Base commit", [["", "Previous"], ["none", "None"], ...commits]),
     select("new", "New commit", [["", "Latest"], ...commits]),
-    select("only", "Models", [["", "All"], ["regressions", "Regressions"], ["failures", "Failures"]]),
-    element("label", {}, "Name contains", element("input", { id: "model", name: "model", type: "search", value: state.get("model") ?? "" })),
+    select("only", "Models", [["", "All"], ["regressions", "Regressions"], ["failures", "Failures"], ["missing", "Missing"]]),
+    element("label", {}, "Name contains", element("input", { id: "model", name: "model", type: "search" })),
   );
-  if (focused) document.getElementById(focused)?.focus();
+}
+
+function drawFilters(state, { summaries }) {
+  for (const control of filters.elements) if (control.value !== (state.get(control.name) ?? "")) control.value = state.get(control.name) ?? "";
+  for (const [id, title, key] of [["base", "Previous", "basePlace"], ["new", "Latest", "place"]]) {
+    const places = distinct(summaries.map((row) => row[key]).filter((place) => place >= 0));
+    document.getElementById(id).options[0].text = state.get(id) || !places.length ? title : `${title}: ${places.length > 1 ? "each one's own" : commit(places[0])}`;
+  }
+  const isSame = summaries.length && summaries.every((row) => row.place === row.basePlace);
+  fill("notice", isSame ? "The base and the new commit are the same, so nothing is compared." : "");
 }
 
 function drawPanels({ models }) {
-  function totals(rows) {
-    const verdicts = present(rows.map((row) => row.passed)), all = (name) => present(rows.map((row) => row[name]));
-    return {
-      passed: verdicts.length ? sum(verdicts) : null,
-      total: verdicts.length,
-      speedup: geomean(all("speedup").filter((value) => value > 0)),
-      compile_seconds: mean(all("compile_seconds")),
-      memory_ratio: mean(all("memory_ratio")),
-    };
-  }
   const now = totals(models), paired = models.filter((row) => row.base).length, regressed = sum(models.map((row) => row.regressed));
+  const missing = models.filter((row) => row.isMissing).length;
   const panel = (title, value, detail) => element("div", { className: "panel" }, title, element("strong", {}, value), element("small", {}, detail));
   fill(
     "panels",
     panel("Pass rate", now.passed == null ? MISSING : `${Math.floor((100 * now.passed) / now.total)}%`, now.passed == null ? "no accuracy results" : `${now.passed} of ${now.total}`),
-    panel("Speed-up", figure("speedup", now), "geometric mean, over eager"),
-    panel("Compile time", figure("compile_seconds", now), "mean"),
-    panel("Memory ratio", figure("memory_ratio", now), "eager's peak over compiled"),
-    panel("Regressions", element("span", { className: regressed ? "worse" : "" }, paired ? `${regressed}` : MISSING), paired ? `of ${paired} compared with the base` : "no base commit"),
+    panel("Speed-up", total("speedup", now), "geometric mean, over eager"),
+    panel("Compile time", total("compile_seconds", now), "mean"),
+    panel("Memory ratio", total("memory_ratio", now), "eager's peak over compiled"),
+    panel("Regressions", element("span", { className: regressed ? "worse" : "" }, paired ? `${regressed}` : MISSING), (paired ? `of ${paired} compared with the base` : "no base commit") + (missing ? `; ${missing} missing` : "")),
   );
 }
 
@@ -151,11 +172,11 @@ function drawTable(id, state, columns, rows) {
   const pages = Math.ceil(rows.length / PAGE), page = Math.min(Math.max(parseInt(state.get(`${id}-page`)) || 0, 0), pages - 1);
   const head = columns.map(([title, value, , className = ""]) => {
     const onclick = () => change({ [`${id}-sort`]: sorted === title ? `-${title}` : title, [`${id}-page`]: "" });
-    return element("th", { className, onclick, ariaSort: value === by ? (descending ? "descending" : "ascending") : "none" }, element("button", {}, title));
+    return element("th", { className, onclick, ariaSort: value === by ? (descending ? "descending" : "ascending") : "none" }, element("button", { id: `${id}-by-${title}` }, title));
   });
   const body = rows.slice(page * PAGE, (page + 1) * PAGE).map((row) =>
-    element("tr", { className: row.regressed ? "regression" : "" }, ...columns.map(([, value, show, className = ""]) => element("td", { className }, (show ?? value)(row) ?? MISSING))));
-  const turn = (text, to) => element("button", { disabled: to < 0 || to >= pages, onclick: () => change({ [`${id}-page`]: `${to}` }) }, text);
+    element("tr", { className: row.regressed ? "regression" : "" }, ...columns.map(([title, value, show, className = ""]) => element("td", { className, title }, (show ?? value)(row) ?? MISSING))));
+  const turn = (text, to) => element("button", { id: `${id}-${text}`, ariaDisabled: to < 0 || to >= pages, onclick: () => to >= 0 && to < pages && change({ [`${id}-page`]: `${to}` }) }, text);
   fill(
     id,
     element("div", { className: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...head)), element("tbody", {}, ...body))),
@@ -164,15 +185,18 @@ function drawTable(id, state, columns, rows) {
 }
 
 function drawTables(state, { summaries, listed, varying }) {
-  const figures = Object.entries(FIGURES).map(([name, { title }]) => [title, (row) => row[name], (row) => figure(name, row), "number"]);
-  const status = (row) => row.accuracy ?? (row.passed === false ? "did not run" : null);
+  const columnsOf = (show) => Object.entries(FIGURES).map(([name, { title }]) => [title, (row) => row[name], (row) => show(name, row), "number"]);
+  const figures = columnsOf(figure), fields = FIELDS.filter((field) => groups.some((group) => group[field] !== "unknown"));
+  const notes = (row) => present([row.isMissing && row.place != null ? `Its last result, from ${commit(row.place)}: ${row.accuracy ?? "measured"}` : null, row.reason || null]).join(". ");
+  const status = (row) => row.isMissing ? "missing" : row.accuracy ?? (row.passed === false ? "did not run" : null);
   const showStatus = (row) => compared(row.base && status(row.base) !== status(row) ? status(row.base) : null, status(row) ?? MISSING, row.passed === false ? "failed" : "");
   // PyTorch's own files lack these, and empty columns would push the failure reasons out of sight.
   const ifKnown = (...columns) => columns.filter(([, value]) => listed.some((row) => value(row) != null));
   drawTable("summary", state, [
-    ...FIELDS.map((field) => [FILTERS[field], (row) => row[field]]),
-    ["Pass rate", (row) => (row.passed == null ? null : row.passed / row.total), passRate, "number"],
-    ...figures,
+    ...fields.map((field) => [FILTERS[field], (row) => row[field]]),
+    ...(revisions.length > 1 ? [["Commit", (row) => row.place, (row) => compared(row.basePlace < 0 ? null : commit(row.basePlace), commit(row.place), "")]] : []),
+    ["Pass rate", (row) => (row.passed == null ? null : row.passed / row.total), (row) => total("passed", row), "number"],
+    ...columnsOf(total),
   ], summaries);
   drawTable("models", state, [
     ["Model", (row) => row.model],
@@ -185,7 +209,7 @@ function drawTables(state, { summaries, listed, varying }) {
       ["ms a call", (row) => row.latency, (row) => (row.latency == null ? null : `${Number(row.latency.toPrecision(3))}`), "number"],
     ),
     ...figures.slice(1),
-    ["Notes", (row) => row.reason, null, "text"],
+    ["Notes", notes, null, "text"],
   ], listed);
 }
 
@@ -198,50 +222,55 @@ const chartLibrary = (async () => {
   return window.Plotly;
 })();
 
-async function drawCharts({ histories, listed, varying }) {
-  const plotly = await chartLibrary;
-  // Plotly reads a few tags in its labels, so names are escaped.
-  const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;").replace(/%\{/g, "% {");
-  const label = (group) => plain((varying.length ? varying : ["backend"]).map((field) => group[field]).join(" · "));
-  const keys = histories.map(([group]) => group.key), color = (group) => COLORS[keys.indexOf(group.key) % COLORS.length];
-  function plot(id, traces, xaxis, empty, cut) {
-    const holder = document.getElementById(id), canvas = element("div");
+async function drawCharts({ shown, listed, varying }) {
+  const plotly = await chartLibrary, ink = getComputedStyle(document.body).color;
+  // Plotly reads a few tags in its labels, so names are escaped. Long ones are wrapped.
+  const plain = (text) => (text.match(/.{1,22}/gsu) ?? []).map((part) => part.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;").replace(/%\{/g, "% {")).join("<br>");
+  const label = (group) => (varying.length ? varying : ["backend"]).map((field) => group[field]).join(" · ");
+  const color = (group) => `hsl(${(215 + 137.5 * shown.indexOf(group)) % 360}, 65%, ${[50, 36, 66][shown.indexOf(group) % 3]}%)`;
+  function plot(id, series, trace, layout, cut) {
+    const holder = document.getElementById(id), canvas = element("div"), drawn = series.slice(0, MOST_SERIES);
     if (holder.firstChild) plotly?.purge(holder.firstChild);
-    if (!plotly || !traces.length) return fill(id, note(plotly ? empty : "Charts need Plotly: install compilehub[bench], and build the page again."));
-    fill(id, canvas, cut ? note("Not all results fit in the chart; filter to see the others.") : "");
-    const eager = { type: "line", xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1, line: { color: "#5d6879", width: 1, dash: "dot" } };
-    plotly.newPlot(canvas, traces, {
-      height: 320, margin: { l: 44, r: 12, t: 8, b: 30 }, font: { family: "system-ui, sans-serif" }, shapes: [eager], showlegend: true,
-      legend: { orientation: "h", y: 1, yanchor: "bottom" }, xaxis: { automargin: true, ...xaxis }, yaxis: { rangemode: "tozero", ticksuffix: "×", hoverformat: ".2f" },
-    }, { displayModeBar: false, responsive: true });
+    if (!plotly || !series.length) return fill(id, note(plotly ? "These results have no speed-ups." : "Charts need Plotly: install compilehub[bench], and build the page again."));
+    // The legend is the page's own, so that it wraps, and never covers a bar.
+    const legend = drawn.map((group) => element("li", {}, element("i", { style: `background: ${color(group)}` }), label(group)));
+    fill(id, canvas, element("ul", { className: "legend" }, ...legend), cut || series.length > MOST_SERIES ? note("Not all results fit in the chart; filter to see the others.") : "");
+    const style = { margin: { l: 44, r: 12, t: 8, b: 30 }, font: { family: "system-ui, sans-serif", color: ink }, paper_bgcolor: "transparent", plot_bgcolor: "transparent", showlegend: false };
+    plotly.newPlot(canvas, drawn.map((group) => ({ name: plain(label(group)), marker: { color: color(group) }, ...trace(group) })), { ...style, ...layout }, { displayModeBar: false, responsive: true });
   }
+  const ratios = { rangemode: "tozero", ticksuffix: "×", hoverformat: ".2f", gridcolor: "#8884" }, eager = { type: "line", line: { color: ink, width: 1, dash: "dot" } };
 
   const timed = listed.filter((row) => row.speedup != null), names = distinct(timed.map((row) => row.model)), series = distinct(timed.map((row) => row.group));
-  const shown = new Set(names.slice(0, MOST_BARS));
-  plot("speedups", series.slice(0, MOST_SERIES).map((group) => {
-    const rows = timed.filter((row) => row.group === group && shown.has(row.model));
-    const error_y = { array: rows.map((row) => (row.spread == null ? null : row.spread * row.speedup)), color: "#1c2330", thickness: 1, width: 2 };
-    return { type: "bar", name: label(group), marker: { color: color(group) }, x: rows.map((row) => plain(row.model)), y: rows.map((row) => row.speedup), error_y };
-  }), { type: "category" }, "These results have no speed-ups.", names.length > MOST_BARS || series.length > MOST_SERIES);
+  const bars = new Set(names.slice(0, MOST_BARS));
+  plot("speedups", series, (group) => {
+    const rows = timed.filter((row) => row.group === group && bars.has(row.model));
+    const error_x = { array: rows.map((row) => (row.spread == null ? null : row.spread * row.speedup)), color: ink, thickness: 1, width: 2 };
+    return { type: "bar", orientation: "h", y: rows.map((row) => plain(row.model)), x: rows.map((row) => row.speedup), error_x };
+  }, {
+    height: Math.max(240, 50 + bars.size * Math.max(34, 12 * Math.min(series.length, MOST_SERIES))), xaxis: ratios,
+    yaxis: { type: "category", automargin: true, autorange: "reversed" }, shapes: [{ ...eager, yref: "paper", x0: 1, x1: 1, y0: 0, y1: 1 }],
+  }, names.length > MOST_BARS);
 
-  const dated = revisions.every(({ time }) => time), lines = histories.map((history) => history.filter((group) => group.speedup != null)).filter((history) => history.length);
-  const when = ({ revision }) => (dated ? new Date(revisions[order.get(revision)].time * 1000).toISOString() : plain(revision.slice(0, 16)) || "no commit");
-  plot("trend", lines.slice(0, MOST_SERIES).map((history) => ({
-    mode: "lines+markers", name: label(history[0]), marker: { color: color(history[0]) },
-    x: history.map(when), y: history.map((group) => group.speedup), text: history.map((group) => plain(group.revision.slice(0, 20))),
-  })), { type: dated ? "date" : "category" }, "These results have no speed-ups.", lines.length > MOST_SERIES);
+  const dated = revisions.every(({ time }) => time);
+  plot("trend", shown.filter((group) => group.models.some(([, results]) => results.some((result) => readResult(result).speedup))), (group) => ({
+    mode: "lines+markers", text: group.measured.map((place) => plain(commit(place))), y: group.measured.map((place) => AVERAGES.speedup(asOf(group, place))),
+    x: group.measured.map((place) => (dated ? new Date(revisions[place].time * 1000).toISOString() : plain(commit(place)))),
+  }), { height: 320, xaxis: { type: dated ? "date" : "category", automargin: true, showgrid: false }, yaxis: ratios, shapes: [{ ...eager, xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1 }] });
 }
 
 function draw() {
-  const state = view(), chosen = choose(state);
-  drawFilters(state);
+  const state = view(), chosen = choose(state), focused = document.activeElement.id;
+  drawFilters(state, chosen);
   drawPanels(chosen);
   drawTables(state, chosen);
   drawCharts(chosen);
+  if (focused) document.getElementById(focused)?.focus();
 }
 
 const filters = document.getElementById("filters");
-filters.onchange = ({ target }) => change({ [target.name]: target.value, "models-page": "", "summary-page": "" });
+filters.oninput = ({ target }) => change({ [target.name]: target.value, "models-page": "", "summary-page": "" });
 filters.onsubmit = (event) => event.preventDefault();
 addEventListener("hashchange", draw);
+matchMedia("(prefers-color-scheme: dark)").onchange = draw;
+makeFilters();
 draw();

@@ -12,7 +12,7 @@ from importlib import resources
 from typing import Any
 
 from .row import Configuration, Row
-from .summary import THRESHOLDS, totals
+from .summary import THRESHOLDS
 
 _FIGURES = ("speedup", "compilation_latency", "compression_ratio", "abs_latency")
 _KNOWN = {*_FIGURES, "eager_peak_mem", "dynamo_peak_mem", "first_call_peak_mem"}
@@ -29,26 +29,22 @@ def render(rows: Sequence[Row]) -> str:
 
 
 def _data(rows: Sequence[Row]) -> dict[str, Any]:
-    times: dict[str, float | None] = {}
-    groups: dict[tuple[Configuration, str], list[Row]] = defaultdict(list)
+    """Each configuration's models, each with its results from old to new."""
+    places, revisions = dict[str, int](), []
+    groups: dict[Configuration, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        times.setdefault(row.revision, row.timestamp)
-        groups[row.configuration, row.revision].append(row)
-    return {
-        "thresholds": THRESHOLDS,
-        "revisions": [{"name": name, "time": time} for name, time in times.items()],
-        "groups": [
-            {**configuration._asdict(), "revision": revision, **totals(members), "models": list(map(_model, members))}
-            for (configuration, revision), members in groups.items()
-        ],
-    }
+        if places.setdefault(row.revision, len(places)) == len(revisions):
+            revisions.append({"name": row.revision, "time": row.timestamp})
+        groups[row.configuration][row.model].append([places[row.revision], *_values(row)])
+    listed = [{**labels._asdict(), "models": list(models.items())} for labels, models in groups.items()]
+    return {"thresholds": THRESHOLDS, "revisions": revisions, "groups": listed}
 
 
-def _model(row: Row) -> list[Any]:
-    """One model's values, in the order that `readModel` in the script takes."""
+def _values(row: Row) -> list[Any]:
+    """One result's values, in the order that `readResult` in the script takes."""
     figures = [value and float(f"{value:.5g}") for value in (*map(row.figure, _FIGURES), row.spread)]
     others = ", ".join(f"{name} {value:.4g}" for name, value in row.metrics.items() if name not in _KNOWN)
-    return [row.model, row.passed, row.accuracy, row.served_by, row.reason or others, *figures]
+    return [row.passed, row.accuracy, row.served_by, row.reason or others, *figures]
 
 
 def _chart_library() -> str:

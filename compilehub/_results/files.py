@@ -1,13 +1,15 @@
 """Finding and reading result files, and joining their metrics into rows."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._errors import CompilehubError
 from .._util.files import decode, read_bytes
+from . import runs
 from .csv import NotResults, read_csv
-from .row import Configuration, Row
+from .row import Row
 from .v3 import read_v3
 
 SIZE_LIMIT = 256 << 20
@@ -15,30 +17,28 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 def load(paths: Iterable[Path]) -> list[Row]:
-    """The results in `paths`, oldest first. A case that was run twice at one revision counts once, as last run."""
-    rows: dict[tuple[Configuration, str, str], Row] = {}
-    paths = list(paths)
-    for path in paths:
-        for part in _rows_under(path):
-            key = (part.configuration, part.model, part.revision)
-            row = rows.get(key)
-            is_older = row is not None and (part.timestamp or 0) < (row.timestamp or 0)
-            if row is None or (part.run != row.run and not is_older):
-                rows[key] = part
-            elif part.run == row.run:
-                old, new = (part, row) if is_older else (row, part)
-                row.metrics, row.timestamp = old.metrics | new.metrics, new.timestamp
-                row.spread = new.spread if "speedup" in part.metrics else row.spread
-                row.accuracy, row.reason = new.accuracy or old.accuracy, new.reason or old.reason
-                row.served_by = new.served_by or old.served_by
-    if not rows:
+    """The results in `paths`, as `runs.join` gives them."""
+    paths, from_csv = list(paths), defaultdict[Path, list[Row]](list)
+
+    def parts() -> Iterator[Row]:
+        for file, is_named in (found for path in paths for found in _files_under(path)):
+            try:
+                text = read_text(file)
+                if text[:4096].lstrip().startswith(("{", "[")) or "json" in file.suffix.lower():
+                    yield from read_v3(file, text)
+                else:
+                    from_csv[file.absolute().parent] += read_csv(file, text)
+            except NotResults as error:
+                if is_named:
+                    raise
+                warnings.warn(f"skipped {error}", stacklevel=2)
+        yield from runs.in_runs(from_csv)
+
+    if not (rows := runs.join(parts())):
         raise CompilehubError(f"there are no results in {', '.join(map(str, paths))}; `compilehub bench` makes some")
-    return sorted(rows.values(), key=lambda row: row.timestamp or 0)
-
-
-def latest(rows: Iterable[Row]) -> list[Row]:
-    """Each case at the last revision that has it."""
-    return list({(row.configuration, row.model): row for row in rows}.values())
+    for word, model in {row.accuracy: row.model for row in rows if row.has_unknown_accuracy}.items():
+        warnings.warn(f"the accuracy {word!r} of {model} is no known word, so it counts as a failure", stacklevel=2)
+    return rows
 
 
 def read_text(path: Path) -> str:
@@ -49,22 +49,13 @@ def read_text(path: Path) -> str:
     return decode(data, path)
 
 
-def _rows_under(path: Path) -> Iterator[Row]:
+def _files_under(path: Path) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether the user named it. In a folder, one of another kind is only skipped."""
     if not path.exists():
         raise CompilehubError(f"there is no file or folder {str(path)!r}")
     if not path.is_dir():
-        yield from _read(path)
-        return
+        yield path, True
     for file in sorted(path.rglob("*")):
         is_hidden = any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
         if file.suffix.lower() in _SUFFIXES and file.is_file() and not is_hidden:
-            try:
-                yield from _read(file)
-            except NotResults as error:
-                warnings.warn(f"skipped {error}", stacklevel=2)
-
-
-def _read(path: Path) -> Iterator[Row]:
-    text = read_text(path)
-    is_json = text[:4096].lstrip().startswith(("{", "[")) or "json" in path.suffix.lower()
-    return read_v3(path, text) if is_json else read_csv(path, text)
+            yield file, False

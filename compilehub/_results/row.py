@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 UNKNOWN = "unknown"
 _PASSING = ("pass", "eager_variation", "pass_due_to_skip")
+_FAILING = ("fail", "eager_", "model_fail", "timeout", "oom", "infra_error", "skip", "0.0000")  # by how they begin
 
 
 class Configuration(NamedTuple):
@@ -19,6 +20,7 @@ class Configuration(NamedTuple):
     mode: str
     dtype: str
     backend: str
+    machine: str = UNKNOWN  # its CPU, cores, threads and GPUs
 
 
 @dataclass(slots=True)
@@ -27,7 +29,7 @@ class Row:
 
     configuration: Configuration
     model: str
-    revision: str = ""  # the commit, else the time of the run
+    revision: str = ""  # the commit, else the time or the folder of the run
     timestamp: float | None = None
     run: str = ""  # tells one of our runs from another at the same revision
     accuracy: str | None = None
@@ -42,6 +44,10 @@ class Row:
             if name == "speedup" and len(values) > 1 and middle > 0:
                 low, _, high = statistics.quantiles(values, method="inclusive")
                 self.spread = (high - low) / 2 / middle
+
+    @property
+    def has_unknown_accuracy(self) -> bool:
+        return bool(self.accuracy and self.accuracy not in _PASSING and not self.accuracy.lower().startswith(_FAILING))
 
     @property
     def passed(self) -> bool | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import CompilehubError
+from .csv import NotResults
 from .paths import configuration_in, device_of
 from .row import UNKNOWN, Configuration, Row
 
@@ -35,6 +36,8 @@ def read_v3(path: Path, text: str) -> Iterator[Row]:
                     return
                 is_one_line = text[start : start + 2] != "{\n"
                 line, problem = line if is_one_line else error.lineno, f"it is not valid JSON ({error.msg})"
+            if '"metric"' not in text:
+                raise NotResults(f"{path}, line {line}: these are not benchmark results, as {problem}") from None
             raise CompilehubError(f"{path}, line {line}: {problem}; mend or delete that line") from None
 
 
@@ -53,6 +56,8 @@ def _row(record: dict[str, Any], place: str) -> Row:
     benchmark, model, metric = (_part(record, name, dict) for name in ("benchmark", "model", "metric"))
     about, outcome = _part(benchmark, "extra_info", dict), _part(model, "extra_info", dict)
     runner = _part({"a runner": next(iter(_part(record, "runners", list)), None)}, "a runner", dict)
+    counts = {"cores": runner.get("cpu_count"), "threads": about.get("threads"), "GPUs": runner.get("gpu_count")}
+    machine = [runner.get("cpu_info"), runner.get("gpu_info"), *(n and f"{n} {unit}" for unit, n in counts.items())]
     if not runner.get("type"):  # the uploader's own entry has a host's name, and no type
         runner = {}
     path = configuration_in(str(about.get("output") or place))
@@ -65,6 +70,7 @@ def _row(record: dict[str, Any], place: str) -> Row:
         benchmark.get("dtype") or path.dtype,
         # The runner's configurations, such as inductor_with_cudagraphs, differ only in the file's name.
         model.get("backend") or UNKNOWN if path.backend == UNKNOWN or not about.get("output") else path.backend,
+        ", ".join(map(str, filter(None, machine))),
     )
     row = Row(
         Configuration(*(_text(label) or UNKNOWN for label in labels)),

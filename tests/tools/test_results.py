@@ -99,6 +99,10 @@ def test_a_truncated_csv(tmp_path):
         ("a.jsonl", '{"metric": 3}', "line 1: metric must be an object"),
         ("a.jsonl", "", "no results"),
         ("a.csv", CSV.replace("8.0", "quick"), "a.csv, line 3: speedup is 'quick'"),
+        ("a.csv", 'name,accuracy,note\na,pass,"see log\nb,fail_accuracy,x\n', "line 2: a quote is never closed"),
+        ("a.csv", 'name,accuracy,note\na,pass,"see\nb,fail,x\nc,fail,log"\n', "line 2: a quote is not closed"),
+        ("a.csv", 'name,speedup\na,"1,2,3"\n', "which is not a number"),
+        ("a.csv", 'name,speedup\na,"1,200"\n', "may be 1200 or 1.2"),
         ("a.csv", "x,y\n1,2\n", "needs the column 'name'"),
         ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
     ],
@@ -144,6 +148,39 @@ def test_a_regression_beyond_the_noise_exits_1(tmp_path, new, problem):
     base = write(tmp_path / "base.jsonl", [record("speedup", [2.0])])
     done = cli("summary", write(tmp_path / "new.jsonl", [new]), "--baseline", base, status=int(bool(problem)))
     assert (problem or "no regression") in done.out
+
+
+@pytest.mark.parametrize(
+    ("text", "figures", "warning"),
+    [
+        ('name,speedup,compilation_latency\na,1.25,"1,200"\n', {"compile_seconds": 1200}, ""),
+        ("name;speedup;compilation_latency\na;1,25;1.200\n", {"compile_seconds": 1200}, ""),
+        ("name,speedup\na,1.200\n", {"speedup": pytest.approx(1.2)}, ""),
+        ("name,accuracy\na,pass\nb,pass\nname,size,speedup\na,4,2\nb,4,2\n", {"passed": 2, "speedup": 2}, ""),
+        ("name,speedup\na,1.5\nb,0.", {"total": 1}, "truncated"),
+        ("name,accuracy\na,pass.\n", {"passed": 0}, "'pass.' of a is no known word"),
+    ],
+)
+def test_a_csv_is_read_rightly_or_warned_of(tmp_path, text, figures, warning):
+    write(tmp_path / "a.csv", text), warning and write(tmp_path / "shapes.json", "[1, 2]")
+    done = cli("summary", "--json", tmp_path)
+    assert {key: json.loads(done.out)[0][key] for key in figures} == figures
+    assert (warning in done.err and "skipped" in done.err) if warning else not done.err
+
+
+def test_machines_are_kept_apart_and_an_old_commit_stays_old(tmp_path):
+    here, there = ({"runners": [{"type": "x86_64", "cpu_info": cpu, "cpu_count": 2}]} for cpu in ("EPYC", "Xeon"))
+    history = [(2, "a", 1), (1, "b", 2), (2, "a", 3)]
+    records = [record("speedup", [x], sha=sha, time=1_700_000_000 + at) | here for x, sha, at in history]
+    found = summary(write(tmp_path / "r.jsonl", [*records, record("speedup", [4]) | there]))
+    assert [(row["machine"], round(row["speedup"])) for row in found] == [("EPYC, 2 cores", 1), ("Xeon, 2 cores", 4)]
+
+
+def test_of_two_runs_in_csv_files_the_new_one_counts(tmp_path):
+    for folder, word in (("new", "fail_accuracy"), ("old", "pass")):
+        write(tmp_path / folder / NAME.replace("performance", "accuracy"), f"name,accuracy\nalpha,{word}\n")
+    done = cli("summary", "--json", tmp_path)
+    assert json.loads(done.out)[0]["passed"] == 0 and "new is taken as the newest" in done.err
 
 
 def test_the_latest_commit_is_summarized(tmp_path):
