@@ -37,6 +37,8 @@ def build(program: torch.export.ExportedProgram, examples: Sequence[Any], option
         with exporting():
             converted, files = _convert(lower_whole(program, table_of("onnxruntime"))), Scratch()
             converted.save(files.path / "model.onnx", external_data=True)
+            for weight in converted.model.graph.initializers.values():  # the exporter keeps its last graph for good
+                weight.const_value = None
         _converted[program] = files
     files = _converted[program]
     if options:

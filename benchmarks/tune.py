@@ -16,6 +16,7 @@ from timed import compare
 from torch import nn
 
 import compilehub
+from compilehub._bench.suites import workloads
 from compilehub._util.memory import release_memory
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -93,6 +94,40 @@ def generate(name: str = "distilbert/distilgpt2", backend: str = "fastest") -> N
     print(compilehub.report(tuned))
 
 
+def budget(name: str) -> None:
+    """At a cosine distance of 0.01, or 2% of changed answers. Half of the inputs are never shown to `tune`."""
+    from transformers import AutoTokenizer
+
+    model, example = workloads("pretrained")[name]()
+    if "input_ids" in example:
+        tokenizer, length = AutoTokenizer.from_pretrained(model.name_or_path), example["input_ids"].shape[1]
+        ids = tokenizer(" ".join(sentences(400)), return_tensors="pt").input_ids[0, : 64 * length].view(64, 1, length)
+        calls = [{**example, "input_ids": each} for each in ids]
+    else:
+        calls = [{"pixel_values": each} for each in pictures(64)]
+
+    def metric(got: Any, want: Any) -> float:
+        if "logits" in want:
+            return float((got.logits.argmax(-1) != want.logits.argmax(-1)).float().mean())
+        return float(1 - torch.cosine_similarity(got[0].mean(1), want[0].mean(1)).mean())
+
+    tuned = compilehub.tune(model.eval(), calls[::2], tolerance=0.01 if name == "minilm" else 0.02, metric=metric)
+    print(compilehub.report(tuned))
+    print(f"error on unseen inputs: {statistics.fmean(metric(tuned(**c), model(**c)) for c in calls[1::2]):.4f}")
+    models = {"budget": tuned, "float32": compilehub.tune(model, calls[:1]), "torch.compile": torch.compile(model)}
+    compare(name, {key: lambda m=m: m(**calls[1]) for key, m in models.items()})
+
+
+def pictures(count: int) -> list[torch.Tensor]:
+    """Crops of the two photographs that come with scikit-learn."""
+    from sklearn.datasets import load_sample_images
+
+    photos = [torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1 for image in load_sample_images().images]
+    corners = torch.randint(100, (count, 2), generator=torch.Generator().manual_seed(0)).tolist()
+    crops = [photos[i // 2 % 2][..., y : y + 320, 3 * x : 3 * x + 320] for i, (y, x) in enumerate(corners)]
+    return [nn.functional.interpolate(crop, 224, mode="bilinear").contiguous() for crop in crops]
+
+
 if __name__ == "__main__":
     with torch.no_grad():
-        {"mlp": mlp, "encode": encode, "generate": generate}[sys.argv[1]](*sys.argv[2:])
+        {"mlp": mlp, "encode": encode, "generate": generate, "budget": budget}[sys.argv[1]](*sys.argv[2:])

@@ -24,6 +24,7 @@ from torch._guards import tracing
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule
+from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, SymExprPrinter
 
 Files = Mapping[str, bytes]
@@ -134,6 +135,7 @@ def exporting() -> Iterator[None]:
     undo = contextlib.ExitStack()
     with compile_lock, session(), tracing(None), torch.inference_mode(False), torch.no_grad(), undo:
         undo.enter_context(unset_fake_temporarily())
+        undo.callback(getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear)  # it keeps weights
         # The exporters' chatter is about a graph that no user wrote. Other threads' warnings and logs still show.
         thread = threading.get_ident()
         in_this_thread: Any = types.SimpleNamespace(match=lambda text: threading.get_ident() == thread)

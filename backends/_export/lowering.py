@@ -18,6 +18,7 @@ from .table import Table, arguments, value_of, working_type
 
 aten = torch.ops.aten
 _FLASH = aten._scaled_dot_product_flash_attention_for_cpu.default
+_NORMS = {aten._native_batch_norm_legit_no_training: 1, aten.native_group_norm: 1, aten.native_layer_norm: 2}
 _REDUCTIONS = (aten.sum, aten.mean, aten.amax, aten.amin, aten.cumsum)
 _UNARY_WITH_NUMBERS = (aten.pow, aten.hardtanh, aten.leaky_relu, aten.gelu, aten.clone)
 _LOGICAL = {getattr(aten, f"bitwise_{name}"): getattr(aten, f"logical_{name}") for name in ("and", "or", "xor", "not")}
@@ -125,6 +126,12 @@ def _spell_out(editor: Editor, node: Any) -> None:
     elif torch.Tag.pointwise in node.target.tags:
         target = _LOGICAL[name].default if name in _LOGICAL else getattr(name, "Tensor", node.target)
         editor.become(node, target, *(editor.cast(value, dtype) for value in args[:2]))
+    elif name in _NORMS:  # a converter may take the statistics for the weight or the bias that is left out
+        at = _NORMS[name]
+        shape = args[1] if name is aten.native_layer_norm else [editor.size(args[0], 1)]
+        for position, value in ((at, 1), (at + 1, 0)):
+            if args[position] is None:
+                node.update_arg(position, editor.call(aten.expand.default, editor.cast(value, dtype), shape))
     elif node.target is _FLASH:
         (query, key, value), is_causal = args[:3], arguments(node)["is_causal"]
         options: dict[str, Any] = {"enable_gqa": True} if value_of(query).shape[1] != value_of(key).shape[1] else {}

@@ -28,7 +28,7 @@ def _rewrite(*operators: Any) -> Callable[[Any], Any]:
 
 
 def _all_dims(x: Tensor, dims: Any) -> list[int]:
-    return [dims] if isinstance(dims, int) else list(dims or range(x.dim()))
+    return [] if not x.dim() else [dims] if isinstance(dims, int) else list(dims or range(x.dim()))
 
 
 @_rewrite(aten.sigmoid.default)

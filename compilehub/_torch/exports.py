@@ -9,6 +9,7 @@ from unittest import mock
 import sympy
 import torch
 from torch.export import ExportedProgram
+from torch.fx.experimental import proxy_tensor
 from torch.utils._sympy.numbers import int_oo
 
 
@@ -58,6 +59,7 @@ def exporting(model: torch.nn.Module) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
         stack.enter_context(getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)())
+        stack.callback(getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear)  # it keeps the model
         for home in homes:
             if not (hasattr(home, "len") or home.__name__.startswith("torch.")):
                 stack.enter_context(mock.patch.object(home, "len", length, create=True))

@@ -6,6 +6,7 @@ import warnings
 import pytest
 import torch
 from helpers import falls_back, mlp, needs, served
+from torch import nn
 
 import compilehub
 from compilehub.testing import check_generation
@@ -131,3 +132,20 @@ def test_a_cache_that_is_not_covered_runs_on_the_plain_model(kind, more, server,
     with falls_back(reason):
         assert torch.equal(generate(fast, ids, 15), generate(model, ids, 15))
     assert served(fast) == [server] and "not covered" in str(compilehub.report(fast))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_each_declared_variant_builds_and_is_measured(name):
+    pytest.importorskip("nncf")
+    layers = [nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3), nn.Flatten(), nn.Linear(256, 64), nn.Linear(64, 8)]
+    examples = [(torch.randn(2 + index % 2, 3, 8, 8),) for index in range(16)]
+
+    def distance(got, want):
+        return (got - want).norm() / want.norm()
+
+    fast = compilehub.tune(nn.Sequential(*layers).eval(), examples, backend=name, tolerance=0.2, metric=distance)
+    errors = [
+        attempt.metric_value for attempt in compilehub.report(fast).graphs[0].attempts if attempt.precision == "int8"
+    ]
+    assert len(errors) >= 3 and all(1e-5 < error < 0.2 for error in errors), compilehub.report(fast)
