@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Two test processes share the cores, so each gets one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
-.PHONY: demo test test-slow test-exhaustive test-outside test-xla test-versions lint bench
+.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-xla test-versions lint bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/demo.py
@@ -25,6 +25,11 @@ test-exhaustive: $(VENV)/.ready
 # Modules that we did not write, under torch.compile and under ours.
 test-outside: $(VENV)/.ready
 	$(BIN)/python tests/outside/versus_torch.py
+
+# OpenVINO and ONNX Runtime against eager, on ordinary and then on extreme values.
+test-runtimes: $(VENV)/.ready
+	for name in openvino onnxruntime; do for calls in steps opinfo programs; do \
+		OMP_NUM_THREADS=1 $(BIN)/python tests/outside/runtimes.py $$name $$calls || exit 1; done; done
 
 # torch_xla needs torch 2.9, our oldest, so the core tests run there too.
 test-xla: $(XLA_VENV)/.ready

@@ -54,6 +54,8 @@ class Model(Unforkable):
             "ENABLE_CPU_PINNING": False,  # or several processes pin themselves to the same cores
             "CPU_RUNTIME_CACHE_CAPACITY": "128",  # by default it keeps gigabytes of kernels for the shapes that it met
         }
+        if _compares_products(model):  # fusing attention with a comparison after it crashes OpenVINO 2026.5
+            settings["SNIPPETS_MODE"] = "DISABLE"
         self._compiled, self._kept_alive = core().compile_model(model, "CPU", settings), kept_alive
         super().__init__()
         self._integers = [i for i, port in enumerate(model.inputs) if port.get_element_type().is_integral_number()]
@@ -133,6 +135,20 @@ class Whole(Model):
 def load(folder: str | Path) -> Whole:
     """Open what `Whole.save` wrote."""
     return Whole(core().read_model(Path(folder, "model.xml")), Path(folder, "precision.txt").read_text() or None)
+
+
+def _compares_products(model: Any) -> bool:
+    """Whether a comparison reads something that was made from a matrix product."""
+    pending = [op for op in model.get_ops() if op.get_type_name() in ("MatMul", "ScaledDotProductAttention")]
+    seen = set()
+    while pending:
+        for port in (port for output in pending.pop().outputs() for port in output.get_target_inputs()):
+            if (kind := (op := port.get_node()).get_type_name()).endswith(("Equal", "Less", "Greater")):
+                return True
+            if kind != "ShapeOf" and op.get_name() not in seen:
+                seen.add(op.get_name())
+                pending.append(op)
+    return False
 
 
 def _share(array: Any) -> Any:

@@ -45,6 +45,9 @@ class Editor:
             return self.call(aten.ne.Tensor, value, self.cast(0, fake.dtype))
         return value if fake.dtype == dtype else self.call(aten._to_copy.default, value, dtype=dtype)
 
+    def square(self, value: Node) -> Node:
+        return self.call(aten.mul.Tensor, value, value)
+
     def size(self, tensor: Node, dim: int) -> int | Node:
         size = value_of(tensor).shape[dim]
         return size if isinstance(size, int) else self.call(aten.sym_size.int, tensor, dim % value_of(tensor).dim())

@@ -86,13 +86,13 @@ class _Guards:
             self._require(call(aten.gt.Tensor, x, self._float(1e-30)))
             self._require_small(call(aten.mul.Tensor, call(aten.log.default, x), node.args[1]), 80)
         elif name in (aten.asin, aten.acos):
-            self._require(call(aten.le.Tensor, call(aten.abs.default, x), self._float(1)))
+            self._require(call(aten.le.Tensor, self._editor.square(x), self._float(1)))
         elif name is aten.sqrt or (name is aten.pow and node.args[1] > 0 and node.args[1] % 1):
             self._require(call(aten.ge.Tensor, x, self._float(0)))
         elif name in (aten.log, aten.rsqrt) or (name is aten.pow and node.args[1] % 1):
             self._require(call(aten.gt.Tensor, x, self._float(1e-30)))
         elif name in (aten.div, aten.reciprocal) or (name is aten.pow and node.args[1] < 0):
-            self._require(call(aten.gt.Tensor, call(aten.abs.default, node.args[name is aten.div]), self._float(1e-30)))
+            self._require(call(aten.gt.Tensor, self._editor.square(node.args[name is aten.div]), self._float(1e-36)))
 
     def guard_indices(self, node: Any) -> None:
         """Keep indices within the tensor, and raise the alarm where one was not, so that eager raises."""
@@ -123,7 +123,7 @@ class _Guards:
         return self._call(aten.sum.dim_IntList, self._call(aten.cat.default, counts), [0], True)
 
     def _require_small(self, value: Node, limit: float) -> None:
-        self._require(self._call(aten.lt.Tensor, self._call(aten.abs.default, value), self._float(limit)))
+        self._require(self._call(aten.lt.Tensor, self._editor.square(value), self._float(limit**2)))
 
     def _require(self, holds: Node) -> None:
         misses = self._call(aten.where.self, holds, self._float(0), self._float(1))

@@ -111,9 +111,11 @@ def _spell_out(editor: Editor, node: Any) -> None:
         rank = value_of(args[0]).dim()
         dims = args[1] % rank if name is aten.cumsum else [d % rank for d in [*args, None][1] or range(rank)]
         editor.become(node, node.target, editor.cast(args[0], dtype), dims, *args[2:])
+    elif name is aten.abs:  # OpenVINO moves its own into a concatenation, though others may read that too
+        editor.become(node, aten.maximum.default, args[0], editor.call(aten.neg.default, args[0]))
     elif name is aten.erf:  # near 0, OpenVINO's own has few correct digits
         x, call = editor.cast(args[0], dtype), editor.call
-        is_small = call(aten.lt.Tensor, call(aten.abs.default, x), editor.cast(0.02, dtype))
+        is_small = call(aten.lt.Tensor, editor.square(x), editor.cast(0.02**2, dtype))
         series = call(
             aten.sub.Tensor, x, call(aten.div.Tensor, call(aten.pow.Tensor_Scalar, x, 3), editor.cast(3, dtype))
         )

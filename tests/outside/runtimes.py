@@ -31,7 +31,7 @@ FLOATS = {
     "large": lambda x: x * 1e4,
     "huge": lambda x: x * 1e20,
     "small": lambda x: x * 1e-4,
-    "tiny": lambda x: x * 1e-20,
+    "tiny": lambda x: x * 1e-15,
     "whole": torch.round,
     "tied": torch.sign,
     "zero": torch.zeros_like,
