@@ -31,6 +31,7 @@ def compile_graph(
     compiler = _configure(mode, options)
     if frozen or config.freezing or compiler.config.get("freezing"):
         compiler.config.update(freezing=frozen, freezing_discard_parameters=False)
+    _keep_snapshots(graph)
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
     captures = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
     nothing = contextlib.nullcontext()
@@ -39,6 +40,18 @@ def compile_graph(
     if captures:
         compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]
     return compiled
+
+
+def _keep_snapshots(module: torch.fx.GraphModule) -> None:
+    """Keep a clone that a mutating custom op reads. Inductor would hand the op the very tensor that it is changing."""
+    for clone in (node for node in list(module.graph.nodes) if node.target in ("clone", torch.clone)):
+        schemas = [getattr(user.target, "_schema", None) for user in clone.users]
+        if any(schema and schema.is_mutable and not schema.name.startswith("aten::") for schema in schemas):
+            dims = list(range(value.dim())) if (value := clone.meta.get("example_value")) is not None else [0]
+            with module.graph.inserting_before(clone):
+                flipped = module.graph.call_function(torch.flip, (clone.args[0], dims))  # two flips make a real copy
+            clone.op, clone.target, clone.args, clone.kwargs = "call_function", torch.flip, (flipped, dims), {}
+            module.recompile()
 
 
 @contextlib.contextmanager

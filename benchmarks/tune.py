@@ -113,9 +113,24 @@ def budget(name: str) -> None:
 
     tuned = compilehub.tune(model.eval(), calls[::2], tolerance=0.01 if name == "minilm" else 0.02, metric=metric)
     print(compilehub.report(tuned))
+    plot(name, compilehub.report(tuned).graphs[-1].attempts)
     print(f"error on unseen inputs: {statistics.fmean(metric(tuned(**c), model(**c)) for c in calls[1::2]):.4f}")
     models = {"budget": tuned, "float32": compilehub.tune(model, calls[:1]), "torch.compile": torch.compile(model)}
     compare(name, {key: lambda m=m: m(**calls[1]) for key, m in models.items()})
+
+
+def plot(name: str, attempts: list[compilehub.Attempt]) -> None:
+    """Write NAME.png, with the speed and the error of each candidate that was timed."""
+    from matplotlib import pyplot
+
+    eager = next(attempt.seconds for attempt in attempts if attempt.backend == "eager")
+    figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
+    for attempt in (attempt for attempt in attempts if attempt.seconds):
+        variant = attempt.reason.split("'")[1] if attempt.precision else "float32"
+        axes.scatter(attempt.metric_value or 0, eager / attempt.seconds, label=f"{attempt.backend} {variant}")
+    axes.set(title=name, xlabel="error under the metric", ylabel="speed over eager's (higher is better)", ylim=0)
+    figure.legend(loc="outside right upper", fontsize="small")
+    figure.savefig(f"{name}.png", dpi=90)
 
 
 def pictures(count: int) -> list[torch.Tensor]:

@@ -107,10 +107,13 @@ def _compile_a_graph(name: str, device: str) -> str:
         **place
     )
     baked = backends()[name]._manifest.weights == "baked"
-    compiled = compilehub.compile(model.eval(), backend=name, strict=True, verify=True, frozen=baked)
-    start = time.perf_counter()
+    start, x = time.perf_counter(), torch.randn(4, 16).to(**place)
+    if backends()[name]._manifest.takes(exported=False):
+        compiled = compilehub.compile(model.eval(), backend=name, strict=True, verify=True, frozen=baked)
+    else:
+        compiled = compilehub.tune(model.eval(), [(x,)], backend=name, strict=True)
     with torch.no_grad():
-        compiled(torch.randn(4, 16).to(**place))
+        compiled(x)
     for decision in compilehub.report(compiled).graphs:
         return f"compiled and ran in {time.perf_counter() - start:.1f} s; {decision.attempts[0].reason}"
     raise compilehub.CompilehubError("Dynamo compiled nothing; is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")

@@ -11,7 +11,7 @@ from .._catalog.manifest import RESERVED
 from .._errors import CompilehubError
 from .._util.child import Child, ChildFailure, ChildTimeout
 from .._util.device import as_device
-from . import behavior, declared, edges, harness, models, opinfo, programs, training  # noqa: F401  (importing them lists their checks)
+from . import behavior, declared, edges, exports, harness, models, opinfo, programs, training  # noqa: F401  (importing them lists their checks)
 from .harness import CHECKS, TIMEOUT, Result
 
 __all__ = ["CHECKS", "TIMEOUT", "Examination", "Result", "Unusable"]

@@ -258,6 +258,8 @@ def _handed_every_piece(backend: Backend) -> Iterator[None]:
 def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
     """The reason that a check does not apply to a backend, or None."""
     can, check = manifest.capabilities_on(platform), CHECKS.get(name, CHECKS["manifest"])
+    if not manifest.takes(exported := "export" in check.claims):
+        return f"it has no {'[export] table' if exported else 'compile function'}"
     for claim in check.claims:
         if claim in _FLOATS and can.dtypes is not None and claim not in can.dtypes:
             return f"its dtypes leave out {claim}"
@@ -280,7 +282,7 @@ def remedy(result: Result, backend: Backend, platform: str) -> str:
         if manifest.operators:
             return ". If it takes an operator only with some arguments, say so with check under [operators]"
         return ". If it lacks an operator, declare those that it has under [operators]"
-    if not claims or claims[0] == "operators" or (claims[0] == "float32" and result.check != "float32"):
+    if not claims or claims[0] in ("operators", "export") or (claims[0] == "float32" and result.check != "float32"):
         return ""
     table = f"[capabilities.{platform}]" if platform in manifest.platform_capabilities else "[capabilities]"
     if claims[0] == "weights":

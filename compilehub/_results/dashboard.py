@@ -30,7 +30,7 @@ def render(rows: Sequence[Row]) -> str:
 
 def _data(rows: Sequence[Row]) -> dict[str, Any]:
     """Each configuration's models, each with its results from old to new."""
-    places, revisions = dict[str, int](), []
+    places, revisions = dict[str, int](), list[Any]()
     groups: dict[Configuration, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         if places.setdefault(row.revision, len(places)) == len(revisions):

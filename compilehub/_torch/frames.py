@@ -17,6 +17,7 @@ from torch.utils.checkpoint import _StopRecomputationError
 
 from .. import _pickles
 from .hooks import guarding_hooks
+from .mends import mending_dynamo
 from .wrappers import innermost_backend, wrapper_parts
 
 # Raised to steer torch, not to report a fault.
@@ -58,7 +59,7 @@ class Frame:
             patches["automatic_dynamic_exclusion_guard" if can_exclude else "automatic_dynamic_shapes"] = can_exclude
         last_record = utils.get_compilation_metrics()[-1:]
         known_failures = len(utils.guard_failures.get(self.code, ()))
-        with config.patch(patches), torch._inductor.config.patch(freezing=False), guarding_hooks():
+        with config.patch(patches), torch._inductor.config.patch(freezing=False), guarding_hooks(), mending_dynamo():
             answer = self._convert()
 
         self.compiled = answer.guarded_code is not None

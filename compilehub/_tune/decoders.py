@@ -75,7 +75,8 @@ class DecoderConvention(Convention):
         if not (type(result) is dict and _PAST in result):
             return result
         _fill(cache := cache_utils.DynamicCache() if cache is None else cache, result[_PAST])
-        return (result["class"] or dict)(**{**result["fields"], result["cache"]: cache})
+        kind = result["class"] if result["class"] and issubclass(result["class"], dict) else dict
+        return kind(**{**result["fields"], result["cache"]: cache})
 
     def complete(self, examples: list[Named]) -> list[Named]:
         steps = [named for named in examples if _PAST in named]

@@ -18,6 +18,7 @@ from .. import _torch
 Tree = Any
 _PLAIN = {type(None), bool, int, float, str}
 _NAMED = (torch.dtype, torch.device, enum.Enum, type, types.FunctionType)
+_FORMS: dict[str, Any] = {"sequence": (tuple, list), "mapping": Mapping, "object": object}
 _by_name: dict[str, Any] = {}  # the classes and constants that this process has met
 find_met = _by_name.get
 
@@ -83,6 +84,8 @@ def rebuild(template: Tree, tensors: Sequence[Any], given: Sequence[Any] = (), f
     if form in ("plain", "given", "named"):
         return template[1] if form == "plain" else given[template[1]] if form == "given" else find(template[1])
     kind, keys, parts = find(template[1]), template[2], [rebuild(part, tensors, given, find) for part in template[3]]
+    if kind and not issubclass(kind, _FORMS[form]):  # so a saved folder can call no other constructor
+        raise TypeError(f"{template[1]} is no {form}")
     if form == "sequence":
         return kind(*parts) if hasattr(kind, "_fields") and not hasattr(kind, "n_fields") else (kind or tuple)(parts)
     items = dict(zip(keys, parts, strict=True))

@@ -57,6 +57,10 @@ def check_generation(
     if getattr(model, "training", False) and any(isinstance(m, nn.Dropout) and m.p for m in model.modules()):
         raise BadInput("the model is in training mode, where its dropout is random; call model.eval()")
     subject = Subject(model, backend, device, keywords)
+    if (takes := getattr(subject.plain, "main_input_name", "input_ids")) != "input_ids":
+        raise BadInput(f"check_generation prompts a model with tokens, and this one takes {takes}; use assert_matches")
+    if hasattr(subject.plain, "can_generate") and not subject.plain.can_generate():
+        raise BadInput("this model has no head that generates; load it with AutoModelForCausalLM, or use check_shapes")
     vocabulary, generator = vocab_size or _vocab_size(subject.plain), torch.Generator().manual_seed(seed)
     prompts = {
         (batch, length, new): torch.randint(vocabulary, (batch, length), generator=generator).to(subject.device)

@@ -3,6 +3,7 @@ import re
 
 import planted
 import pytest
+from exporting import exporter
 from helpers import cli, needs
 
 import compilehub
@@ -53,7 +54,15 @@ def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
     rows = check(status=0)
     others = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
     assert others == dict.fromkeys(
-        ("declared_operators", "frozen_weights", "random_numbers", "gradients_of_dropout"), "skipped"
+        (
+            "declared_operators",
+            "exported_models",
+            "exported_threads_and_saving",
+            "frozen_weights",
+            "random_numbers",
+            "gradients_of_dropout",
+        ),
+        "skipped",
     )
     assert "colour" in rows["manifest"]["detail"]
 
@@ -100,6 +109,15 @@ def test_each_declared_operator_is_exercised_or_listed(fault, status):
     assert re.search(r"'aten.tahn'; did you mean .*aten.tanh.*aten.add.Tensor", rows["manifest"]["detail"])
     missed = "not exercised: aten.linear (torch turns it into other operators first), aten.tahn (unknown)"
     assert missed in rows["declared_operators"]["detail"] and rows["ties"]["status"] == "skipped"
+
+
+@pytest.mark.slow
+def test_an_export_that_reuses_its_outputs_is_caught():
+    kept = {}
+    for edit, status in ((list, "passed"), (lambda ys: [kept.setdefault(y.shape, y).copy_(y) for y in ys], "failed")):
+        exporter("acme", edit)
+        rows = check("--in-process", "--only=exported_models", "--only=first_graph", status=int(status == "failed"))
+        assert [row["status"] for row in rows.values()] == [status, "skipped"]
 
 
 def test_bad_usage():
