@@ -37,6 +37,11 @@ def assumptions(fakes: Sequence[torch.Tensor], traced: Sequence[Sequence[Any]]) 
     return [condition for condition in found if condition is not sympy.true]
 
 
+def drop_guards(program: ExportedProgram) -> None:
+    """Take the traced conditions out of `program.module()`. We check them, and torch 2.9 garbles them."""
+    getattr(program, "_guards_code", []).clear()
+
+
 def unchecked(program: ExportedProgram) -> Callable[..., Any]:
     """The program as a function that does not check the sizes of its inputs."""
     held = {**program.state_dict, **program.constants}

@@ -90,6 +90,7 @@ class Export:
             raise CompilehubError(
                 f"the model does not export whole{_where(error)}: {summarize(error)}. {WAY_ON}"
             ) from error
+        _torch.drop_guards(self.program)
         if self.flat.templates != self._templates:
             raise CompilehubError(f"the model returns other things when it is exported. {WAY_ON}")
         names = self.program.graph_signature.user_inputs

@@ -32,7 +32,8 @@ def test_selective_checkpointing_gets_the_right_gradients(verify):
 
     compiled = compilehub.compile(block, backend="aot_eager", verify=verify)
     torch.testing.assert_close(gradients(compiled), gradients(block))
-    assert served() == ["aot_eager"] and compilehub.report().graphs[0].verified
+    if torch.__version__ >= "2.10":  # an older one compiles nothing under that policy's mode
+        assert served() == ["aot_eager"] and compilehub.report().graphs[0].verified
 
 
 def test_a_dispatch_mode_sees_each_operator_once():
@@ -120,6 +121,7 @@ def test_tf32_is_not_wrong_where_it_is_allowed(device):
     assert served() == ["acme"] and compilehub.report().graphs[0].verified
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="Dynamo cannot trace quantizing")
 def test_a_small_error_without_a_reference_is_only_unverified():
     backend("acme", as_tf32)
 
