@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Two test processes share the cores, so each gets one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
-.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-xla test-versions lint bench
+.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-xla test-versions lint docs bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/demo.py
@@ -45,6 +45,9 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.ready
+	$(BIN)/sphinx-build -q -E -W --keep-going docs build/docs
 
 bench: $(VENV)/.ready
 	PATH="$(abspath $(BIN)):$$PATH" sh benchmarks/run.sh results.jsonl

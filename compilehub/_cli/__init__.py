@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import compilehub
 
@@ -25,23 +25,29 @@ _COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
-    argv = sys.argv[1:] if argv is None else [*argv]
+def make_parser(chosen: Container[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """The parser, with the arguments of the `chosen` commands."""
     parser = argparse.ArgumentParser(prog="compilehub", description=compilehub.__doc__)
     parser.add_argument("--version", action="version", version=f"compilehub {compilehub.__version__}")  # type: ignore[attr-defined]
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in chosen:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    argv = sys.argv[1:] if argv is None else [*argv]
     try:
-        for name, summary in _COMMANDS.items():
-            command = commands.add_parser(name, help=summary, description=summary)
-            if argv[:1] == [name]:
-                module = importlib.import_module(f"{__name__}.{name}")
-                module.add_arguments(command)
-        arguments = parser.parse_args(argv)
+        arguments = make_parser(argv[:1]).parse_args(argv)
         with warnings.catch_warnings() if arguments.command != "run" else contextlib.nullcontext():
             if arguments.command != "run":
                 warnings.showwarning = _show_warning
-            outcome = module.run(arguments)
+            outcome = arguments.run(arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

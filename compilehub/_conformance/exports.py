@@ -21,8 +21,8 @@ def _tuned(bench: Bench, model: nn.Module, example: torch.Tensor) -> Any:
 @check("export")
 def exported_models(bench: Bench) -> None:
     """One build serves other sizes and values, and leaves its earlier outputs alone."""
-    tuned = _tuned(bench, model := Decoder(), torch.randint(30, (2, 7)))
-    bench.compare(model, [[torch.randint(30, shape)] for shape in ((2, 7), (2, 7), (3, 33), (5, 2))], compiled=tuned)
+    tuned = _tuned(bench, decoder := Decoder(), torch.randint(30, (2, 7)))
+    bench.compare(decoder, [[torch.randint(30, shape)] for shape in ((2, 7), (2, 7), (3, 33), (5, 2))], compiled=tuned)
     tuned = _tuned(bench, model := convnet(), bench.floats((2, 3, 12, 10))[0])
     bench.compare(model, [bench.floats((batch, 3, 12, 10)) for batch in (2, 5, 2)], compiled=tuned)
 

@@ -59,7 +59,7 @@ def check_generation(
     subject = Subject(model, backend, device, keywords)
     if (takes := getattr(subject.plain, "main_input_name", "input_ids")) != "input_ids":
         raise BadInput(f"check_generation prompts a model with tokens, and this one takes {takes}; use assert_matches")
-    if hasattr(subject.plain, "can_generate") and not subject.plain.can_generate():
+    if not getattr(subject.plain, "can_generate", lambda: True)():
         raise BadInput("this model has no head that generates; load it with AutoModelForCausalLM, or use check_shapes")
     vocabulary, generator = vocab_size or _vocab_size(subject.plain), torch.Generator().manual_seed(seed)
     prompts = {

@@ -5,12 +5,12 @@ import shlex
 
 import pytest
 import tomli
-from helpers import ROOT, python, run, torchrun
+from helpers import ROOT, run, torchrun
 
 from compilehub._catalog import selection, settings
 from compilehub._catalog.manifest import parse_manifest
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -43,7 +43,7 @@ def run_command(line, folder):
 @each_page
 def test_snippets(page, tmp_path, monkeypatch):
     program = []
-    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+    for language, text in re.findall(r"^```(.*?)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
         name = named[1] if (named := re.match(r"# (\S+\.(?:py|toml))", text)) else None
         if language == "toml":
             check_toml(name, text, tmp_path, monkeypatch)
@@ -53,8 +53,10 @@ def test_snippets(page, tmp_path, monkeypatch):
             for line in text.splitlines():
                 run_command(line, tmp_path)
         else:
-            assert language == "text"
-    python("\n".join(program), cwd=tmp_path)
+            assert language == "text" or language.startswith("{")  # output, or a directive for Sphinx
+    if program:
+        (tmp_path / "page.py").write_text("\n".join(program))
+        run("page.py", cwd=tmp_path)
 
 
 @each_page
@@ -62,4 +64,4 @@ def test_links(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace("`", "")
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in re.sub("[`.]", "", path.read_text().lower())
