@@ -1,5 +1,7 @@
-"""Compile all-MiniLM-L6-v2, compare it with eager, and print who served it."""
+"""Compile and then tune all-MiniLM-L6-v2, compare each with eager, and print who served it and how fast."""
 
+import statistics
+import timeit
 from typing import Any
 
 import torch
@@ -20,11 +22,21 @@ def load() -> tuple[torch.nn.Module, dict[str, Any]]:
         return torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True), {"src": torch.randn(1, 8, 64)}
 
 
+def show(faster: torch.nn.Module) -> None:
+    got, want = faster(**inputs)[0], model(**inputs)[0]
+    torch.testing.assert_close(got, want, rtol=1e-3, atol=1e-4)
+    print(compilehub.report(faster))
+    speed = statistics.median(seconds(model) / seconds(faster) for _ in range(9))
+    print(f"It runs at {speed:.2f} times eager's speed, and differs from it by {(got - want).abs().max():.1e}.\n")
+
+
+def seconds(each: torch.nn.Module) -> float:
+    return min(timeit.repeat(lambda: each(**inputs), number=1, repeat=20))
+
+
 model, inputs = load()
-compiled = compilehub.compile(model.eval())
-print(f"Compiling {type(model).__name__}; the first call takes a while.", flush=True)
 with torch.no_grad():
-    got, want = compiled(**inputs)[0], model(**inputs)[0]
-torch.testing.assert_close(got, want, rtol=1e-3, atol=1e-4)
-print(f"The result is eager's: the largest difference is {(got - want).abs().max():.1e}.\n")
-print(compilehub.report(compiled))
+    print(f"compilehub.compile({type(model).__name__}); the first call takes a while.", flush=True)
+    show(compilehub.compile(model.eval()))
+    print(f"compilehub.tune({type(model).__name__}); it builds and times each runtime.", flush=True)
+    show(compilehub.tune(model, [inputs]))

@@ -21,10 +21,10 @@ class Attempt:
     backend: str
     outcome: Outcome
     reason: str
-    seconds: float | None = None  # per call, where it was measured
+    seconds: float | None = None  #: Its time per call, where that was measured.
     code: str = ""
-    precision: str | None = None  # of a variant that is less precise on purpose
-    metric_value: float | None = None  # its error, under the metric given to `tune`
+    precision: str | None = None  #: The precision of a variant that is less precise on purpose.
+    metric_value: float | None = None  #: That variant's error, under the metric given to `tune`.
 
 
 @dataclass
@@ -32,21 +32,21 @@ class Decision:
     """Who serves one graph, and who was passed over."""
 
     __module__ = "compilehub"
-    frame: str
+    frame: str  #: The function that the graph was captured from.
     device: str
-    backend: str = EAGER
-    verified: bool = False
-    on_cpu: bool = False
+    backend: str = EAGER  #: Who serves it now.
+    verified: bool = False  #: Whether it was compared with eager, and agreed.
+    on_cpu: bool = False  #: Whether it, or some of its operators, moved from their device to the CPU.
     attempts: list[Attempt] = field(default_factory=list)
-    after_warmup: bool = False
+    after_warmup: bool = False  #: Whether it was compiled after `warmup` had ended.
     rank: int | None = None
-    pieces: int = 0  # how many the backend runs, forward and backward together; 1 for a graph that is not split
-    eager_ops: dict[str, int] = field(default_factory=dict)  # what a split left over, by name
-    calls: int = 0  # that its present backend has served
-    compile_seconds: float = 0.0  # spent on builds, trials and searches
-    inputs: list[str] = field(default_factory=list)  # the tensors that are no weights, as "float32[s0, 64]"
-    recompile_reason: str | None = None  # the guard that kept the frame's earlier graph from serving
-    uncovered_calls: int = 0  # of a tuned model: those that the plain model served
+    pieces: int = 0  #: How many the backend runs, forward and backward together; 1 for a graph that is not split.
+    eager_ops: dict[str, int] = field(default_factory=dict)  #: The count of each operator that a split left over.
+    calls: int = 0  #: How many its present backend has served.
+    compile_seconds: float = 0.0  #: The time spent on builds, trials and searches.
+    inputs: list[str] = field(default_factory=list)  #: The tensors that are no weights, as "float32[s0, 64]".
+    recompile_reason: str | None = None  #: The guard that kept the frame's earlier graph from serving.
+    uncovered_calls: int = 0  #: How many calls of a tuned model the plain model served.
 
     _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
 
@@ -74,8 +74,8 @@ class Report:
 
     __module__ = "compilehub"
     graphs: list[Decision]
-    disagreements: list[str] = field(default_factory=list)  # between ranks, in a gathered report
-    notes: list[str] = field(default_factory=list)  # what is not compiled though no graph shows it, and why
+    disagreements: list[str] = field(default_factory=list)  #: How the ranks differ, in a gathered report.
+    notes: list[str] = field(default_factory=list)  #: What is not compiled though no graph shows it, and why.
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # release 0.1's pickles have no notes
         vars(self).update({"notes": [], **state})
