@@ -35,9 +35,11 @@ test-runtimes: $(VENV)/.ready
 test-xla: $(XLA_VENV)/.ready
 	OMP_NUM_THREADS=1 $(XLA_VENV)/bin/python -m pytest -q -n 2 -m "not slow" --dist loadfile
 
-# The oldest Python with the usual torch, and the newest Python with the newest torch.
-test-versions: test test-xla
-	$(MAKE) test PYTHON=python3.10 VENV=.venv-3.10 EXTRAS=test
+# The oldest Python with each dependency at its floor, and the newest with the newest torch. test-xla has the oldest torch.
+test-versions:
+	mkdir -p build
+	grep -Eo '"[a-z-]+>=[0-9.]+' pyproject.toml | tr -d '"' | sed '/^torch>/d; /^setuptools/d; s/>=/==/' > build/floors.txt
+	PIP_CONSTRAINT="$(abspath build/floors.txt)" $(MAKE) test PYTHON=python3.10 VENV=.venv-3.10 EXTRAS=test,nncf,onnxruntime,bench
 	$(MAKE) test PYTHON=python3.13 VENV=.venv-3.13 EXTRAS=test TORCH=torch
 
 lint: $(VENV)/.ready

@@ -23,7 +23,7 @@ def inputs(
 ) -> st.SearchStrategy[tuple[Any, ...]]:
     """A tuple with one tensor for each `Input` or shape string. A name has one size across all of them.
 
-    A tuple, list, dict or dataclass that holds `Input`s is drawn with tensors in their places.
+    A tuple, list, dict or dataclass is drawn with a tensor in place of each `Input` in it.
 
     `dims` gives each name its sizes: (least, most), a `range` such as `range(64, 513, 64)`, a list, or one size.
     Together the tensors have at most `max_elements` elements.
