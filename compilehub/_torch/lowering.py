@@ -71,12 +71,12 @@ def has_own_kernel(operator: Any, device_type: str) -> bool:
 
 def operator_names() -> dict[str, bool]:
     """Every overload's name, as "aten.add.Tensor", and whether lowering always turns it into other operators."""
-    return {
-        name.replace("::", ".") + ("" if "." in name else ".default"): torch._C._dispatch_has_kernel_for_dispatch_key(
-            name, "CompositeImplicitAutograd"
-        )
-        for name in _registered()
-    }
+    names = {}
+    for name in _registered():
+        operator, _, overload = name.partition(".")
+        is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd")
+        names[f"{operator.replace('::', '.')}.{overload or 'default'}"] = is_composite or overload.endswith("out")
+    return names
 
 
 _registered = torch._C._dispatch_get_all_op_names

@@ -21,11 +21,12 @@ def load(name):
 
 
 def matrix():
-    """Every model, mode and precision. The usual run takes half, which still pairs each two of them."""
+    """Every model, mode and precision. The usual run takes one case of each model."""
+    usual = [("minilm", True, True), ("distilgpt2", False, False), ("resnet50", False, True)]
     for name, training, autocast in itertools.product(MODELS, [False, True], [False, True]):
-        usual = (training == autocast) == (name != "resnet50")
+        marks = () if (name, training, autocast) in usual else pytest.mark.exhaustive
         label = f"{name}-{'training' if training else 'inference'}-{'autocast' if autocast else 'float32'}"
-        yield pytest.param(name, training, autocast, id=label, marks=() if usual else pytest.mark.exhaustive)
+        yield pytest.param(name, training, autocast, id=label, marks=marks)
 
 
 @pytest.mark.parametrize(("name", "training", "autocast"), list(matrix()))
@@ -50,7 +51,8 @@ def test_the_exporting_backends_serve(name, backend):
     assert served(compiled) == [backend]
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.exhaustive)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_check_generation_on_distilgpt2(backend):
     model = load("distilgpt2")[0].eval()
     model.config.use_cache = True
