@@ -30,6 +30,9 @@ def clean_hub(clean_compiler, monkeypatch, tmp_path):
     _settings._read_file.cache_clear()
     torch._dynamo.utils.counters.clear()
     torch.manual_seed(0)
+    # On torch 2.10, threads that call a model with dynamic=True at once leave this setting changed.
+    with torch._dynamo.config.patch(assume_static_by_default=True):
+        yield
 
 
 @pytest.fixture

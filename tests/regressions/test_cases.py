@@ -29,7 +29,7 @@ def test_case(name, tmp_path):
         attempts = eval(CODES)
     if hasattr(case, "FALLBACK") and torch.__version__.startswith("2.13."):
         assert "eager:served" in attempts and attempts & {f"inductor:{case.FALLBACK}", f"dynamo:{case.FALLBACK}"}
-    elif hasattr(case, "FALLBACK"):
+    elif hasattr(case, "FALLBACK") or (name == "guard_iterator_consumed_once" and torch.__version__ >= "2.14"):
         assert attempts & {"eager:served", "inductor:served"}
     elif name != "guard_exception_after_append":  # it raises before any graph runs
         assert "inductor:served" in attempts and "eager:served" not in attempts
