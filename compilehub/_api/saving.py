@@ -43,6 +43,8 @@ def tunable(model: Any) -> nn.Module:
         raise CompilehubError(
             f"this {type(plain).__name__} is lazy, scripted or a wrapper; pass the plain module in it"
         )
-    if any(module.training for module in plain.modules()):
-        raise CompilehubError("the model is in training mode, and tuning is for inference; call model.eval() first")
+    for name, module in plain.named_modules():
+        if module.training:
+            part = f"the model's {name!r}" if name else "the model"
+            raise CompilehubError(f"{part} is in training mode, and tuning is for inference; call model.eval() first")
     return plain

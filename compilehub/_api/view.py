@@ -168,6 +168,8 @@ class View(_torch.UnwrappedByTorch):
         if name == "_orig_mod":  # as a child, it would make state_dict() recurse
             if not isinstance(value, nn.Module):
                 raise CompilehubError(f"_orig_mod must be a module, not {type(value).__name__}")
+            if isinstance(self._compilehub_link.compilation, Tuned) and original_of(value) is not original_of(self):
+                raise CompilehubError("a tuned model cannot be given another _orig_mod; tune that model")
             point_at(self, original_of(value), self._compilehub_link.compilation.request)
         elif name == "__class__":
             _set_class(self if issubclass(value, View) else original_of(self), value)

@@ -79,6 +79,8 @@ class Backend:
             reason = self._resolve(self._manifest.probe)(device)
         except PLUGIN_FAULTS as error:
             return self._with_hint(f"its probe raised {summarize(error)}")
+        if reason is True:
+            return "its probe returned True, and must return None where it is usable, or else the reason"
         return str(reason) if reason else None
 
     def _resolve(self, target: Target) -> Any:

@@ -78,7 +78,7 @@ def _examine(backend: Backend, seconds: float, notes: list[str]) -> list[dict[st
             if backend._manifest.operators and devices:
                 notes += [f"{backend.name}: {n}" for n in child.call(_unknown_operators, backend.name, seconds=seconds)]
             for device in devices:
-                rows.append(row(device, "ok", child.call(_compile_a_graph, backend.name, device, seconds=seconds)))
+                rows.append(row(device, *child.call(_compile_a_graph, backend.name, device, seconds=seconds)))
         except ChildFailure as failure:
             return [*rows, row(device, "failed", str(failure))]
     return rows or [row("-", "unusable", reason)]
@@ -96,7 +96,7 @@ def _unknown_operators(name: str) -> list[str]:
     return unknown_operators(name)
 
 
-def _compile_a_graph(name: str, device: str) -> str:
+def _compile_a_graph(name: str, device: str) -> tuple[str, str]:
     import torch
 
     from .._util.device import as_device
@@ -115,5 +115,7 @@ def _compile_a_graph(name: str, device: str) -> str:
     with torch.no_grad():
         compiled(x)
     for decision in compilehub.report(compiled).graphs:
-        return f"compiled and ran in {time.perf_counter() - start:.1f} s; {decision.attempts[0].reason}"
+        if decision.attempts[0].code == "no_operators":
+            return "untested", f"it declares no operator of a small MLP; run `compilehub check {name}`"
+        return "ok", f"compiled and ran in {time.perf_counter() - start:.1f} s; {decision.attempts[0].reason}"
     raise compilehub.CompilehubError("Dynamo compiled nothing; is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")

@@ -163,6 +163,9 @@ def fresh_outputs(bench: Bench) -> None:
             bench.same(outputs[index], wanted[index], f"after other outputs were written to, output {index}")
             outputs[index].fill_(7)
         bench.same(x, before, "after the outputs were written to, the input")
+    earlier, _ = compiled(x), compiled(x + 1)
+    for index, want in enumerate(compute(x)):
+        bench.same(earlier[index], want, f"after a later call, output {index}")
 
 
 @check(platforms=("cpu", "cuda", "rocm", "xpu", "mps"))

@@ -230,7 +230,8 @@ def run(name: str, backend: str, device: str, seconds: float = TIMEOUT, excused:
     if changed := [key for key, value in _global_state().items() if value != before[key]]:
         return Result(name, "failed", f"it left torch's {' and '.join(changed)} changed", "wrong")
     if _backend(backend)._manifest.operators and not any(each.pieces for each in process_decisions):
-        return Result(name, "skipped", "the backend declares none of this check's operators")
+        notes = ["the backend declares none of this check's operators", *unknown_operators(backend)]
+        return Result(name, "skipped", "; ".join(notes))
     return Result(name, "passed", note if isinstance(note, str) else "")
 
 

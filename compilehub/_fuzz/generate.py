@@ -75,7 +75,8 @@ class Generator:
             copies = max(1, round(8 * family["weight"] / len(family["steps"])))
             found += list(filter(self._can_draw, family["steps"])) * copies
         if not found:
-            raise BadInput(f"no step has the operators {self._operators} and those dtypes; write names like 'aten.add'")
+            remedy = "name them as `Program.operators` does, such as 'aten.softmax', or allow more dtypes"
+            raise BadInput(f"no step has only the operators {self._operators}; {remedy}")
         return found
 
     def _can_draw(self, template: str) -> bool:

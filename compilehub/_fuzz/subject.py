@@ -67,7 +67,8 @@ class Subject:
             given |= {"frozen": request.frozen, **request.torch_kwargs}
         known = {*inspect.signature(compile).parameters, *inspect.signature(torch.compile).parameters}
         for key in sorted(keywords.keys() - known):
-            raise BadInput(f"{unknown('option of compile:', key, known)} For the model, write kwargs={{{key!r}: ...}}")
+            problem = unknown("option of compile:", key, {*known, "gradients", "max_examples", "dims", "rtol", "atol"})
+            raise BadInput(f"{problem} (for the model, write kwargs={{{key!r}: ...}})")
         given |= {**keywords, "backend": backend or given.get("backend")}
         self.keywords = {key: value for key, value in given.items() if value is not None}
         self.plain = view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
@@ -130,7 +131,9 @@ class Subject:
         except Exception as error:
             cause = error
         if failure := self.on_any_rank(Problem("raised", summarize(cause)) if cause else None):
-            raise BadInput(f"eager itself fails on {where} ({failure.text}); narrow the inputs") from cause
+            raise BadInput(
+                f"eager itself fails on {where} ({failure.text}); mend the arguments, or narrow the inputs"
+            ) from cause
         for label, value in want.items():
             if label.startswith("output") and torch.is_tensor(value) and value.is_floating_point() and value.numel():
                 self._all_nan[label] = self._all_nan.get(label, True) and bool(value.to_dense().isnan().all())

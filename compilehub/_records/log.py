@@ -20,7 +20,7 @@ from .warmup import WarmupScope
 _BACKEND_REMEDY = "`compilehub doctor` tests the backends, and backend= picks another"
 _REMEDIES = {
     DYNAMO: "and TORCH_LOGS=graph_breaks,recompiles shows what Dynamo met",
-    TUNING: "and tuning again, with such a call among the examples, may cover it",
+    TUNING: "and the manual's page on tune says what is covered",
 }
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parent)
 _LOGGER = logging.getLogger("compilehub")

@@ -46,7 +46,7 @@ class Decision:
     compile_seconds: float = 0.0  #: The time spent on builds, trials and searches.
     inputs: list[str] = field(default_factory=list)  #: The tensors that are no weights, as "float32[s0, 64]".
     recompile_reason: str | None = None  #: The guard that kept the frame's earlier graph from serving.
-    uncovered_calls: int = 0  #: How many calls of a tuned model the plain model served.
+    uncovered_calls: int = 0  #: How many calls of a tuned model no export covered.
 
     _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
 
@@ -125,7 +125,7 @@ def _details(decision: Decision) -> Iterator[str]:
     if decision.recompile_reason:
         yield f"compiled again: {decision.recompile_reason}"
     if decision.uncovered_calls:
-        yield f"not covered: {decision.uncovered_calls} call(s), which the plain model served"
+        yield f"not covered: {decision.uncovered_calls} call(s)"
     for attempt in decision.attempts:
         figures = [attempt.precision, attempt.seconds and f"{attempt.seconds * 1e3:.4g} ms a call"]
         figures += [] if attempt.metric_value is None else [f"error {attempt.metric_value:.3g}"]

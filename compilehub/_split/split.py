@@ -119,6 +119,8 @@ class Split:
             outputs = run(*args)
             if not isinstance(outputs, tuple | list) or len(outputs) != count:
                 raise CompilehubError(f"a piece must return a tuple of {count} result(s), not {type(outputs).__name__}")
+            if outputs and not isinstance(outputs[0], torch.Tensor):
+                raise CompilehubError(f"a piece must return tensors, not {type(outputs[0]).__name__}")
             return (
                 [with_order(v, orders[i]) if i in orders else v for i, v in enumerate(outputs)] if orders else outputs
             )

@@ -9,6 +9,7 @@ from torch.fx import Node
 from .. import _torch
 from .._catalog.manifest import Capabilities
 from .._catalog.operators import Operators
+from .._errors import CompilehubError, summarize
 from .._graphs.capture import is_collective, real_type, varies
 from . import nodes
 
@@ -30,7 +31,12 @@ class Support:
         name = nodes.name_of(node)
         if name is None or not isinstance(node.target, _torch.Operator) or not self._declares(name):
             return UNDECLARED
-        reason = self.why_incapable(node) or (self._check and self._check(node))
+        try:
+            reason = self.why_incapable(node) or (self._check and self._check(node))
+        except Exception as error:
+            raise CompilehubError(f"its check raised {summarize(error)} for {name}") from error
+        if reason is True:
+            raise CompilehubError("its check returned True, and must return None to take a node, or else the reason")
         return str(reason) if reason else None
 
     def why_incapable(self, node: Node) -> str | None:

@@ -65,6 +65,8 @@ def exporting(model: torch.nn.Module) -> Iterator[None]:
         # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
         stack.enter_context(getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)())
         stack.callback(getattr(proxy_tensor, "_FAKE_TENSOR_ID_TO_PROXY_MAP_FOR_EXPORT", {}).clear)  # it keeps the model
+        # torch would print the graph so far, which buries the error.
+        stack.enter_context(mock.patch("torch.export._trace.print", create=True))
         for home in homes:
             if not (hasattr(home, "len") or home.__name__.startswith("torch.")):
                 stack.enter_context(mock.patch.object(home, "len", length, create=True))

@@ -90,7 +90,9 @@ def thread_modes(device_type: str) -> Callable[[], None]:
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Hide what runs inside from the caller's modes and hooks. Selective checkpointing would cache its results."""
-    with _python_dispatch._disable_current_modes(), no_saved_tensor_hooks(), torch.autograd.set_detect_anomaly(False):
+    # That setting is the whole process's, so only the thread that finds it on may turn it off and on again.
+    anomalies = torch.autograd.set_detect_anomaly(False) if torch.is_anomaly_enabled() else contextlib.nullcontext()
+    with anomalies, _python_dispatch._disable_current_modes(), no_saved_tensor_hooks():
         hidden = [overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
         try:
             yield

@@ -26,7 +26,7 @@ from .budget import BadMetric, Budget
 from .convention import Convention, Named
 from .examples import Example
 from .export import Export
-from .tuned import Route, Tuned
+from .tuned import ExportRoute, Tuned
 
 _MOST_TIMED = 6  # examples in one turn
 
@@ -114,7 +114,7 @@ class Contest:
     def output(self, example: Example, outputs: Sequence[torch.Tensor]) -> Any:
         """What the model returns for an example, given the flat outputs."""
         named, contract = example.arguments(), self._contract
-        trees.key_of(named, tensors := list[torch.Tensor](), containers := list[Any]())
+        _, tensors, containers = trees.take_apart(named)
         result = contract.results([*tensors, *(tensor.clone() for tensor in outputs)], containers, trees.find_met)
         return self.export.flat.convention.output_in(result)
 
@@ -135,7 +135,9 @@ class Contest:
     def _whole_calls(self, entrant: Evaluation, examples: Sequence[Example]) -> Callable[[], Any]:
         """What is timed. For a build, that is the whole of a tuned call, with the checks for staleness."""
         flat, contract = self.export.flat, entrant.build.contract
-        tuned = Tuned(flat.model, Convention((), ()), [Route(contract, Decision("", ""), entrant)], DecisionLog(True))
+        tuned = Tuned(
+            flat.model, Convention((), ()), [ExportRoute(contract, Decision("", ""), entrant)], DecisionLog(True)
+        )
         arguments = [example.arguments() for example in examples]
 
         def call(named: Named) -> Any:

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
-import itertools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
+from .._errors import CompilehubError
 from . import trees
 from .convention import Convention, Named, resized
 from .trees import NotCovered, Tree
@@ -26,10 +27,11 @@ class Example(NamedTuple):
 
     @classmethod
     def of(cls, named: Named) -> "Example":
-        key, slots = trees.key_of(named, tensors := list[torch.Tensor](), []), itertools.count()
+        key, tensors, _ = trees.take_apart(named)
+        slots = {id(tensor): slot for slot, tensor in enumerate(tensors)}
         with torch.inference_mode(False):
             copies = tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors)
-        return cls(key, trees.template_of(named, lambda _: next(slots)), copies)
+        return cls(key, trees.template_of(named, lambda tensor: slots[id(tensor)]), copies)
 
     @property
     def shapes(self) -> list[torch.Size]:
@@ -51,10 +53,16 @@ def record(
     kept: list[Example] = []
     reasons: dict[str, None] = {}
     forward, own_forward, count, stride = model.forward, vars(model).get("forward"), 0, 1
+    signature = inspect.signature(forward, follow_wrapped=False)
 
     @functools.wraps(forward)
     def recording(*args: Any, **kwargs: Any) -> Any:
         nonlocal count, stride
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            form = "An example is a tuple of arguments or a dict of keywords, so one dict argument is [(batch,)]"
+            raise CompilehubError(f"an example does not fit the model's forward: {error}. {form}") from None
         try:
             example, count = Example.of(convention.name(args, kwargs)), count + 1
             if count % stride == 0 or all(example.key != known.key for known in kept):

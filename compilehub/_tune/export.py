@@ -71,8 +71,15 @@ class Export:
     """
 
     def __init__(self, model: nn.Module, convention: Convention, example: Example, is_static: bool) -> None:
-        self.example, self.flat = example, FlatCall(model, convention, example)
-        self._templates, outputs = dict(self.flat.templates), self.flat(*example.tensors)
+        try:
+            self.example, self.flat = example, FlatCall(model, convention, example)
+            self._templates, outputs = dict(self.flat.templates), self.flat(*example.tensors)
+            trees.rebuild(
+                self._templates["returned"], [*example.tensors, *outputs], trees.containers_in(example.arguments())
+            )
+        except (trees.NotCovered, TypeError) as error:
+            problem = f"the model's result cannot be put together from tensors ({error})"
+            raise CompilehubError(f"{problem}; return tuples, dicts or dataclasses. {WAY_ON}") from error
         if not outputs:
             raise CompilehubError("the model's call gives no new tensor, so there is nothing to tune")
         orders = {slot: dense_order(v) for slot, v in enumerate(outputs, len(example.tensors)) if not v.is_contiguous()}

@@ -26,7 +26,7 @@ from .._util.files import decode, drafting, read_bytes
 from . import replay, trees
 from .convention import Convention
 from .sizes import Sizes
-from .tuned import Contract, Route, Tuned
+from .tuned import Contract, ExportRoute, Tuned
 
 FORMAT = 1
 _INDEX, _LIMIT = "compilehub.json", 64 << 20
@@ -46,7 +46,7 @@ def write(tuned: Tuned, path: Path) -> None:
     for route, chosen in builds or [(tuned.routes[0], None)]:
         backend = chosen and registry.backends().get(chosen.candidate.backend)
         if not (chosen and backend and hasattr(chosen.build.run, "save") and "load" in backend._manifest.export):
-            remedy = "tune it with a backend whose [export] has a load function"
+            remedy = "the report says why a build failed, and a backend's [export] needs a load function"
             raise CompilehubError(f"{route.decision.backend!r} serves it, and no build of it can be saved; {remedy}")
         if not route.serving:
             warnings.warn(f"eager was the fastest, so the next one is saved: {backend.name!r}", stacklevel=3)
@@ -72,7 +72,7 @@ def write(tuned: Tuned, path: Path) -> None:
         raise CompilehubError(f"cannot save to {path} ({summarize(error)}); {remedy}") from error
 
 
-def _write_export(route: Route, chosen: Any, folder: Path) -> dict[str, Any]:
+def _write_export(route: ExportRoute, chosen: Any, folder: Path) -> dict[str, Any]:
     folder.mkdir()
     chosen.build.run.save(folder)
     requires = registry.backends()[chosen.candidate.backend]._manifest.requires
@@ -82,7 +82,7 @@ def _write_export(route: Route, chosen: Any, folder: Path) -> dict[str, Any]:
         "versions": {name: registry.installed_version(name) for name in (Requirement(line).name for line in requires)},
         "contract": asdict(getattr(chosen.build, "contract", route.contract)),
         "search": {key: asdict(route.decision)[key] for key in ("frame", "device", "inputs", "attempts")},
-        "replay": {"inputs": route.bounds, "outputs": replay.try_answers(chosen.build.run, route.bounds)},
+        "replay": {**route.replay, "outputs": replay.try_answers(chosen.build.run, route.replay["inputs"])},
     }
 
 
@@ -110,12 +110,17 @@ def read(path: Path, model: nn.Module | None, strict: bool) -> Tuned:
     except _DAMAGE as error:
         raise CompilehubError(f"{path} is damaged ({summarize(error, 150)}); {_REMEDY}") from None
     packages = {type(part).__module__.partition(".")[0] for part in model.modules()} if model is not None else set()
-    tuned = Tuned(model, convention, routes, log, trees.finder(packages))
+    find = trees.finder(packages)
+    for route in routes:
+        if model is not None and (difference := replay.why_other_model(model, convention, route.replay, find)):
+            remedy = "restore its code, settings and hooks, or tune it again"
+            raise CompilehubError(f"the model is not the one saved in {path}: {difference}; {remedy}")
+    tuned = Tuned(model, convention, routes, log, find)
     tuned.fingerprint = index["weights"]
     return tuned
 
 
-def _read_export(path: Path, export: Any, log: DecisionLog, has_model: bool) -> Route:
+def _read_export(path: Path, export: Any, log: DecisionLog, has_model: bool) -> ExportRoute:
     fields = {key: trees.as_tuples(value) for key, value in export["contract"].items()}
     sizes = Sizes(**{key: trees.as_tuples(value) for key, value in fields["sizes"].items()})
     contract, recipes = Contract(**{**fields, "sizes": sizes}), export["replay"]["inputs"]
@@ -142,7 +147,7 @@ def _read_export(path: Path, export: Any, log: DecisionLog, has_model: bool) -> 
     decision.attempts += [served] if result.build else [result.as_attempt(), eager]
     log.record(decision)
     log.warn(decision, [] if result.build else [result], "the plain model")
-    return Route(contract, decision, result if result.build else None, bounds=recipes)
+    return ExportRoute(contract, decision, result if result.build else None, replay=export["replay"])
 
 
 def _open_build(candidate: Candidate, folder: Path, export: Any, device: str) -> Evaluation:
@@ -170,6 +175,7 @@ def _convention(stored: dict[str, Any]) -> Convention:
         from .decoders import DecoderConvention
 
         convention = DecoderConvention(stored["positional"], stored["unset"])
+        convention.cache_name = str(stored["cache_name"])
         convention.layouts = [(int(heads), int(width), str(kind)) for heads, width, kind in stored["layouts"]]
     return convention
 

@@ -1,17 +1,39 @@
-"""A made-up input for a saved build, to tell whether the build computes the same on another machine."""
+"""A made-up input for a saved build, to tell whether it computes the same on another machine, and as a given model."""
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+
+from . import trees
+from .examples import Example
 
 _MOST_VALUES = 256  # of each output
 _LARGEST_INPUT = 1 << 30
 
 
-def bounds_of(tensors: Sequence[torch.Tensor]) -> list[dict[str, Any]]:
+def made_for(flat: Callable[..., Any], example: Example) -> dict[str, Any]:
+    """A made-up call like `example`, and the answers of the `flat` call of the plain model."""
+    recipes = _bounds_of(example.tensors)
+    return {"inputs": recipes, "arguments": example.template, "eager": try_answers(flat, recipes)}
+
+
+def why_other_model(model: torch.nn.Module, convention: Any, stored: Mapping[str, Any], find: Any) -> str | None:
+    """How `model` answers the made-up call otherwise than the tuned model did. None too if it cannot be asked."""
+    from .export import FlatCall  # only here, as a load without a model is to start quickly
+
+    with contextlib.suppress(Exception), torch.no_grad():
+        named = trees.rebuild(stored["arguments"], list(map(_made_up, stored["inputs"])), find=find)
+        got = answers(FlatCall(model, convention, Example.of(named)), stored["inputs"])
+        if list(map(len, got)) != list(map(len, stored["eager"])):
+            return "its outputs have other sizes"
+        return why_different(got, stored["eager"], is_exact=True)
+    return None
+
+
+def _bounds_of(tensors: Sequence[torch.Tensor]) -> list[dict[str, Any]]:
     """A recipe for inputs like these. It tells only their shapes, and their ranges to one digit, rounded inward."""
     recipes = []
     for tensor in tensors:
@@ -42,7 +64,7 @@ def why_different(got: Sequence[Sequence[float]], stored: Sequence[Sequence[floa
     for here, there in zip(got, stored, strict=True):
         distance, scale = math.dist(here, there), math.hypot(*there)
         if distance > (1e-3 if is_exact else 1e-2) * scale + 1e-12:
-            return f"it computes otherwise here than where it was saved (off by {distance / (scale or 1):.2g})"
+            return f"it computes otherwise here than when it was saved (off by {distance / (scale or 1):.2g})"
     return None
 
 

@@ -11,6 +11,7 @@ from .. import _torch
 from .._graphs.weights import WeightWatcher
 
 _PLAIN = (type(None), bool, int, float, str)
+_TORCHS_OWN = frozenset(vars(nn.Module()))
 
 
 class ModelWatcher:
@@ -24,7 +25,7 @@ class ModelWatcher:
             for name, value in vars(module).items():
                 if name == "config" and hasattr(value, "__dict__"):
                     self._live.append(vars(value))
-                elif type(value) in (list, dict) and name[0] != "_":
+                elif type(value) in (list, dict) and name not in _TORCHS_OWN:
                     self._live.append(value)
         self._copies = [each.copy() for each in self._live]
         # The model's own hooks run around `forward`, so they run for a tuned call too.

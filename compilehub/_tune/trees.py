@@ -27,7 +27,34 @@ class NotCovered(Exception):
     """No export can serve this call. The text says why."""
 
 
-def key_of(value: Any, tensors: list[torch.Tensor], containers: list[Any]) -> Tree:
+def take_apart(named: Mapping[str, Any]) -> tuple[Tree, list[torch.Tensor], list[Any]]:
+    """The key of a call's arguments, their distinct tensors, and their containers."""
+    tensors: list[torch.Tensor] = []
+    containers: list[Any] = []
+    key = _key_of(named, tensors, containers)
+    if len(tensors) > 1 and len(distinct := {id(tensor): tensor for tensor in tensors}) < len(tensors):
+        # A model may ask `query is key`, so the key says which tensors are the same one.
+        return (*key, tuple(map(list(distinct).index, map(id, tensors)))), list(distinct.values()), containers
+    return key, tensors, containers
+
+
+def difference(key: Tree, example: Tree, path: str = "") -> str:
+    """The first way in which a call's key differs from an example's."""
+    if not all(type(each) is tuple and type(each[1]) is tuple for each in (key, example)) or key[0] != example[0]:
+        return f"{path} is {_describe(key)}, and was {_describe(example)}"
+    if key[1] != example[1]:
+        return f"{path or 'the call'} has {list(key[1])}, and had {list(example[1])}"
+    for name, part, other in zip(key[1] or range(len(key)), key[2:], example[2:], strict=False):
+        if part != other:
+            return difference(part, other, f"{path}[{name!r}]" if path else str(name))
+    return f"{path} has another length" if path else "they differ in which arguments are the very same tensor"
+
+
+def _describe(key: Tree) -> str:
+    return key if type(key) is str else f"a {key[0] or 'mapping'}" if type(key[1]) is tuple else repr(key[1])
+
+
+def _key_of(value: Any, tensors: list[torch.Tensor], containers: list[Any]) -> Tree:
     """The key of `value`, whose tensors and containers are appended to the lists. It leaves out sizes."""
     kind: Any = type(value)
     if kind is torch.Tensor or kind is torch.nn.Parameter:
@@ -40,11 +67,11 @@ def key_of(value: Any, tensors: list[torch.Tensor], containers: list[Any]) -> Tr
     containers.append(value)
     form, keys, parts = _open(value)
     # Any mapping will do for another, so that a dict can stand for a tokenizer's output.
-    return "" if form == "mapping" else _name(kind), keys, *[key_of(part, tensors, containers) for part in parts]
+    return "" if form == "mapping" else _name(kind), keys, *[_key_of(part, tensors, containers) for part in parts]
 
 
 def containers_in(value: Any) -> list[Any]:
-    """The containers that `key_of` would list. Unlike that, this takes fake tensors."""
+    """The containers that `take_apart` would list. Unlike that, this takes fake tensors."""
     if isinstance(value, (torch.Tensor, *_NAMED)) or type(value) in _PLAIN:
         return []
     return [value, *(inner for part in _open(value)[2] for inner in containers_in(part))]

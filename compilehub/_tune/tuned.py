@@ -12,7 +12,7 @@ from torch import nn
 from .. import _torch
 from .._catalog.manifest import EAGER
 from .._errors import PLUGIN_FAULTS, CompilehubError, is_out_of_memory, summarize
-from .._graphs.tensors import with_order
+from .._graphs.tensors import storage_key, with_order
 from .._records.evaluation import TUNING, Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Attempt, Decision
@@ -48,14 +48,14 @@ class Contract:
 
 
 @dataclass
-class Route:
+class ExportRoute:
     """One export's contract, and who serves it."""
 
     contract: Contract
     decision: Decision
     serving: Evaluation | None = None  # with its build. None where eager won, or the winner has failed since.
     spare: Evaluation | None = None  # where eager won: the fastest build that can be saved
-    bounds: Sequence[Any] = field(default_factory=tuple)  # the shape, dtype and range of each input of one example
+    replay: Mapping[str, Any] = field(default_factory=dict)  # a made-up call, and the plain model's answers to it
 
 
 class Tuned:
@@ -70,12 +70,17 @@ class Tuned:
     fingerprint: str | None = None  # of the weights, where it was loaded from a folder
 
     def __init__(
-        self, model: nn.Module | None, convention: Convention, routes: list[Route], log: DecisionLog, find: Any = None
+        self,
+        model: nn.Module | None,
+        convention: Convention,
+        routes: list[ExportRoute],
+        log: DecisionLog,
+        find: Any = None,
     ) -> None:
         self.model, self.convention, self.routes, self.log = model, convention, routes, log
         self._find = find or trees.find_met
         self.watcher = None if model is None else ModelWatcher(model)
-        self._known: dict[Any, Route] = {}
+        self._known: dict[Any, ExportRoute] = {}
         self._told: set[str] = set()
         self._lock = threading.Lock()
         self._is_all_eager = all(route.serving is None and route.contract.key for route in routes)
@@ -113,19 +118,19 @@ class Tuned:
             if self._is_all_eager:
                 self.routes[0].decision.calls += 1
                 return plain(*args, **kwargs)
-            return self.call(args[1:] if args and args[0] is self.model else args, kwargs)
+            if args and args[0] is self.model:
+                return self.call(args[1:], kwargs, functools.partial(plain, self.model))
+            return self.call(args, kwargs, plain)
 
         return forward
 
-    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Answer one call."""
-        tensors: list[torch.Tensor] = []
-        containers: list[Any] = []
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any], plain: Any = None) -> Any:
+        """Answer one call, or have the model's `plain` forward answer it."""
         route = serving = failure = None
         try:
             if why := self.watcher and (self.watcher.why_stale() or _torch.why_only_eager()):
                 raise NotCovered(why)
-            key = trees.key_of(self.convention.name(args, kwargs), tensors, containers)
+            key, tensors, containers = trees.take_apart(self.convention.name(args, kwargs))
             if (
                 torch.is_grad_enabled()
                 and self.watcher
@@ -134,6 +139,8 @@ class Tuned:
                 raise NotCovered("it would record gradients; call it under torch.no_grad()")
             shapes = tuple([tensor.shape for tensor in tensors])
             route = self._known.get((key, shapes)) or self._route_for(key, shapes)
+            if route.contract.writes and _share_memory(tensors):
+                raise NotCovered("the model writes to an argument, and some of them share memory")
             if serving := route.serving:
                 slots = [*tensors, *serving.build.run(*[tensor.contiguous() for tensor in tensors])]
         except (NotCovered, FloatingPointError, RecursionError) as reason:  # by the second, a build declines one call
@@ -146,34 +153,47 @@ class Tuned:
             route.decision.calls += 1
             if serving:
                 return self.convention.finish(route.contract.results(slots, containers, self._find), args, kwargs)
-        assert self.model is not None
-        result = self.model.forward(*args, **kwargs)
+        result = plain(*args, **kwargs)
         if route and failure:  # the plain model did not raise, so the build was at fault
             self._demote(route, failure)
         return result
 
-    def _route_for(self, key: Tree, shapes: Any) -> Route:
+    def _route_for(self, key: Tree, shapes: Any) -> ExportRoute:
         alike = [route for route in self.routes if route.contract.key == key]
         if (route := next((route for route in alike if route.contract.sizes.admit(shapes)), None)) is None:
-            unlike = "its sizes are outside what was exported" if alike else "no example has arguments of its kind"
-            raise NotCovered(unlike)
+            raise NotCovered(self._why_no_route(key, shapes, alike))
         if len(self._known) * len(shapes) >= _MOST_REMEMBERED_SHAPES:
             self._known.clear()
         self._known[key, shapes] = route
         return route
 
-    def _note_uncovered(self, route: Route, reason: str) -> None:
+    def _why_no_route(self, key: Tree, shapes: Any, alike: Sequence[ExportRoute]) -> str:
+        remedy = "tune again with such a call among the examples"
+        if alike:
+            given, exported = (
+                ", ".join(str(list(shape)) for shape in shapes[:4]),
+                ", ".join(alike[-1].decision.inputs[:4]),
+            )
+            return (
+                f"its sizes are outside what was exported ({given}, for {exported}); if the model takes them, {remedy}"
+            )
+        known = self.routes[0].contract.key
+        return f"no example has arguments of its kind{f' ({trees.difference(key, known)})' if known else ''}; {remedy}"
+
+    def _note_uncovered(self, route: ExportRoute, reason: str) -> None:
         route.decision.uncovered_calls += 1
         fallback = Evaluation(TUNING, "not_covered", f"it does not cover this call: {reason}")
         if self.model is None:
-            raise CompilehubError(f"the loaded model does not cover this call: {reason}. Pass the model to load()")
+            raise CompilehubError(
+                f"the loaded model does not cover this call: {reason}. Pass the model to load() to serve it"
+            )
         if self.log.strict:
             self.log.raise_strict(route.decision.frame, fallback)
-        if reason not in self._told:
-            self._told.add(reason)
+        if (cause := reason.partition(" (")[0]) not in self._told:  # the details in brackets vary without end
+            self._told.add(cause)
             self.log.warn(route.decision, [fallback], "the plain model")
 
-    def _demote(self, route: Route, failure: Evaluation) -> None:
+    def _demote(self, route: ExportRoute, failure: Evaluation) -> None:
         if self.log.strict:
             self.log.raise_strict(route.decision.frame, failure)
         with self._lock:
@@ -182,6 +202,11 @@ class Tuned:
                 decision.attempts[-1:] = failure.as_attempt(), Attempt(EAGER, "served", "it took over", code="served")
                 decision.backend, decision.verified, decision.calls, decision.pieces = EAGER, False, 1, 0
                 self.log.warn(decision, [failure], "the plain model")
+
+
+def _share_memory(tensors: Sequence[torch.Tensor]) -> bool:
+    storages = [storage_key(tensor) for tensor in tensors if tensor.numel()]
+    return len(set(storages)) < len(storages)
 
 
 class Loaded(nn.Module):

@@ -1,8 +1,10 @@
 """Tuning a model: an export for each kind of example, and the search for who serves it."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -30,7 +32,7 @@ from .examples import Example, grown, record
 from .export import WAY_ON, Export
 from .sizes import Sizes
 from .staleness import ModelWatcher
-from .tuned import Contract, Route, Tuned
+from .tuned import Contract, ExportRoute, Tuned
 
 _MOST_EXPORTS = 8
 _CLOSE = 1.25  # a build that is at most this much slower than the winner may still win at exact sizes
@@ -54,7 +56,7 @@ class Tuning:
             raise CompilehubError(
                 why + ("" if reasons else ": calls is empty, or is a function that never ran forward")
             )
-        routes, exports = list[Route](), 0
+        routes, exports = list[ExportRoute](), 0
         while examples and exports < _MOST_EXPORTS:
             self._begin("exporting")
             export, exports = self._export(examples), exports + 1
@@ -74,7 +76,7 @@ class Tuning:
         alike = [example for example in examples if example.key == examples[0].key]
         example = min(alike, key=lambda each: sum(size < 2 for shape in each.shapes for size in shape))
         self._require_pure(example)
-        larger = grown(example, self._call_plain)
+        larger = grown(example, self._require_pure)
         if larger is not example:
             try:
                 if (export := Export(self._model, self._convention, larger, is_static=False)).covers(example):
@@ -86,9 +88,6 @@ class Tuning:
         except CompilehubError:  # as where a size is used in a way that cannot be traced
             return Export(self._model, self._convention, example, is_static=True)
 
-    def _call_plain(self, example: Example) -> object:
-        return self._convention.call(self._model.forward, example.arguments())
-
     def _require_pure(self, example: Example) -> None:
         """Raise if a call does something that an export would leave undone."""
         for name, module in list(_torch.modules_in(self._model).items())[1:]:
@@ -97,15 +96,21 @@ class Tuning:
                     raise CompilehubError(
                         f"{name[:-1]!r} has a hook, which an export would not run; remove it. {WAY_ON}"
                     )
-        with state_kept(self._model):
+        with state_kept(self._model), contextlib.ExitStack() as hooks:
+            for module in self._model.modules():
+                if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
+                    hooks.enter_context(module.register_forward_pre_hook(_refuse_padding, with_kwargs=True))
+                    if module is self._model:  # its own hooks do not run around `forward`
+                        _refuse_padding(module, (), example.arguments())
             watcher, random_state = ModelWatcher(self._model), torch.get_rng_state()
-            self._call_plain(example)
+            self._convention.call(self._model.forward, example.arguments())
             if not torch.equal(random_state, torch.get_rng_state()):
                 raise CompilehubError(f"the model draws random numbers, so no build can be checked. {WAY_ON}")
             if change := watcher.why_stale():
-                raise CompilehubError(f"a call changes the model's own state ({change.split(' since')[0]}). {WAY_ON}")
+                problem = f"a call changes the model's own state ({change.split(' since')[0]})"
+                raise CompilehubError(f"{problem}; if that is a cache, first fill it with your largest call. {WAY_ON}")
 
-    def _search(self, export: Export, examples: list[Example]) -> list[Route]:
+    def _search(self, export: Export, examples: list[Example]) -> list[ExportRoute]:
         """The routes for one export: that of a build for the examples' exact sizes, if it is faster, and its own."""
         tensors = [*export.example.tensors, *self._model.parameters(), *export.expected(export.example)]
         device = as_device(next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu"))
@@ -146,7 +151,7 @@ class Tuning:
         if entry.precision and len(contest.examples) < FEWEST_EXAMPLES:
             count = len(contest.examples)
             return Evaluation(
-                entry, "untried", f"{count} example(s) are too few to judge it on; give {FEWEST_EXAMPLES}"
+                entry, "untried", f"{count} example(s) are too few to judge it on; give {FEWEST_EXAMPLES} calls"
             )
         if lineup.plan.measure and entry.backend != EAGER and self._elapsed() > lineup.settings.search_seconds:
             return Evaluation(entry, "untried", f"search_seconds = {lineup.settings.search_seconds:g} was spent")
@@ -158,7 +163,7 @@ class Tuning:
         self._begin("timing")
         return [*contest.rank([e for e in results if e.build], lineup.device), *(e for e in results if not e.build)]
 
-    def _at_exact_sizes(self, lineup: Lineup, examples: list[Example], results: list[Evaluation]) -> list[Route]:
+    def _at_exact_sizes(self, lineup: Lineup, examples: list[Example], results: list[Evaluation]) -> list[ExportRoute]:
         winner, limit = results[0], _CLOSE * (results[0].seconds or 0)
         close = [each for each in results[:2] if each.build and (each.seconds or 0) <= limit]
         if not (entries := [each.candidate for each in close if each.candidate.backend != EAGER]):
@@ -173,7 +178,7 @@ class Tuning:
         others = [replace(e, reason=f"for any size, {e.reason}") if e.build is winner.build else e for e in others]
         return [self._route(lineup, export, [best, *others])]
 
-    def _route(self, lineup: Lineup, export: Export, results: list[Evaluation]) -> Route:
+    def _route(self, lineup: Lineup, export: Export, results: list[Evaluation]) -> ExportRoute:
         """The winner's route. The lifecycle says which of the others are fallbacks, as it does for a graph."""
         winner, others = results[0], tuple(results[1:])
         state = lifecycle.State((winner.candidate,), self._log.strict, searching=True)
@@ -186,7 +191,9 @@ class Tuning:
         self._log.record(decision)
         too_few = [each for each in others if each.candidate.precision and each.code == "untried"][:1]
         self._log.warn(decision, [*state.fallbacks, *too_few], repr(decision.backend))
-        route = Route(winner.build.contract, decision, winner, bounds=replay.bounds_of(export.example.tensors))
+        route = ExportRoute(
+            winner.build.contract, decision, winner, replay=replay.made_for(export.flat, export.example)
+        )
         if winner.candidate.backend == EAGER:
             route.serving, route.spare = (
                 None,
@@ -194,10 +201,18 @@ class Tuning:
             )
         return route
 
-    def _plain_route(self, reason: str) -> Route:
+    def _plain_route(self, reason: str) -> ExportRoute:
         """A route that covers nothing, whose decision tells the user why."""
         self._log.record_plain_python(self._frame, Evaluation(TUNING, "not_covered", reason))
-        return Route(Contract(None, Sizes(()), None), self._log.decisions[-1])
+        return ExportRoute(Contract(None, Sizes(()), None), self._log.decisions[-1])
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._start
+
+
+def _refuse_padding(encoder: nn.Module, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    if (args[2] if len(args) > 2 else kwargs.get("src_key_padding_mask")) is not None:
+        raise CompilehubError(
+            "nn.TransformerEncoder gives zeros at padded positions in eager, and other values in an export; set its"
+            " use_nested_tensor = False, which changes only those positions"
+        )

@@ -22,6 +22,7 @@ _TOLERANCES = {
 }
 NUDGES = 4
 _CLEARLY = 5  # how many times eager's own error counts as clearly further
+_FILL = 1e6  # how many times a typical element counts as a mask's fill
 _CHUNK = 1 << 18
 _NOISE = 65_521  # how many numbers are drawn for a tensor: a prime, so that rows differ
 
@@ -86,7 +87,9 @@ def judge(
 
     def outlier(label: str, runs: Sequence[Results]) -> tuple[float, str] | None:
         peers = [run[label] for run in runs if _same_shape(run.get(label), eager[label])]
-        return _outlier(got[label], eager[label], truths[label], peers, precision)
+        values = [got[label], eager[label], truths[label], *peers]
+        found = _outlier(values, precision)
+        return found or ((rest := _without_fills(values)) and _outlier(rest, precision)) or None
 
     suspects = [label for label in suspects if outlier(label, [eager])]
     if not suspects:
@@ -152,12 +155,26 @@ def _slack(value: Any, precision: torch.dtype | None) -> Callable[[torch.Tensor]
     """The difference from an element of `value` that is plain rounding."""
     numbers = _numbers(value)
     tolerance = max(_TOLERANCES.get(dtype, (0.25,))[0] for dtype in (numbers.dtype, precision or numbers.dtype))
-    # The median, since one mask value of -3e38 would make any mean excuse everything.
-    sample = numbers.reshape(-1)[:: max(1, numbers.numel() // 4099) | 1].double().abs()
-    sample = sample[sample.isfinite() & (sample > 0)]
-    typical = float(sample.median()) if sample.numel() else 0.0
+    typical = _typical(numbers)
     floor = torch.finfo(numbers.dtype).tiny  # backends may flush denormals
     return lambda elements: tolerance * (elements.abs() + typical) + floor
+
+
+def _typical(numbers: torch.Tensor) -> float:
+    """The median size of an element. A mask's fill is left out, even where it is the commonest value."""
+    sample = numbers.reshape(-1)[:: max(1, numbers.numel() // 4099) | 1].double().abs()
+    if not (sample := sample[sample.isfinite() & (sample > 0)]).numel():
+        return 0.0
+    ordinary = sample[sample * _FILL < sample.max()]
+    return float((ordinary if ordinary.numel() and sample.median() == sample.max() else sample).median())
+
+
+def _without_fills(values: Sequence[Any]) -> list[torch.Tensor] | None:
+    """The values with zeros where eager's, the second, are huge. Rounding there would excuse errors elsewhere."""
+    eager = _numbers(values[1])
+    if not (eager.is_floating_point() and (huge := eager.double().abs() > _FILL * _typical(eager)).any()):
+        return None
+    return [_numbers(value).double().masked_fill(huge, 0).to(_numbers(value).dtype) for value in values]
 
 
 def _close(got: Any, want: Any, precision: torch.dtype | None) -> bool:
@@ -169,8 +186,9 @@ def _close(got: Any, want: Any, precision: torch.dtype | None) -> bool:
     return all(bool((((a - b).abs() < slack(b)) | _equal(a, b)).all()) for a, b in _chunks(got, want))
 
 
-def _outlier(got: Any, eager: Any, truth: Any, peers: Sequence[Any], precision: Any) -> tuple[float, str] | None:
+def _outlier(values: Sequence[Any], precision: Any) -> tuple[float, str] | None:
     """The size and place of the error, if `got` is clearly further from `truth` than its `peers` are."""
+    got, eager, truth, *peers = values
     exact = not _numbers(eager).is_floating_point()
     slack = None if exact else _slack(eager, precision)
     peer_error, peer_misses, misses, worst, place, offset = 0.0, 0, 0, 0.0, 0, 0

@@ -7,7 +7,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from .. import _torch
 from .._catalog.hardware import device_module
+from .compare import identical
+
+_PLAIN = (type(None), bool, int, float, str, tuple, torch.Tensor)
 
 
 @contextlib.contextmanager
@@ -33,28 +37,48 @@ def modules_of(plain: Any) -> list[nn.Module]:
 
 
 @contextlib.contextmanager
-def state_kept(plain: Any) -> Iterator[None]:
-    """Put back afterwards the buffers, gradients and random state that calls of `plain` change."""
-    modules = modules_of(plain)
-    buffers = [
-        (module, name, buffer, _saved(buffer))
-        for module in modules
-        for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False)
-        if not nn.parameter.is_lazy(buffer)
-    ]
+def state_kept(*callables: Any, attributes: bool = False) -> Iterator[None]:
+    """Put back afterwards the buffers, gradients and random state that calls of uncompiled `callables` change.
+
+    With `attributes`, a tensor that a module holds as a plain attribute counts as a buffer.
+    """
+    modules = {module: _ModuleState(module, attributes) for plain in callables for module in modules_of(plain)}
     parameters = {p: p.grad for module in modules for p in module.parameters(recurse=False)}
     gradients = {p: _saved(grad) for p, grad in parameters.items() if grad is not None}
     try:
         with same_random_state({parameter.device for parameter in parameters}):
             yield
     finally:
-        for module, name, buffer, before in buffers:
-            setattr(module, name, buffer)
-            _put_back(buffer, before)
+        for state in modules.values():
+            state.restore()
         for parameter, grad in parameters.items():  # a compiled training step may call backward()
             parameter.grad = grad
             if grad is not None:
                 _put_back(grad, gradients[parameter])
+
+
+class _ModuleState:
+    """A module's buffers, and the plain attributes that may describe them, such as the length of a cached table."""
+
+    def __init__(self, module: nn.Module, attributes: bool) -> None:
+        self._module, self._live, self._with_attributes = module, _torch.members_of(module)[1], attributes
+        self._buffers, self._tensors = dict(self._live), self._held()
+        self._values = {name: _saved(t) for name, t in self._tensors.items() if not nn.parameter.is_lazy(t)}
+        self._attributes = {name: value for name, value in vars(module).items() if isinstance(value, _PLAIN)}
+
+    def _held(self) -> dict[str, torch.Tensor]:
+        held = {**(vars(self._module) if self._with_attributes else {}), **self._live}
+        return {name: value for name, value in held.items() if isinstance(value, torch.Tensor)}
+
+    def restore(self) -> None:
+        held = self._held()
+        changes = [held.get(name) is not self._tensors.get(name) for name in {*held, *self._tensors}]
+        changes += [_put_back(self._tensors[name], before) for name, before in self._values.items()]
+        if any(changes):
+            for name in held.keys() - self._tensors.keys():
+                vars(self._module).pop(name, None)
+            self._live.update(self._buffers)
+            vars(self._module).update(self._attributes)
 
 
 def _saved(tensor: torch.Tensor) -> torch.Tensor:
@@ -63,8 +87,11 @@ def _saved(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().to(tensor.device if stays else "cpu", copy=True)
 
 
-def _put_back(tensor: torch.Tensor, before: torch.Tensor) -> None:
+def _put_back(tensor: Any, before: torch.Tensor) -> bool:
+    """Give `tensor` its former values, and say whether they had changed."""
     # A needless write would count as a change, and a frozen model would be built again.
-    if not tensor.is_meta and not torch.equal(tensor.to(before.device), before):
-        with torch.inference_mode(tensor.is_inference()), torch.no_grad():
-            tensor.copy_(before)
+    if tensor.is_meta or identical(tensor.detach().to(before.device), before):
+        return False
+    with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+        (tensor if tensor.shape == before.shape else tensor.resize_(before.shape)).copy_(before)
+    return True

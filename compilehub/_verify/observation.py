@@ -72,7 +72,7 @@ def observe(
         leaves.append(edit(values).requires_grad_())
         return leaves[-1].clone()  # a leaf may not be changed in place
 
-    with state_kept(model), torch.set_grad_enabled(gradients):
+    with state_kept(model, attributes=True), torch.set_grad_enabled(gradients):
         owners = [model] if isinstance(model, nn.Module) else modules_of(model)[:1]
         parameters = {name: p for owner in owners for name, p in owner.named_parameters() if p.requires_grad}
         for parameter in parameters.values():
@@ -81,6 +81,9 @@ def observe(
         outputs = dict(flatten(call(*args, **kwargs), "output"))
         after = {**dict(flatten(args, "afterwards, args")), **dict(flatten(kwargs, "afterwards, kwargs"))}
         after |= {f"the buffer {name}": buffer for owner in owners for name, buffer in owner.named_buffers()}
+        for path, module in (part for owner in owners for part in owner.named_modules()):
+            held = {name: value for name, value in vars(module).items() if type(value) is torch.Tensor}
+            after |= {f"the attribute {path}{'.' * bool(path)}{name}": value for name, value in held.items()}
         results = snapshot(outputs | after)
         if gradients:
             tensors = [v.to_local() if hasattr(v, "to_local") else v for v in outputs.values()]

@@ -101,7 +101,7 @@ def minimize(
 
 def _arguments(args: Any, kwargs: Any) -> Arguments:
     args = (args,) if isinstance(args, torch.Tensor) else args
-    if not (isinstance(args, tuple | list) and isinstance(kwargs or {}, Mapping)):
+    if not (isinstance(args, tuple | list) and isinstance(kwargs, Mapping | None)):
         raise BadInput("args must be a tuple of the model's arguments, such as (x,), and kwargs a dict")
     return fixed_arguments(args, kwargs or {})
 

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from hypothesis import strategies as st
 
+from .. import _torch
+from .._catalog.operators import Operators
 from .._errors import BadInput
 from .._fuzz.generate import BACKS, Generator, Wish
 from .._fuzz.program import Program
@@ -80,6 +82,9 @@ def programs(
     """
     require_whole("max_ops", max_ops, least=1)
     operators = [operators] if isinstance(operators, str) else operators
+    torchs = tuple(name for name in map(str, operators or ()) if name.startswith("aten"))
+    for note in Operators(torchs).unknown(_torch.operator_names()) if torchs else ():
+        raise BadInput(note)
     kinds: Any = [dtypes] if isinstance(dtypes, torch.dtype) else dtypes
     if kinds is not None and not (kinds and all(isinstance(kind, torch.dtype) for kind in kinds)):
         raise BadInput(f"dtypes must be a non-empty list such as [torch.float32], not {dtypes!r}")

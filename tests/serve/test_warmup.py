@@ -86,3 +86,37 @@ def test_it_runs_inside_the_serving_backends_context():
 def test_bad_arguments(target, calls):
     with pytest.raises(compilehub.CompilehubError, match=r"pass|must be"):
         compilehub.warmup(target or compilehub.compile(gate), calls)
+
+
+class Growing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.length, self.observer = 2, torch.ao.quantization.PerChannelMinMaxObserver()
+        self.register_buffer("table", torch.arange(2.0))
+        self.register_buffer("first", None)
+        self.register_buffer("edges", torch.eye(2).to_sparse())
+
+    def forward(self, x):
+        if len(x) > self.length:
+            self.length, self.table = len(x), torch.arange(float(len(x)))
+        if self.first is None:
+            self.first = x.clone()
+        return self.observer(x) + self.table[: len(x), None]
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_buffers_are_put_back_with_what_describes_them():
+    model = Growing()
+    compilehub.warmup(compilehub.compile(lambda m, x: m(x), backend="eager"), [(model, torch.ones(5, 3))])
+    assert (model.length, len(model.table), model.first, len(model.observer.min_val)) == (2, 2, None, 0)
+
+
+def test_a_step_that_cannot_be_undone_is_told_of():
+    optimizer = torch.optim.SGD((model := mlp()).parameters(), lr=0.1)
+
+    def step(x):
+        model(x).sum().backward()
+        optimizer.step()
+
+    with pytest.warns(UserWarning, match="changed the weights"):
+        compilehub.warmup(compilehub.compile(step, backend="eager"), [(torch.ones(2, 4),)])

@@ -12,6 +12,7 @@ from torch import nn
 
 import compilehub
 from compilehub._catalog.operators import matches
+from compilehub._cli import doctor
 from compilehub.testing import assert_matches, programs
 
 BASIC = ["aten.add", "aten.mul", "aten.sub", "aten.div", "aten.neg", "aten.exp", "aten.sin", "aten.tanh", "aten.sum"]
@@ -171,3 +172,22 @@ def test_random_programs_survive_a_split(program):
 def test_a_bad_table_is_refused(table, message):
     with pytest.raises(compilehub.CompilehubError, match=message):
         chip(**table) if "supported" not in table else chip(table.pop("supported"), **table)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"check": lambda node: True}, "must return None to take a node"),
+        ({"check": lambda node: node.meta["vall"]}, "its check raised KeyError.*aten.sin"),
+        ({"around": lambda x: [SimpleNamespace(clone=lambda **_: x.numpy())]}, "must return tensors, not ndarray"),
+    ],
+)
+def test_an_authors_slip_is_named(table, message):
+    chip(BASIC, **table)
+    with pytest.raises(compilehub.CompilehubError, match=message):
+        decision(lambda x: x.sin(), torch.ones(3))
+
+
+def test_doctor_does_not_call_a_backend_ok_that_it_never_ran():
+    chip(["aten.erf"])
+    assert doctor._compile_a_graph("chip", "cpu")[0] == "untested"

@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 from torch import nn
 
 from compilehub import CompilehubError
-from compilehub.testing import Input, check_generation, check_shapes, input_sequences, inputs, tensors
+from compilehub.testing import (
+    Input,
+    assert_matches,
+    check_generation,
+    check_shapes,
+    input_sequences,
+    inputs,
+    programs,
+    tensors,
+)
 
 DIMS = {"batch": (1, 8), "seq": (1, 130)}
 
@@ -225,3 +234,43 @@ def test_the_pytest_plugin(tmp_path):
     assert "1 passed" in run("-m", "pytest", "test_idle.py", cwd=tmp_path)
     assert "3 passed" in run("-m", "pytest", "test_using.py", "--compile-backend=aot_eager", cwd=tmp_path)
     assert "did you mean" in run("-m", "pytest", "test_idle.py", "--compile-backend=inducter", cwd=tmp_path, status=4)
+
+
+def off_by_one(graph, inputs):
+    return lambda *args: [value + 1 for value in graph(*args)]
+
+
+@pytest.mark.parametrize("shown", [3, 12])
+@pytest.mark.parametrize("fill", [lambda x: torch.finfo(x.dtype).min, lambda x: -1e12, lambda x: -1e30])
+def test_a_masks_fill_excuses_no_error_elsewhere(shown, fill):
+    def scores(x, hidden):
+        return (x @ x.T).masked_fill(hidden, fill(x))
+
+    args = torch.randn(4, 8), torch.arange(16).view(4, 4) >= shown
+    assert_matches(scores, args, backend="aot_eager")
+    with pytest.raises(AssertionError, match="is off by 1 "):
+        assert_matches(scores, args, backend=off_by_one)
+
+
+def test_a_cache_in_a_plain_attribute_is_compared_and_put_back():
+    class Caching(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total, self.seen = torch.zeros(3), None
+
+        def forward(self, x):
+            self.seen = x * 1 if self.seen is None else torch.cat([self.seen, x])
+            return self.total.add_(x) * 2, self.seen * 2
+
+    def loses_writes(graph, inputs):
+        return lambda *args: graph(*[value.clone() for value in args])
+
+    assert_matches(model := Caching(), (torch.ones(3),), backend="aot_eager")
+    assert model.seen is None and not model.total.any()
+    with pytest.raises(AssertionError, match="the attribute total"):
+        assert_matches(model, (torch.ones(3),), backend=loses_writes)
+
+
+def test_a_misspelt_operator_is_not_dropped():
+    with pytest.raises(CompilehubError, match=r"did you mean aten\.softmax"):
+        programs(operators=["aten.tanh", "aten.sofmax"])

@@ -105,3 +105,16 @@ def test_format_1_loads_without_dynamo(name):
         print(compilehub.report(loaded).graphs[0].backend)
     """)
     assert f"[[4.0], [4.0], [4.0]] False\n{name}" in output
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda m: m.__setitem__(1, torch.nn.Softplus().eval()), lambda m: m[0].register_forward_hook(lambda *a: a[2] * 2)],
+)
+def test_a_model_with_the_same_weights_that_computes_otherwise_is_refused(saved, change):
+    path, model = saved
+    compilehub.save(compilehub.load(path), again := path.with_name("again"))
+    change(model)
+    for folder in (path, again):
+        with pytest.raises(CompilehubError, match="is not the one saved"):
+            compilehub.load(folder, model)

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import pickle
-from collections import UserDict
+from collections import UserDict, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -189,3 +189,67 @@ def test_bad_input(model, keywords, message):
     exporter()
     with pytest.raises(CompilehubError, match=message):
         compilehub.tune(model, **{"calls": [(torch.ones(2, 4),)], "backend": "plain", "strict": True, **keywords})
+
+
+def test_which_arguments_are_one_tensor_is_part_of_a_call():
+    exporter()
+    x, y = torch.randn(2, 3, 4)
+    model = Calling(lambda layer, query, key: layer(query) if query is key else layer(query) + key)
+    fast = tuned(model, (x, x), (x, y))
+    for call in ((y, y), (y, x)):
+        torch.testing.assert_close(fast(*call), model(*call))
+    assert served(fast) == ["plain"] * 2
+    with pytest.raises(CompilehubError, match="the very same tensor"):
+        tuned(model, (x, y))(x, x)
+    with pytest.raises(CompilehubError, match="share memory"):
+        tuned(Calling(lambda layer, a, b: layer(a.add_(1) + b)), (x.clone(), y.clone()))(x, x[:])
+
+
+@pytest.mark.parametrize(
+    ("batch", "scale", "message"),
+    [
+        ({"x": torch.ones(2, 4).double()}, 1, r"\[0\]\['x'\] is float64 on cpu, and was float32 on cpu"),
+        ({"y": torch.ones(2, 4)}, 1, r"has \['y'\], and had \['x'\]"),
+        ({"x": torch.ones(2, 4)}, 2, "scale is 2, and was 1"),
+        ({"x": torch.ones(2, 5)}, 1, r"\[2, 5\], for float32\[s0, 4\]"),
+    ],
+)
+def test_a_call_that_is_not_covered_is_told_how_it_differs(batch, scale, message):
+    exporter()
+    model = Calling(lambda layer, batch, scale: layer(batch["x"]) * scale)
+    fast = compilehub.tune(model, lambda m: m({"x": torch.ones(2, 4)}, scale=1), backend="plain", strict=True)
+    with pytest.raises(CompilehubError, match=message):
+        fast(batch, scale=scale)
+
+
+def test_forward_can_be_wrapped_but_the_model_cannot_be_swapped():
+    exporter()
+    model, x = mlp().eval(), torch.ones(2, 4)
+    want, fast = model(x) * 2, tuned(model, (x,), strict=False)
+    with pytest.raises(CompilehubError, match="tune that model"):
+        fast._orig_mod = mlp().eval()
+    inner = fast.forward
+    fast.forward = lambda x: inner(x) * 2
+    with falls_back("'forward' has changed"):
+        torch.testing.assert_close(fast(x), want)
+
+
+def test_what_an_export_would_get_wrong_is_refused_quietly(capfd):
+    exporter()
+    x, logging = torch.ones(2, 3, 4), Calling(lambda layer, x: logging._seen.append(1) or layer(x))
+    logging._seen = []
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
+    padded = {"src": x, "src_key_padding_mask": torch.zeros(2, 3, dtype=torch.bool)}
+    for model, call, message in (
+        (logging, (x,), "own state"),
+        (Calling(lambda layer, x: {layer(x)}), (x,), "cannot be put together"),
+        (Calling(lambda layer, x: defaultdict(list, y=layer(x))), (x,), "cannot be put together"),
+        (Calling(lambda layer, x: layer(x) if x.sum() > 0 else x), (x,), "does not export whole"),
+        (mlp().eval(), {"x": x}, r"\[\(batch,\)\]"),
+        (encoder, padded, "use_nested_tensor = False"),
+    ):
+        with pytest.raises(CompilehubError, match=message):
+            tuned(model, call)
+    assert "def forward" not in capfd.readouterr().err
+    encoder.use_nested_tensor = False
+    assert served(tuned(encoder, padded)) == ["plain"]
