@@ -3,6 +3,17 @@
 set -eu
 bench="compilehub bench -o ${1:?name the file for the results}"
 exports=benchmarks/exports.py
+COMPILEHUB_CACHE_DIR=$(mktemp -d)
+export COMPILEHUB_CACHE_DIR
+trap 'rm -r "$COMPILEHUB_CACHE_DIR"' EXIT
+
+echo "tune, beside the search and exports by hand"
+$bench --suite pretrained --warm --backend tune \
+    --versus "torch.compile,fastest,fastest+frozen,$exports:openvino,$exports:onnxruntime"
+for part in mlp encode "generate distilbert/distilgpt2" "generate HuggingFaceTB/SmolLM2-135M-Instruct" \
+    "budget minilm" "budget distilgpt2" "budget resnet50" "budget vit"; do
+    python benchmarks/tune.py $part
+done
 
 echo "The hub's cost, on cold caches"
 $bench --suite builtin,pretrained --model mlp,minilm --backend default --versus torch.compile
@@ -11,20 +22,3 @@ $bench --suite pretrained --model distilgpt2 --mode inference,training --backend
 torchrun --nproc-per-node=2 --master-addr=127.0.0.1 benchmarks/ddp.py
 python benchmarks/overheads.py
 python -X importtime -c "import compilehub" 2>&1 | tail -n 1
-
-echo "The search"
-COMPILEHUB_CACHE_DIR=$(mktemp -d)
-export COMPILEHUB_CACHE_DIR
-trap 'rm -r "$COMPILEHUB_CACHE_DIR"' EXIT
-$bench --suite pretrained --warm --backend fastest+frozen --versus "torch.compile,$exports:openvino,$exports:onnxruntime"
-$bench --suite pretrained --warm --backend fastest --versus torch.compile
-
-echo "tune"
-$bench --suite pretrained --warm --backend tune --versus "torch.compile,$exports:openvino,$exports:onnxruntime"
-for part in mlp encode "generate distilbert/distilgpt2" "generate HuggingFaceTB/SmolLM2-135M-Instruct" \
-    "budget minilm" "budget distilgpt2" "budget resnet50" "budget vit"; do
-    python benchmarks/tune.py $part
-done
-
-echo "The first call with a stored decision, and torch.compile's on a warm cache"
-compilehub bench -o "${1%.*}-warm.jsonl" --suite pretrained --warm --backend fastest+frozen,torch.compile
