@@ -132,6 +132,8 @@ def measure(case: Case, cache: str | None) -> Measurement:
                 calls[f"speedup_over_{name}"] = step
         turns = {name: functools.partial(timing.time_turn, call, device) for name, call in calls.items()}
         times = timing.time_in_turns(turns, _ROUNDS, time.monotonic() + _SECONDS_EACH * len(calls))
+        if case.backend == TUNE and any(graph.uncovered_calls for graph in report(compiled).graphs):
+            return Measurement("fail_to_serve", str(fallbacks_of(compiled)[-1]), EAGER)  # a rival changed the model
 
     mine = times.pop(case.label)
     result.metrics = {"speedup": timing.ratios(times.pop(EAGER), mine), "abs_latency": [t * 1e3 for t in mine]}

@@ -44,6 +44,11 @@ def members_of(module: nn.Module) -> list[dict[str, Any]]:
     return [module._parameters, module._buffers, module._modules]
 
 
+def is_compile_mark(name: object) -> bool:
+    """Whether `torch.compile` leaves an attribute of this name on a module. None of them changes what it computes."""
+    return isinstance(name, str) and name.startswith(("_is_torch_compile", "_torchdynamo_", "torchdynamo_"))
+
+
 def forward_hooks_of(module: nn.Module | None) -> list[dict[int, Any]]:
     """The dicts of the hooks that run around a module's `forward`. For None, around every module's."""
     if module is None:

@@ -40,17 +40,23 @@ class ModelWatcher:
 
     def why_stale(self) -> str | None:
         """What has changed, or None."""
-        try:
-            is_same = self._live == self._copies  # by identity first, so this is quick
-        except (RuntimeError, ValueError):  # a tensor was compared with another
-            is_same = False
-        if not is_same:
-            return self._describe_change()
+        if not self._is_same():
+            for live, copy in zip(self._live, self._copies, strict=True):
+                if isinstance(live, dict):
+                    copy.update({key: live[key] for key in live if _torch.is_compile_mark(key)})
+            if not self._is_same():
+                return self._describe_change()
         if (handle := RemovableHandle.next_id) != self._last_handle:
             if self._hooks != self._hook_copies:
                 return "a hook was added since it was tuned"
             self._last_handle = handle
         return None if self._watcher.unchanged(self.weights) else "a weight has changed since it was tuned"
+
+    def _is_same(self) -> bool:
+        try:
+            return self._live == self._copies  # by identity first, so this is quick
+        except (RuntimeError, ValueError):  # a tensor was compared with another
+            return False
 
     def _describe_change(self) -> str:
         if any(module.training for module in self._modules):

@@ -253,3 +253,13 @@ def test_what_an_export_would_get_wrong_is_refused_quietly(capfd):
     assert "def forward" not in capfd.readouterr().err
     encoder.use_nested_tensor = False
     assert served(tuned(encoder, padded)) == ["plain"]
+
+
+def test_compiling_or_exporting_the_same_model_is_no_change():
+    exporter()
+    fast = tuned(model := mlp().eval(), (x := torch.ones(2, 4),))
+    for other in (torch.compile(model, backend="eager"), compilehub.compile(model, backend="aot_eager", frozen=True)):
+        other(x)
+    torch.export.export(model, (x,))
+    torch.testing.assert_close(fast(x), model(x))
+    assert decision(fast).calls == 1
