@@ -114,7 +114,10 @@ class Whole(Model):
     def __init__(self, model: Any, precision: str | None, kept_alive: object = None) -> None:
         super().__init__(model, kept_alive, precision)
         self._model, self._precision = model, precision
-        self._outputs = [(port.element_type, port.partial_shape.get_min_shape()) for port in model.outputs[:-1]]
+        # Compiling may fix sizes that the model leaves open, and only a request shows that.
+        request = self._compiled.create_infer_request()
+        self._outputs = [(tensor.element_type, tensor.shape) for tensor in request.output_tensors[:-1]]
+        self._idle.append((request, {}))
 
     def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:  # type: ignore[override]
         request, bound = self._take_request()

@@ -9,6 +9,8 @@ from helpers import falls_back, mlp, needs, served
 from torch import nn
 
 import compilehub
+from compilehub._tune.export import Export
+from compilehub._tune.tuning import Tuning
 from compilehub.testing import check_generation
 
 pytestmark = pytest.mark.usefixtures("inference")
@@ -149,3 +151,15 @@ def test_each_declared_variant_builds_and_is_measured(name):
         attempt.metric_value for attempt in compilehub.report(fast).graphs[0].attempts if attempt.precision == "int8"
     ]
     assert len(errors) >= 3 and all(1e-5 < error < 0.2 for error in errors), compilehub.report(fast)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_a_transformer_builds_for_its_exact_sizes(name, monkeypatch):
+    transformers, ids = pytest.importorskip("transformers"), torch.randint(99, (1, 6))
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+    model = transformers.BertModel(transformers.BertConfig(vocab_size=99, **sizes)).eval()
+    monkeypatch.setattr(Tuning, "_export", lambda self, found: Export(model, self._convention, found[0], True))
+    fast = compilehub.tune(model, [(ids, torch.ones_like(ids))], backend=name, strict=True)
+    torch.testing.assert_close(fast(ids, torch.ones_like(ids))[0], model(ids)[0], rtol=1e-4, atol=1e-4)
+    assert calls(fast) == [(name, True, 0)]
