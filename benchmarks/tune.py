@@ -113,7 +113,7 @@ def budget(name: str) -> None:
 
     tuned = compilehub.tune(model.eval(), calls[::2], tolerance=0.01 if name == "minilm" else 0.02, metric=metric)
     print(compilehub.report(tuned))
-    plot(name, compilehub.report(tuned).graphs[-1].attempts)
+    plot(name, compilehub.report(tuned).graphs[0].attempts)
     print(f"error on unseen inputs: {statistics.fmean(metric(tuned(**c), model(**c)) for c in calls[1::2]):.4f}")
     models = {"budget": tuned, "float32": compilehub.tune(model, calls[:1]), "torch.compile": torch.compile(model)}
     compare(name, {key: lambda m=m: m(**calls[1]) for key, m in models.items()})
