@@ -271,6 +271,7 @@ def test_a_callable_is_a_backend():
     assert served(compiled) == ["mine"]
 
 
+@pytest.mark.slow
 def test_through_torchs_entry_point_with_no_import():
     output = python("""
         import torch

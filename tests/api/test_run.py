@@ -31,6 +31,7 @@ sys.exit(3)
 
 
 @pytest.mark.parametrize("form", [["train.py"], ["-m", "train"]], ids=["script", "module"])
+@pytest.mark.slow
 def test_an_unmodified_program(tmp_path, form):
     (tmp_path / "train.py").write_text(PROGRAM)
     (tmp_path / "neighbor.py").touch()

@@ -38,6 +38,7 @@ def test_importing_and_listing_load_no_torch_and_no_plugin(site):
 
 
 @pytest.mark.parametrize("form", ["wheel", "editable"])
+@pytest.mark.slow
 def test_the_example_package_installs_and_serves(form, tmp_path):
     source, target = shutil.copytree(ROOT / "examples/acme-compiler", tmp_path / "source"), tmp_path / "target"
     flags = ["-q", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]

@@ -14,10 +14,17 @@ from helpers import TESTS, python
 import compilehub
 
 CODES = "{f'{a.backend}:{a.code}' for graph in compilehub.report().graphs for a in graph.attempts}"
+NAMES = sorted(path.stem for path in (TESTS / "regressions" / "cases").glob("*.py"))
+SLOW = {
+    "wrong_frozen_weights_reloaded",
+    "wrong_checkpoint_two_lengths",
+    "runtime_transformer_strided_input",
+    "cache_cleared_during_build",
+}
 
 
 @pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
-@pytest.mark.parametrize("name", sorted(path.stem for path in (TESTS / "regressions" / "cases").glob("*.py")))
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in NAMES])
 def test_case(name, tmp_path):
     case = importlib.import_module(f"cases.{name}")
     if hasattr(case, "ENV"):

@@ -139,6 +139,7 @@ def test_a_frame_that_cannot_be_traced_runs_as_python():
         compilehub.compile(flatten, backend="aot_eager", strict=True)(x)
 
 
+@pytest.mark.slow
 def test_a_backward_from_torchs_warm_cache_is_not_mistaken_for_ours():
     model, x = mlp(4, 16, 3), torch.randn(5, 4)
     torch.compile(model)(x).square().sum().backward()
