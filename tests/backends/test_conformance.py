@@ -126,6 +126,7 @@ def test_bad_usage():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.xdist_group("inductor")
 class TestInductor(BackendConformance):
     backend = "inductor"

@@ -16,6 +16,7 @@ import compilehub
 CODES = "{f'{a.backend}:{a.code}' for graph in compilehub.report().graphs for a in graph.attempts}"
 NAMES = sorted(path.stem for path in (TESTS / "regressions" / "cases").glob("*.py"))
 SLOW = {
+    "autograd_retain_graph_later",
     "wrong_frozen_weights_reloaded",
     "wrong_checkpoint_two_lengths",
     "runtime_transformer_strided_input",

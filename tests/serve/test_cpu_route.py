@@ -13,6 +13,7 @@ ON_BARE_DEVICE = TESTS / "isolated" / "on_bare_device.py"
     not hasattr(torch.utils.backend_registration, "_setup_privateuseone_for_python_backend"),
     reason="this torch cannot make a device in Python",
 )
+@pytest.mark.slow
 def test_on_a_device_without_kernels():
     assert re.search(r"^\d\d passed(, \d+ warnings?)? in", run("-m", "pytest", "-q", ON_BARE_DEVICE), re.MULTILINE)
 
