@@ -127,7 +127,9 @@ def plot(name: str, attempts: list[compilehub.Attempt]) -> None:
     figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
     for attempt in (attempt for attempt in attempts if attempt.seconds):
         variant = attempt.reason.split("'")[1] if attempt.precision else "float32"
-        axes.scatter(attempt.metric_value or 0, eager / attempt.seconds, label=f"{attempt.backend} {variant}")
+        marker = {"openvino": "o", "onnxruntime": "^", "inductor": "x"}.get(attempt.backend, "s")
+        label = f"{attempt.backend} {variant}"
+        axes.scatter(attempt.metric_value or 0, eager / attempt.seconds, marker=marker, label=label)
     axes.set(title=name, xlabel="error under the metric", ylabel="speed over eager's (higher is better)", ylim=0)
     figure.legend(loc="outside right upper", fontsize="small")
     figure.savefig(f"{name}.png", dpi=90)

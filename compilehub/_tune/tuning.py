@@ -139,7 +139,10 @@ class Tuning:
             close = 1 + (results[0].candidate.backend == EAGER)
             results[close:] = [replace(each, build=None) for each in results[close:]]
             rivals = [self._qualify(contest, lineup, entry) for entry in loose]
-            results = [*self._race(contest, lineup, [results[0], *rivals]), *results[1:]]
+            losers = [  # they were timed against the exact winner, which a variant may now beat
+                replace(e, reason=f"among exact builds, {e.reason}") if e.code == "slower" else e for e in results[1:]
+            ]
+            results = [*self._race(contest, lineup, [results[0], *rivals]), *losers]
         route = self._route(lineup, export, results)
         if lineup.plan.measure and export.sizes.free and all(each.shapes == examples[0].shapes for each in examples):
             return [*self._at_exact_sizes(lineup, examples, results), route]

@@ -44,6 +44,13 @@ def test_the_fastest_within_the_budget_wins_and_is_not_called_verified():
     assert f"on {32 - len(seen.examples)} examples that it had not seen" in by_code["served"].reason
 
 
+def test_an_exact_loser_is_not_said_to_have_raced_the_variant_that_won():
+    _, report = tuned(tolerance=0.05, metric=distance)
+    slower = [attempt for attempt in report.graphs[0].attempts if attempt.code == "slower"]
+    assert report.graphs[0].backend == "plain"
+    assert {attempt.reason.startswith("among exact builds") for attempt in slower} == {True, False}
+
+
 def test_without_a_tolerance_nothing_less_precise_is_built():
     seen, report = tuned(3)
     assert seen.builds == 1 and not any(attempt.precision for attempt in report.graphs[0].attempts)
