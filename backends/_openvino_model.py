@@ -73,7 +73,7 @@ class Model(Unforkable):
         for index, blank in enumerate(blanks):
             if self._direct[index] and blank.dim():
                 request.set_output_tensor(index, _share(as_array(blank)))
-        self._infer(request, bound, inputs)
+        _held = self._infer(request, bound, inputs)
         for index, blank in enumerate(blanks):
             if not (self._direct[index] and blank.dim()):
                 blank.copy_(torch.from_numpy(request.get_output_tensor(index).data).view(blank.shape))
@@ -88,7 +88,8 @@ class Model(Unforkable):
         except IndexError:
             return self._compiled.create_infer_request(), {}
 
-    def _infer(self, request: Any, bound: dict[int, Any], inputs: Sequence[torch.Tensor]) -> None:
+    def _infer(self, request: Any, bound: dict[int, Any], inputs: Sequence[torch.Tensor]) -> list[Any]:
+        """Run the request. Hold the arrays returned until the outputs are read, since an output may be an input."""
         try:
             for index in self._integers:
                 check_range(inputs[index])
@@ -106,6 +107,7 @@ class Model(Unforkable):
         except Uncovered:
             self._idle.append((request, bound))
             raise
+        return arrays
 
 
 class Whole(Model):
@@ -124,7 +126,7 @@ class Whole(Model):
         for index, (kind, least) in enumerate(self._outputs):  # new ones, which it resizes, and the caller then keeps
             if self._direct[index]:
                 request.set_output_tensor(index, ov.Tensor(kind, least))
-        self._infer(request, bound, inputs)
+        _held = self._infer(request, bound, inputs)
         outputs = [torch.from_numpy(request.get_output_tensor(index).data) for index in range(len(self._outputs))]
         outputs = [each if is_own else each.clone() for each, is_own in zip(outputs, self._direct, strict=False)]
         self._idle.append((request, bound))

@@ -4,10 +4,13 @@ import importlib.metadata
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import onnx
 import onnxruntime as ort
 import torch
+from onnxscript import rewriter
+from onnxscript.rewriter.rules import common
 
 from ._export.arrays import as_array
 from ._export.conversion import Files, exporting, refusal
@@ -18,6 +21,10 @@ from ._export.table import table_of
 from ._onnxruntime_session import Session, Whole
 
 _VERSIONS = " ".join(f"{name} {importlib.metadata.version(name)}" for name in ("onnx", "onnxscript"))
+
+# The exporter merges successive bounds as if their ranges overlapped: clamp(-1, 1).clamp(2, 3) would give 1.
+_UNSOUND_RULES = (common.successive_clip_rule, common.successive_clip_relu_rule, common.successive_relu_clip_rule)
+_RULES = tuple(rule for rule in rewriter._DEFAULT_REWRITE_RULES if rule not in _UNSOUND_RULES)
 
 _converted = weakref.WeakKeyDictionary[Any, Scratch]()  # by program, for its variants to share
 
@@ -50,7 +57,8 @@ def build(program: torch.export.ExportedProgram, examples: Sequence[Any], option
 
 def _convert(program: torch.export.ExportedProgram) -> Any:
     try:
-        converted: Any = torch.onnx.export(program, dynamo=True, verbose=False)
+        with mock.patch.object(rewriter, "_DEFAULT_REWRITE_RULES", _RULES):
+            converted: Any = torch.onnx.export(program, dynamo=True, verbose=False)
     except Exception as error:  # its own text is advice on filing a report
         cause: BaseException = error
         while cause.__cause__:

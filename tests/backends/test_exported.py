@@ -27,6 +27,33 @@ def test_shapes_vary_weights_are_current_and_outputs_are_fresh(name):
     assert set(served(compiled)) == {name}
 
 
+def test_an_output_that_copies_a_strided_input_is_whole(name):
+    compiled = compilehub.compile(lambda x: x.clone(), backend=name, strict=True)
+    for _ in range(20):
+        x = torch.randn(4, 5, 6).transpose(1, 2)
+        torch.testing.assert_close(compiled(x), x)
+    assert served(compiled) == [name]
+
+
+def test_successive_bounds_apply_in_order(name):
+    def compute(x):
+        clip = torch.nn.functional.hardtanh
+        return (
+            x.clamp(-1, 1).clamp(2, 3),
+            (x + 1).clamp(2, 3).clamp(-1, 1),
+            (x + 2).clamp(-3, -1).relu(),
+            (x + 3).relu().clamp(-3, -1),
+            clip(clip(x + 4, -1, 1), 2, 3),
+            clip(x + 5, -3, -1).relu(),
+            (x + 6).clamp(max=1).clamp(min=2),
+            (x + 7).clamp(min=2).clamp(max=1),
+        )
+
+    compiled, x = compilehub.compile(compute, backend=name, strict=True), torch.linspace(-12, 12, 25)
+    torch.testing.assert_close(compiled(x), compute(x))
+    assert served(compiled) == [name]
+
+
 def test_views_sizes_and_numbers(name):
     def compute(x, scale):
         y = x.t() * scale
