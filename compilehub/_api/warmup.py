@@ -10,12 +10,11 @@ import torch
 
 from .. import _torch
 from .._errors import CompilehubError
-from .._graphs.weights import can_watch
 from .._records.log import DecisionLog
 from .._records.report import Report
 from .._util.progress import progress
 from .._verify.arguments import copy_arguments
-from .._verify.isolation import modules_of, state_kept
+from .._verify.state import state_kept
 from .compilation import uncompiled
 from .reporting import logs_of, report
 
@@ -27,17 +26,15 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
         compiled: What `compile` returned. Warm it up in the modes that it will serve in, such as `torch.no_grad()`.
         calls: Tuples of arguments or dicts of keywords, as many as you like: the recompile limit does not apply.
 
-    Buffers, gradients, the arguments and the random state are left as they were. An optimizer's step inside the call is
-    not undone.
+    The model is left as it was: its weights, buffers, caches and gradients, and an optimizer that the call steps. So
+    are the arguments and the random state.
     """
     listed = parse_calls(calls)
     given = [value for call in listed for value in _torch.leaves(call.args) if isinstance(value, torch.nn.Module)]
     callables = [uncompiled(each) for each in (compiled, *given)]
-    weights = [p for each in callables for m in modules_of(each) for p in m.parameters(recurse=False) if can_watch(p)]
-    versions = list(map(_torch.version, weights))
     with (
         warming(compiled) as logs,
-        state_kept(*callables),
+        state_kept(*callables, weights=True) as snapshot,
         progress("is warming up", 2 * len(listed)) as begin,
     ):
         # A later, more general graph may take over an earlier shape, and its backend may build per shape.
@@ -47,9 +44,11 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
                 call(compiled)
             if sum(len(log.decisions) for log in logs) < 2:
                 break
-    if versions != list(map(_torch.version, weights)):
+        has_lost_weights = snapshot.lost_weights()
+    if has_lost_weights:
+        problem = "the calls of warmup changed the weights, which are sharded or too large to have been copied"
         remedy = "warm up before you load the checkpoint, or compile the model and not the whole step"
-        warnings.warn(f"the calls of warmup changed the weights, as an optimizer's step does; {remedy}", stacklevel=2)
+        warnings.warn(f"{problem}; {remedy}", stacklevel=2)
     return report(compiled)
 
 

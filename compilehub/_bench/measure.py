@@ -25,6 +25,7 @@ from .._search import timing
 from .._util.device import Device, as_device
 from .._verify import observation
 from .._verify.arguments import walk
+from .._verify.compare import Results
 from .records import DEFAULT, FROZEN, TORCH, TUNE, Case, Measurement
 from .suites import load_function, workloads
 
@@ -92,20 +93,22 @@ def measure(case: Case, cache: str | None) -> Measurement:
     def examine(name: str, contender: Any) -> Measurement:
         """Whether a contender that has been called is who it is said to be, and is right."""
         result = Measurement("pass", served_by=name)
-        if name != TORCH and ":" not in name:
+        if _is_ours(name):
             graphs, fallbacks = report(contender).graphs, fallbacks_of(contender)
             result.served_by = ", ".join(dict.fromkeys(decision.backend for decision in graphs)) or EAGER
             if not graphs or (fallbacks and not name.startswith((FASTEST, TUNE))):
                 status = "fail_accuracy" if any(each.code == "wrong" for each in fallbacks) else "fail_to_serve"
                 reason = " ".join(map(str, fallbacks)) or "Dynamo captured no graph"
                 return Measurement(status, reason, result.served_by)
+            if any(decision.uncovered_calls for decision in graphs):
+                return Measurement("fail_to_serve", "it left the call to eager", EAGER)
         if is_random:
             reason = "the model draws random numbers, so its values cannot be compared"
             return Measurement("pass_due_to_skip", reason, result.served_by)
         with autocast():
             got, want = (observation.observe(function, model, arguments, training) for function in (contender, model))
             if ":" in name:  # a hand export has containers of its own, so its outputs are matched with eager's in order
-                got = {**want, **dict(zip(_outputs(want), map(got.get, _outputs(got)), strict=False))}
+                got = Results({**want, **dict(zip(_outputs(want), map(got.get, _outputs(got)), strict=False))})
             problem = observation.difference(got, want, model, arguments, training)
         return Measurement("fail_accuracy", problem, result.served_by) if problem else result
 
@@ -132,8 +135,9 @@ def measure(case: Case, cache: str | None) -> Measurement:
                 calls[f"speedup_over_{name}"] = step
         turns = {name: functools.partial(timing.time_turn, call, device) for name, call in calls.items()}
         times = timing.time_in_turns(turns, _ROUNDS, time.monotonic() + _SECONDS_EACH * len(calls))
-        if case.backend == TUNE and any(graph.uncovered_calls for graph in report(compiled).graphs):
-            return Measurement("fail_to_serve", str(fallbacks_of(compiled)[-1]), EAGER)  # a rival changed the model
+        if _is_ours(case.backend) and any(graph.uncovered_calls for graph in report(compiled).graphs):
+            reasons = [*map(str, fallbacks_of(compiled)[-1:]), "it left some of the timed calls to eager"]
+            return Measurement("fail_to_serve", reasons[0], EAGER)
 
     mine = times.pop(case.label)
     result.metrics = {"speedup": timing.ratios(times.pop(EAGER), mine), "abs_latency": [t * 1e3 for t in mine]}
@@ -143,6 +147,11 @@ def measure(case: Case, cache: str | None) -> Measurement:
         result.metrics |= {"eager_peak_mem": [eager_peak], "dynamo_peak_mem": [peak]}
         result.metrics |= {"first_call_peak_mem": [first_peak], "compression_ratio": [eager_peak / peak]}
     return result
+
+
+def _is_ours(name: str) -> bool:
+    """Whether the contender of this name goes through the hub, and so has a report."""
+    return name != TORCH and ":" not in name
 
 
 def _contender(name: str, model: Any, arguments: Callable[[], Any]) -> Any:

@@ -37,10 +37,17 @@ def device_lacks(trial: Trial) -> bool:
     eager = trial.eager
     if isinstance(eager.error, NotImplementedError) or "not implemented for" in str(eager.error):
         return True
-    if not ((eager.error or eager.backward_error) and trial.graph.facts.movable):
+    on_cpu = trial_on_cpu(trial) if eager.failure else None
+    if on_cpu is None or on_cpu.eager.error:
         return False
+    return eager.error is not None or on_cpu.eager.backward_error is None
+
+
+def trial_on_cpu(trial: Trial) -> Trial | None:
+    """The same call on the CPU, or None where it cannot be moved."""
+    if not trial.graph.facts.movable:
+        return None
     try:
-        on_cpu = Trial(graph_on_cpu(trial.graph), move_to_cpu(trial.graph, trial.args)).eager
+        return Trial(graph_on_cpu(trial.graph), move_to_cpu(trial.graph, trial.args))
     except Exception:
-        return False
-    return on_cpu.error is None and (eager.error is not None or on_cpu.backward_error is None)
+        return None

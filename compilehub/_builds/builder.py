@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.fx import GraphModule
@@ -16,13 +16,14 @@ from .._catalog.registry import defaults
 from .._catalog.request import Request
 from .._errors import CompilehubError
 from .._graphs import fx
+from .._graphs.declines import may_decline
 from .._graphs.graph import Graph
-from .._graphs.tensors import PLAIN_TENSORS, with_order
+from .._graphs.tensors import PLAIN_TENSORS, with_orders
 from .._graphs.weights import WeightWatcher, can_watch
 from .._records.coverage import Coverage
 from .._records.evaluation import Evaluation
 from .._records.warmup import WarmupScope
-from .._split.split import Split, may_decline
+from .._split.split import Split
 from .._split.support import Support
 from .bakery import Bakery
 
@@ -44,6 +45,7 @@ class Build:
     watcher: WeightWatcher | None = None
     keeps_strides: bool = False  # DDP compiled the next piece for the strides that this one gave on fake tensors
     coverage: Coverage | None = None  # where the graph was split
+    pending: Literal["trial", "audit"] | None = None  # the check that its next call is to have
 
     def fits(self, args: Sequence[Any]) -> bool:
         """Whether it was built for these sizes and numbers."""
@@ -55,12 +57,10 @@ class Build:
 
     def with_output_orders(self, orders: Mapping[int, Sequence[int]]) -> "Build":
         """The build with these outputs laid out as eager's are, so that a later `view()` works."""
+        if not orders or self.keeps_strides:
+            return self
         run = self.run
-
-        def restrided(*args: Any) -> Any:
-            return tuple(with_order(value, orders[i]) if i in orders else value for i, value in enumerate(run(*args)))
-
-        return replace(self, run=restrided) if orders and not self.keeps_strides else self
+        return replace(self, run=lambda *args: with_orders(run(*args), orders))
 
 
 class Builder(Lineup):
@@ -89,7 +89,7 @@ class Builder(Lineup):
         That of the CPU route moves only the operators that the device lacks.
         """
         if candidate.backend == EAGER:
-            return Build(self._restoring_modes(self.graph.module.forward))
+            return Build(self._restoring_modes(self.graph.eager.forward))
         graph, trace, given, per_shape = self.graph, _torch.LateTrace(), copies or args, self._is_per_shape(candidate)
         baked = {index: args[index].detach() for index in graph.weights if candidate.baked and can_watch(args[index])}
         is_dynamic = graph.facts.dynamic and not per_shape
@@ -166,7 +166,8 @@ class Builder(Lineup):
         can = backend._manifest.capabilities_on(device)
         if operators.whole_first and (can.custom_ops or not self.graph.facts.opaque):
             with contextlib.suppress(NotImplementedError):
-                return Build(may_decline(compile_graph(fx.copy_graph(module), examples), module), no_trial[-1])
+                whole = compile_graph(fx.copy_graph(module), examples)
+                return Build(may_decline(whole, fx.without_trace(module).forward), no_trial[-1])
         support = Support(operators, can, device.type, operators.check and backend._resolve(operators.check))
         split = Split(self.graph, (compile_graph, support))
         run = split.compile(module, examples, bakes="frozen" in keywords)

@@ -1,15 +1,16 @@
 """Building a candidate and judging the build: the one path for a first build, a rebuild, a search and an audit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from .._catalog.manifest import EAGER
 from .._catalog.plan import Candidate
 from .._errors import PLUGIN_FAULTS, summarize
 from .._records.evaluation import Evaluation
 from .._split.split import NoOperators
-from .._verify.compare import Verdict
 from .._verify.trial import Trial
-from .blame import Culprit, blame, device_lacks
+from .._verify.verdict import Verdict
+from .blame import Culprit, blame, device_lacks, trial_on_cpu
 from .builder import Build
 
 
@@ -36,17 +37,29 @@ def evaluate(candidate: Candidate, make: Callable[[], Build], trial: Trial | Non
         verdict = None
     if verdict is None:
         return Evaluation(candidate, "untried", "eager raises on this call", lasting=False, build=build)
-    if verdict.wrong:
-        return Evaluation(candidate, "wrong", verdict.reason, error_size=verdict.error_size)
-    build = build and build.with_output_orders(verdict.output_orders)
-    return Evaluation(candidate, "served", verdict.reason, verdict.verified, lasting=verdict.lasting, build=build)
+    assert build
+    return evaluation_of(candidate, build, verdict)
+
+
+def evaluation_of(candidate: Candidate, build: Build, verdict: Verdict) -> Evaluation:
+    """What a verdict means for a candidate. A build that it says nothing of still has a check to come."""
+    if verdict.rejects:
+        return Evaluation(
+            candidate, "wrong" if verdict.wrong else "unexplained", verdict.reason, lasting=verdict.lasting
+        )
+    build = replace(build.with_output_orders(verdict.output_orders), pending=None)
+    if verdict.check == "none" and not candidate.is_last_resort:
+        build = replace(build, pending="trial" if verdict.declined else "audit")
+    return Evaluation(candidate, "served", verdict.reason, verdict.check, lasting=verdict.lasting, build=build)
 
 
 def _judge(candidate: Candidate, build: Build, trial: Trial | None) -> Verdict | None:
     if candidate.backend == EAGER:
-        if trial and (error := trial.eager.error or trial.eager.backward_error) and device_lacks(trial):
-            raise error
+        if trial and trial.eager.failure and device_lacks(trial):
+            raise trial.eager.failure
         return Verdict("the graph runs as it is")
     if trial is None or build.no_trial:
         return Verdict(build.no_trial or "it built; there was no trial")
-    return None if trial.eager.error and not device_lacks(trial) else trial.check(build.run)
+    if trial.eager.error is None:
+        return trial.check(build.run)
+    return trial.check(build.run, trial_on_cpu(trial)) if device_lacks(trial) else None

@@ -35,6 +35,11 @@ class Facts:
         return not (self.opaque or self.collectives)
 
     @property
+    def restartable(self) -> bool:
+        """Whether eager may take a call over from the start, after a backend has declined a piece of it."""
+        return self.repeatable and not (self.needs_grad or self.random)
+
+    @property
     def movable(self) -> bool:
         """Whether it may be moved to the CPU."""
         return not (self.platform == CPU or self.collectives or self.sharded or self.several_devices)
@@ -110,7 +115,16 @@ def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -
         return Candidate(name, None, baked, role, _why_declined(name, facts, manifests, policy))
 
     candidates = tuple(candidate(name) for name in dict.fromkeys(order) if name not in stands_for_usual)
-    return Plan(candidates, measure, unsearchable=wants_fastest and not measure)
+    return Plan(_ending_in_last_resort(candidates, measure), measure, unsearchable=wants_fastest and not measure)
+
+
+def _ending_in_last_resort(candidates: tuple[Candidate, ...], measure: bool) -> tuple[Candidate, ...]:
+    """The candidates without the compilers that come after the last resort. A search has them before it."""
+    end = max(index for index, each in enumerate(candidates) if each.is_last_resort and not each.declined)
+    after = candidates[end + 1 :]
+    if measure:
+        return (*candidates[:end], *after, candidates[end])
+    return (*candidates[: end + 1], *(each for each in after if each.is_last_resort))
 
 
 def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Declined | None:

@@ -62,8 +62,9 @@ def _findings_in_samples(name: str, bench: Bench) -> list[Finding]:
 
 
 def _served() -> set[str]:
-    """The operators that the backend has been handed in this check."""
-    return {name for decision in process_decisions if decision._coverage for name in decision._coverage.served}
+    """The operators that the backend has run in this check, in graphs of which it declined no call."""
+    answered = [each._coverage for each in process_decisions if each.calls and not each.uncovered_calls]
+    return {name for coverage in answered if coverage for name in coverage.served}
 
 
 def _unexercised(patterns: Iterable[str]) -> list[str]:

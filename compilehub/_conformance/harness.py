@@ -32,6 +32,8 @@ Status = Literal["passed", "failed", "skipped"]
 TIMEOUT = 120.0
 _FLOATS = ("float32", "float64", "float16", "bfloat16")
 _MINIMIZING_SECONDS = 8
+# These have only ordinary calls. In another check, a backend that declines every call may be right to.
+_MUST_BE_ANSWERED = ("first_graph", "declared_operators", "random_programs")
 
 
 @dataclass(frozen=True)
@@ -232,7 +234,13 @@ def run(name: str, backend: str, device: str, seconds: float = TIMEOUT, excused:
     if _backend(backend)._manifest.operators and not any(each.pieces for each in process_decisions):
         notes = ["the backend declares none of this check's operators", *unknown_operators(backend)]
         return Result(name, "skipped", "; ".join(notes))
-    return Result(name, "passed", note if isinstance(note, str) else "")
+    notes = [note] if isinstance(note, str) else []
+    declined = sum(each.uncovered.get("declined", 0) for each in process_decisions)
+    if declined and not any(each.calls for each in process_decisions if each.backend == backend):
+        text = f"it declined all {declined} call(s) with FloatingPointError, so only eager ran"
+        return Result(name, "failed", text, "refused") if name in _MUST_BE_ANSWERED else Result(name, "skipped", text)
+    notes += [f"it declined {declined} call(s), which prove nothing"] if declined else []
+    return Result(name, "passed", "; ".join(notes))
 
 
 def unknown_operators(name: str) -> list[str]:

@@ -129,7 +129,9 @@ def _findings(calls: list[tuple[Any, Any]], bench: Bench, gradients: bool) -> li
         for half in () if bench.is_late() else (calls[: len(calls) // 2], calls[len(calls) // 2 :]):
             with contextlib.suppress(Unjudged):
                 findings += _findings(half, bench, gradients)
-        return findings
+        if findings:
+            return findings
+        # Neither half fails alone, as with a fault in a fusion, so the whole is the finding.
     # Where torch's own tracing fails, before any backend's work, the fault is not this one's.
     if problem.spares_the_backend or problem.code == "incapable" or problem_of("aot_eager"):
         raise Unjudged

@@ -1,6 +1,7 @@
 """Supervising Dynamo frame by frame: errors while tracing, the recompile limit, and threads that race."""
 
 import threading
+import time
 import weakref
 from collections import Counter
 from dataclasses import replace
@@ -15,10 +16,18 @@ from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
 
 _UNLIMITED = 1 << 30
+_MOST_SECONDS_TO_ADD = 5
 
 
 class TracedMeanwhile(Exception):
-    """Another thread compiled the entry frame while this one waited. Nothing has run, so call again."""
+    """Another thread may have compiled the entry frame for this very call. Nothing has run, so call again."""
+
+
+class _Seen(threading.local):
+    """How often each frame had been traced when this thread last came with it, by the id of its code."""
+
+    def __init__(self) -> None:
+        self.times_traced: Counter[int] = Counter()
 
 
 class Reset:
@@ -42,9 +51,11 @@ class Supervisor:
         self.entries: dict[int, CodeType] = {}  # the code objects that only our calls enter
         # By thread: the frames that failed to trace in the call under way. Whose fault that was shows when it ends.
         self.untraced_frames: dict[int, list[tuple[CodeType, Evaluation]]] = {}
-        # These three are by the id of a frame's code, since two code objects may be equal.
+        self._seen = _Seen()
+        # These four are by the id of a frame's code, since two code objects may be equal.
         self._budget_used: Counter[int] = Counter()  # our graphs, outside warm-ups
         self._times_traced: Counter[int] = Counter()
+        self._graphs_due: Counter[int] = Counter()  # how many Dynamo has, once it has added the latest
         self._abandoned: dict[int, tuple[CodeType, Evaluation]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:  # torch's wrapper of a module pickles its callback, and so this
@@ -56,6 +67,7 @@ class Supervisor:
             _torch.drop_graphs(code)  # torch revives only the frames that reached it, and a skipped one may not have
         self.has_traced = False
         self._budget_used.clear()
+        self._graphs_due.clear()
         self._abandoned.clear()
 
     def __call__(self, frame: _torch.Frame) -> Any:
@@ -67,12 +79,12 @@ class Supervisor:
                 self._log.raise_strict(frame_name(frame.code), why)
             return frame.run_as_python(from_now_on=True)
 
-        traced_before = self._times_traced[key]
         with _torch.compile_lock:
-            if key in self.entries and self._times_traced[key] != traced_before:
-                raise TracedMeanwhile
+            if key in self.entries:
+                self._require_current_lookup(frame)
             # Dynamo's limit counts every graph of a code object, so add those that are not ours to it.
-            not_ours = max(0, frame.graph_count() - self._budget_used[key])
+            graphs_before = frame.graph_count()
+            not_ours = max(0, graphs_before - self._budget_used[key])
             try:
                 answer = frame.trace(_UNLIMITED if warming else not_ours)
             except PLUGIN_FAULTS as error:
@@ -84,7 +96,10 @@ class Supervisor:
                 return self._leave_untraced(frame, Evaluation(DYNAMO, "trace_failed", reason, cause=error))
             if frame.compiled:
                 self._times_traced[key] += 1
-                self._budget_used[key] += not warming
+                self._seen.times_traced[key] = self._times_traced[key]
+                self._graphs_due[key] = graphs_before + 1
+                if not warming:
+                    self._budget_used[key] += 1
 
         if frame.failing_guard:
             reason = f"{name} reached the recompile limit; the guard that kept failing: {frame.failing_guard}. "
@@ -93,6 +108,20 @@ class Supervisor:
         elif frame.skip_reason and not name.endswith(("comp>", "expr>")):  # those are parts of a frame
             return self._leave_untraced(frame, Evaluation(DYNAMO, "not_traced", frame.skip_reason))
         return answer
+
+    def _require_current_lookup(self, frame: _torch.Frame) -> None:
+        """Raise `TracedMeanwhile` unless this thread's search for a graph came after the frame's last one was added.
+
+        Dynamo searches before it calls us, and adds a graph after we have returned, both without its lock.
+        """
+        key = id(frame.code)
+        if self._seen.times_traced[key] == self._times_traced[key]:
+            return
+        deadline = time.monotonic() + _MOST_SECONDS_TO_ADD
+        while frame.graph_count() < self._graphs_due[key] and time.monotonic() < deadline:
+            time.sleep(0.001)
+        self._seen.times_traced[key] = self._times_traced[key]
+        raise TracedMeanwhile
 
     def end_call(self, *, call_raised: bool) -> None:
         """Abandon the frames that this call left untraced. If plain Python raised too, the error was the user's."""

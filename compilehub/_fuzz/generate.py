@@ -18,7 +18,7 @@ from .._graphs.tensors import copy_aliased, storage_key
 from .._util.device import as_device
 from .._util.files import parse_toml
 from .._verify.compare import coarsest
-from .._verify.sample import cotangents
+from .._verify.gradients import cotangents
 from .holes import Holes
 from .program import Program, assemble, main_operator
 from .values import evaluate

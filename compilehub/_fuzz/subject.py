@@ -6,7 +6,7 @@ import functools
 import inspect
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -18,12 +18,16 @@ from .._api.compilation import Compilation, uncompiled
 from .._api.compile import compile
 from .._api.reporting import compilation_of, fallbacks_of, report
 from .._errors import BadInput, FallbackWarning, summarize, unknown
+from .._graphs.declines import declines
 from .._records.report import Decision
 from .._tune.tuned import Tuned
 from .._verify import observation
-from .._verify.isolation import modules_of
+from .._verify.arguments import walk
+from .._verify.reach import modules_of
+from .lockstep import EagerCall, Lockstep, as_eager
 
 _PATIENCE = datetime.timedelta(minutes=5)  # another rank may be compiling
+_PLUMBING = ("compilehub.", "torch.nn.modules.module")
 
 
 class Problem(NamedTuple):
@@ -45,18 +49,26 @@ class Problem(NamedTuple):
 
     @property
     def spares_the_backend(self) -> bool:
-        """Whether no backend was handed anything."""
-        return self.code in ("trace_failed", "no_graph", "no_operators")
+        """Whether the call says nothing of a backend, which was handed nothing or declined it."""
+        return self.code in ("trace_failed", "no_graph", "no_operators", "declined")
 
 
 class OnlyNaN(BadInput):
     """A test compared no number."""
 
 
-class Subject:
-    """The plain model under test, and the keywords to compile it with."""
+class EagerFails(BadInput, AssertionError):
+    """The plain model itself raises on a call."""
 
-    def __init__(self, model: Any, backend: Any, device: Any, keywords: dict[str, Any]) -> None:
+
+class Subject:
+    """The plain model under test, and the keywords to compile it with.
+
+    Args:
+        arguments: Those of its calls. The modules and parameters among them are not copied, so they count as state.
+    """
+
+    def __init__(self, model: Any, backend: Any, device: Any, keywords: dict[str, Any], arguments: Any = ()) -> None:
         given: dict[str, Any] = {}
         self._tuned = model if isinstance(compilation := compilation_of(model), Tuned) else None
         if isinstance(compilation, Tuned) and (backend or keywords or compilation.model is None):
@@ -77,20 +89,33 @@ class Subject:
         self.several_ranks = distributed.is_available() and distributed.is_initialized()
         self.several_ranks = self.several_ranks and distributed.get_world_size() > 1
         self._all_nan: dict[str, bool] = {}  # by output
+        self._has_answered = False
+        self._lockstep: Lockstep | None = None
+        shared = [leaf for _, leaf in walk(arguments) if callable(leaf) or isinstance(leaf, nn.Parameter)]
+        self._with_state = functools.partial(self.plain, *shared) if shared and callable(self.plain) else self.plain
 
     def compile(self) -> Callable[..., Any]:
-        """The model compiled afresh, with no graphs left from earlier."""
-        if self._tuned is not None:
-            return self._tuned  # type: ignore[no-any-return]
-        torch.compiler.reset()
-        # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
-        return compile(self.plain, **{**self.keywords, "strict": not self.several_ranks, "verify": False})
+        """The model compiled afresh, with no graphs and no state left from earlier calls."""
+        compiled = self._tuned
+        if compiled is None:
+            torch.compiler.reset()
+            # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
+            compiled = compile(self.plain, **{**self.keywords, "strict": not self.several_ranks, "verify": False})
+        self.forget_state()
+        return compiled
 
-    @contextlib.contextmanager
-    def as_eager(self) -> Iterator[None]:
-        """A context in which even those parts of the model that are compiled in place run in eager."""
-        with torch.compiler.set_stance("force_eager"):
-            yield
+    def forget_state(self) -> None:
+        """Have the next call start from the user's state."""
+        self._lockstep = None
+
+    @property
+    def has_state(self) -> bool:
+        """Whether earlier calls have left something in the model or in its arguments."""
+        return self._lockstep is not None and self._lockstep.has_state
+
+    @property
+    def draws_numbers(self) -> bool:
+        return self._lockstep is not None and self._lockstep.drew_numbers
 
     def compare(
         self,
@@ -100,47 +125,52 @@ class Subject:
         tolerance: observation.Tolerance = (None, None),
         where: str = "these arguments",
     ) -> Problem | None:
-        """How one call of `compiled` differs from eager's, or None. Where eager is no reference, this raises."""
-        drew_numbers = False
-
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            nonlocal drew_numbers
-            before, result = torch.get_rng_state(), self.plain(*args, **kwargs)
-            drew_numbers = not torch.equal(before, torch.get_rng_state())
-            return result
-
-        def observe(function: Any) -> Any:
-            return observation.observe(function, self.plain, arguments, gradients)
+        """How the next call of `compiled` differs from eager's, or None. Where eager is no reference, this raises."""
+        __tracebackhide__ = True
+        lockstep = self._lockstep = self._lockstep or Lockstep(self.plain, compiled, self._with_state)
+        call = self._call_eager(lockstep, arguments, gradients, where)
+        for label, value in call.results.items():
+            if label.startswith("output") and torch.is_tensor(value) and value.is_floating_point() and value.numel():
+                self._all_nan[label] = self._all_nan.get(label, True) and bool(value.to_dense().isnan().all())
+        # A further run on one rank alone would join another rank's collectives.
+        is_plain = self.several_ranks or tolerance != (None, None)
 
         def compare() -> Problem | None:
-            got = observe(compiled)
-            # A further run on one rank alone would join another rank's collectives.
-            if self.several_ranks or tolerance != (None, None):
-                text = observation.difference_beyond(got, want, tolerance)
-            else:
-                with self.as_eager():
-                    text = observation.difference(got, want, self.plain, arguments, gradients)
+            text = lockstep.difference_beyond(call, tolerance) if is_plain else lockstep.difference(call)
             return Problem("wrong", text) if text else None
 
+        problem = self.attempt(compiled, compare, lambda: lockstep.call_eager(arguments, gradients))
+        if problem and problem.code == "wrong" and is_plain and lockstep.drew_numbers:
+            remedy = "call model.eval(), or test it on one rank with no rtol and atol"
+            raise BadInput(f"the model draws random numbers, so plain tolerances cannot judge it; {remedy}")
+        return self.on_any_rank(problem)
+
+    def _call_eager(
+        self, lockstep: Lockstep, arguments: observation.Arguments, gradients: bool, where: str
+    ) -> EagerCall:
+        """Make a call in eager. Where the state of earlier calls rules it out, as a full cache does, start afresh."""
+        __tracebackhide__ = True
         cause = None
         try:
-            with self.as_eager():
-                want = observe(watched)
+            call = lockstep.call_eager(arguments, gradients)
         except BadInput:
             raise
         except Exception as error:
             cause = error
-        if failure := self.on_any_rank(Problem("raised", summarize(cause)) if cause else None):
-            raise BadInput(
-                f"eager itself fails on {where} ({failure.text}); mend the arguments, or narrow the inputs"
-            ) from cause
-        for label, value in want.items():
-            if label.startswith("output") and torch.is_tensor(value) and value.is_floating_point() and value.numel():
-                self._all_nan[label] = self._all_nan.get(label, True) and bool(value.to_dense().isnan().all())
-        problem = self.attempt(compiled, compare, lambda: observe(self.plain))
-        if problem and drew_numbers and problem.code == "wrong":
-            raise BadInput("the model draws random numbers, so it cannot be compared with eager; call model.eval()")
-        return self.on_any_rank(problem)
+        failure = self.on_any_rank(Problem("raised", summarize(cause)) if cause else None)
+        if failure is None:
+            return call
+        if lockstep.has_state:
+            lockstep.restart()
+            return self._call_eager(lockstep, arguments, gradients, where)
+        remedy = "mend the model or the arguments, or narrow the inputs"
+        raise EagerFails(f"eager itself fails on {where} ({failure.text}); {remedy}") from _from_the_model_on(cause)
+
+    def require_answers(self) -> None:
+        """Raise if the backend has declined every call so far, so that eager was compared with eager."""
+        __tracebackhide__ = True
+        if not self._has_answered:
+            raise AssertionError("no backend was tested, as it declined every call; narrow the inputs")
 
     def require_numbers(self) -> None:
         """Raise if eager's floating-point outputs were NaN in every call so far, which a wrong backend matches too."""
@@ -149,21 +179,26 @@ class Subject:
 
     def attempt(self, compiled: Any, run: Callable[[], Problem | None], eager: Callable[[], object]) -> Problem | None:
         """What went wrong in `run`: what it returns or raises, or a fallback."""
-        collectives, known = _torch.collectives_so_far() if self.several_ranks else None, len(fallbacks_of(compiled))
-        with warnings.catch_warnings():
+        collectives = _torch.collectives_so_far() if self.several_ranks else None
+        known_fallbacks = len(fallbacks_of(compiled))
+        unanswered = _count_unanswered(compiled)
+        with warnings.catch_warnings(), _torch.no_trace_records():
             warnings.simplefilter("ignore", FallbackWarning)
             try:
                 problem = run()
+            except BadInput:
+                raise
             except Exception as error:
                 problem = Problem.of(error)
                 if self.several_ranks and collectives == _torch.collectives_so_far():
-                    with self.as_eager():
+                    with as_eager():
                         eager()  # the other ranks are waiting in the model's collectives
-        if fallbacks := fallbacks_of(compiled)[known:]:
+        fallbacks = fallbacks_of(compiled)[known_fallbacks:]
+        if fallbacks:
             return Problem(fallbacks[0].code, f"there was a fallback: {' '.join(map(str, fallbacks))}")
-        if problem or (found := report(compiled)).graphs:
-            return problem or _nothing_declared(found.graphs)
-        return Problem("no_graph", " ".join(["Dynamo captured no graph, so no backend was tested.", *found.notes]))
+        problem = problem or _why_untested(compiled, unanswered)
+        self._has_answered |= problem is None
+        return problem
 
     def on_any_rank(self, problem: Problem | None) -> Problem | None:
         """Every rank's problem in one. Each rank gets the same answer, so all take the same next step."""
@@ -176,7 +211,31 @@ class Subject:
             cause = problem.text if problem else "another rank is gone"
             raise AssertionError(f"rank {distributed.get_rank()}: {cause}") from error
         text = "; ".join(f"rank {rank}: {each.text}" for rank, each in enumerate(problems) if each)
-        return next((Problem(each.code, text) for each in problems if each), None)
+        codes = sorted((each.code for each in problems if each), key=lambda code: code == "declined")
+        return Problem(codes[0], text) if codes else None
+
+
+def _from_the_model_on(error: Exception | None) -> Exception | None:
+    """`error`, without the hub's own frames at the start of its traceback."""
+    frames = error.__traceback__ if error else None
+    while frames and frames.tb_next and str(frames.tb_frame.f_globals.get("__name__")).startswith(_PLUMBING):
+        frames = frames.tb_next
+    return error and error.with_traceback(frames)
+
+
+def _count_unanswered(compiled: Any) -> int:
+    """A number that rises whenever a backend leaves a call to eager, in the forward or in the backward."""
+    return declines.count + sum(graph.uncovered_calls for graph in report(compiled).graphs)
+
+
+def _why_untested(compiled: Any, unanswered_before: int) -> Problem | None:
+    """The problem that the latest call compared eager with eager, or None."""
+    found = report(compiled)
+    if not found.graphs:
+        return Problem("no_graph", " ".join(["Dynamo captured no graph, so no backend was tested.", *found.notes]))
+    if _count_unanswered(compiled) != unanswered_before:
+        return Problem("declined", "no backend was tested, as it declined the call and left it to eager")
+    return _nothing_declared(found.graphs)
 
 
 def _nothing_declared(graphs: list[Decision]) -> Problem | None:

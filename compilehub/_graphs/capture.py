@@ -30,7 +30,6 @@ _TRANSPARENT = {
     *("wrap", "wrap_with_autocast", "wrap_with_set_grad_enabled", "hints_wrapper", "autograd_function_apply"),
     *("tag_activation_checkpoint", "wrap_activation_checkpoint"),
 }
-_UNINITIALIZED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided", "resize_"}
 _UNMASKED = (
     "Eager cannot take over: it reads only a BlockMask's mask_mod, and this flex_attention has none, so its attention "
     "would be unmasked. Give the mask a mask_mod, or mend the backend."
@@ -42,8 +41,9 @@ class _Effects:
     """What a graph does besides computing its outputs."""
 
     mutated: set[int] = field(default_factory=set)
+    held: tuple[str, ...] = ()  # the graph's own tensors that it changes
     random: bool = False
-    opaque: bool = False
+    are_known: bool = False  # a run on fake tensors has shown them all
 
 
 def frame_name(code: CodeType | None) -> str:
@@ -76,14 +76,15 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     foreign = [node for node in nodes if _is_foreign(node) and not is_collective(node)]
     readable = all(_torch.is_plain_example(v) or isinstance(v, torch.SymInt | int | float) for v in examples)
 
-    effects = _Effects(opaque=not collectives or bool(foreign))
-    if readable and not foreign and not collectives:
+    effects = _Effects()
+    if readable and not collectives and all(_is_custom_operator(node.target) for node in foreign):
         effects = _observe(module, examples, floats, device)
-    if effects.opaque or collectives:  # Dynamo's own pass saw what ours cannot, but it counts an offset as a change
+    opaque = bool(foreign or effects.held) or not (effects.are_known or collectives)
+    if not effects.are_known:  # Dynamo's own pass saw what ours cannot, but it counts an offset as a change
         effects.mutated |= {i for i, value in enumerate(examples) if _torch.is_fake(value) and _torch.version(value)}
 
     missing = [str(node.target) for node in foreign if _lacks_kernel(node, device)]
-    if effects.opaque and accelerators and _torch.lacks_kernel(torch.ops.aten.add.out, device.type):
+    if opaque and accelerators and _torch.lacks_kernel(torch.ops.aten.add.out, device.type):
         missing.append("aten.add")  # such a graph cannot be tried, and a device without this op runs nothing
 
     dynamic_dims = {
@@ -103,7 +104,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         dynamic=bool(symbols or dynamic_dims),
         mutates=bool(effects.mutated),
         random=effects.random,
-        opaque=effects.opaque,
+        opaque=opaque,
         collectives=collectives,
         sharded=spmd.covers(device),
         several_devices=len(accelerators) > 1,
@@ -124,14 +125,16 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         floats=tuple(floats),
         dynamic_dims=dynamic_dims,
         output_devices=tuple(value.device if isinstance(value, torch.Tensor) else None for value in outputs),
-        uninitialized=any(getattr(node.target, "__name__", node.target) in _UNINITIALIZED for node in nodes),
+        held=effects.held,
+        custom_ops=frozenset(filter(None, (_torch.operator_name(node.target) for node in foreign))),
+        auditable=effects.are_known and not any(_torch.is_composite(node.target) for node in foreign),
         is_piece=any(map(_torch.is_fake, example_inputs)),
         missing_kernels=tuple(dict.fromkeys(missing)),
         calls_python=any(not _torch.operator_name(node.target) for node in foreign),
         eager_fault=_UNMASKED if any(map(_has_only_block_lists, foreign)) else None,
         switches_modes=any(map(_torch.switches_modes, nodes)),
-        # Without gradients, only a few values are alive at once.
-        activation_bytes=sum(made if facts.needs_grad else sorted(made)[-3:]),
+        working_bytes=sum(sorted(made)[-3:]),  # only a few values are alive at once
+        saved_bytes=sum(sorted(made)[:-3]),
         output_bytes=sum(map(_bytes, outputs)),
     )
 
@@ -156,6 +159,12 @@ def _is_distributed(thing: Any) -> bool:
 def is_collective(node: Node) -> bool:
     operator = _torch.operator_name(node.target)
     return operator[0] in _COLLECTIVE_NAMESPACES if operator else _is_distributed(node.target)
+
+
+def _is_custom_operator(target: Any) -> bool:
+    """Whether `target` is an operator that the dispatcher knows, and that is neither torch's own nor a collective."""
+    name = _torch.operator_name(target)
+    return name is not None and name[0] not in {"higher_order", *_TORCH_NAMESPACES, *_COLLECTIVE_NAMESPACES}
 
 
 def _is_foreign(node: Node) -> bool:
@@ -205,13 +214,9 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
     effects = _Effects()
     written: list[torch.Tensor] = []
 
-    def observe(operator: Any, arguments: dict[str, Any], targets: list[Any]) -> None:
-        training = arguments.get("training", arguments.get("train")) is not False
-        if training and "no_training" not in str(operator):  # the schemas of the norms do not own up to these
-            targets = [*targets, arguments.get("running_mean"), arguments.get("running_var")]
-        written.extend(leaf for leaf in _torch.leaves(targets) if isinstance(leaf, torch.Tensor))
-        if torch.Tag.nondeterministic_seeded in operator.tags and training:
-            effects.random |= arguments.get("dropout_p", arguments.get("dropout")) != 0
+    def observe(call: _torch.OperatorCall) -> None:
+        written.extend(call.written)
+        effects.random |= _torch.draws_numbers(call.operator, call.arguments)
 
     # An optimizer's state is held by the graph. Fake mode would really change such a tensor if it is a small one.
     held = {node: attrgetter(str(node.target))(module) for node in module.graph.nodes if node.op == "get_attr"}
@@ -232,11 +237,13 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
                 torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one
         touched = set(map(storage_key, written))
     except Exception:
-        return _Effects(opaque=True)
+        return _Effects()
     finally:
         restore_modes()
     effects.mutated = {index for index, storage in enumerate(storages) if storage in touched}
-    effects.opaque = any(storage_key(value) in touched for value in stand_ins.values())  # a trial cannot copy those
+    changed = {storage_key(held[node]) for node, stand_in in stand_ins.items() if storage_key(stand_in) in touched}
+    effects.held = tuple({str(node.target): None for node in stand_ins if storage_key(held[node]) in changed})
+    effects.are_known = True
     return effects
 
 

@@ -1,15 +1,19 @@
 """Copying and editing FX graphs."""
 
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.utils.checkpoint import checkpoint
 
 from .. import _torch
 
 # These tie a graph to the trace that it came from, and would keep that trace alive.
 _TRACE_KEYS = ("example_value", "val", "grapharg", "unbacked_bindings")
+_CHECKPOINTS = {("higher_order", "tag_activation_checkpoint"), ("higher_order", "wrap_activation_checkpoint")}
+_CHECKPOINT_OPTIONS = {*inspect.signature(checkpoint).parameters, "preserve_rng_state"}
 
 
 def copy_graph(module: GraphModule, edit: Callable[[Node], None] | None = None) -> GraphModule:
@@ -80,6 +84,33 @@ def with_constants(module: GraphModule, weights: Mapping[int, torch.Tensor], num
             replace(nodes[index], value)
     module.recompile()
     return module
+
+
+def with_more_inputs(module: GraphModule, attributes: Sequence[str]) -> GraphModule:
+    """A copy that takes the module's `attributes` as further inputs, in that order."""
+    module = copy_graph(module)
+    first_step = next(node for node in module.graph.nodes if node.op != "placeholder")
+    with module.graph.inserting_before(first_step):
+        inputs = {name: module.graph.placeholder(f"state_{name}".replace(".", "_")) for name in attributes}
+    for node in list(module.graph.nodes):
+        if node.op == "get_attr" and node.target in inputs:
+            replace(node, inputs[node.target])
+    module.recompile()
+    return module
+
+
+def with_checkpoints(module: GraphModule, run: Callable[..., Any]) -> GraphModule:
+    """The graph with `run(region, *args)` in place of each checkpointed region. One without any is not copied."""
+
+    def is_checkpoint(node: Node) -> bool:
+        return _torch.operator_name(node.target) in _CHECKPOINTS
+
+    def edit(node: Node) -> None:
+        if is_checkpoint(node):
+            node.target = run
+            node.kwargs = {name: value for name, value in node.kwargs.items() if name not in _CHECKPOINT_OPTIONS}
+
+    return copy_graph(module, edit) if any(map(is_checkpoint, all_nodes(module))) else module
 
 
 def replace(node: Node, replacement: Any) -> None:

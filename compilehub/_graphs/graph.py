@@ -1,12 +1,17 @@
 """The record of a captured graph."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
 
 import torch
 from torch.fx import GraphModule
+from torch.utils.checkpoint import checkpoint
 
 from .._catalog.plan import Facts
 from .._util.device import Device
+from . import fx
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,48 @@ class Graph:
     floats: tuple[int, ...]  # Python floats, passed as 0-dim tensors
     dynamic_dims: dict[int, tuple[int, ...]]  # of each tensor whose layout varies
     output_devices: tuple[torch.device | None, ...]
-    uninitialized: bool  # it may return memory that nothing wrote
+    held: tuple[str, ...]  # the names of the tensors that it holds itself and changes, as an optimizer's state
+    custom_ops: frozenset[tuple[str, str]]  # by namespace and name
+    auditable: bool  # eager can repeat a call of it on copies, with no effect
     is_piece: bool  # of a graph that DDP split
     missing_kernels: tuple[str, ...]  # ops of an opaque graph that the device cannot run
     calls_python: bool  # it calls a function whose body is not in the graph, as `allow_in_graph` makes it
     eager_fault: str | None  # why eager would give a wrong result, so that it is no fallback
     switches_modes: bool  # it enters autocast, `no_grad` or the like
-    activation_bytes: int  # roughly what a run allocates
+    working_bytes: int  # roughly what a run without gradients allocates
+    saved_bytes: int  # and what a backward needs besides
     output_bytes: int
+
+    @property
+    def state(self) -> list[torch.Tensor]:
+        """The tensors that `held` names."""
+        return [attrgetter(name)(self.module) for name in self.held]
+
+    @functools.cached_property
+    def eager(self) -> GraphModule:
+        """The graph to run uncompiled. Dynamo's own recomputes a checkpointed region with other random numbers."""
+        return fx.with_checkpoints(self.module, _checkpointed) if self.facts.random else self.module
+
+    @functools.cached_property
+    def reference(self) -> GraphModule:
+        """The graph that builds are compared with. It recomputes nothing, which would touch the default generator."""
+        return fx.with_checkpoints(self.module, _called)
+
+    def with_state_as_inputs(self) -> "Graph":
+        """The same graph, with `state` as its last inputs, so that it can be run on copies."""
+        return self._lifted if self.held else self
+
+    @functools.cached_property
+    def _lifted(self) -> "Graph":
+        first = len(fx.placeholders(self.module))
+        mutated = self.mutated.union(range(first, first + len(self.held)))
+        facts = replace(self.facts, opaque=bool(self.custom_ops), mutates=True)
+        return replace(self, module=fx.with_more_inputs(self.module, self.held), mutated=mutated, held=(), facts=facts)
+
+
+def _checkpointed(region: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    return checkpoint(region, *args, use_reentrant=False, **kwargs)
+
+
+def _called(region: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    return region(*args, **kwargs)

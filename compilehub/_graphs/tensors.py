@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,6 +21,14 @@ def storage_key(tensor: torch.Tensor) -> int:
         return StorageWeakRef(tensor.untyped_storage()).cdata  # type: ignore[no-any-return]
     except (RuntimeError, NotImplementedError):
         return id(tensor)
+
+
+def storage_reference(tensor: torch.Tensor) -> object:
+    """An object that keeps the tensor's `storage_key` from going to another tensor, where it can without its memory."""
+    try:
+        return StorageWeakRef(tensor.untyped_storage())
+    except (RuntimeError, NotImplementedError):
+        return tensor
 
 
 def alias_groups(args: Sequence[Any]) -> list[list[int]]:
@@ -102,3 +110,8 @@ def with_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     if _is_dense(tensor.shape, tensor.stride(), order):
         return tensor
     return torch.empty_permuted(tensor.shape, tuple(order), dtype=tensor.dtype, device=tensor.device).copy_(tensor)
+
+
+def with_orders(outputs: Sequence[Any], orders: Mapping[int, Sequence[int]]) -> tuple[Any, ...]:
+    """`outputs`, of which those that `orders` names are laid out in that order."""
+    return tuple(with_order(value, orders[index]) if index in orders else value for index, value in enumerate(outputs))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._catalog.plan import Candidate
-from .report import Attempt, Outcome
+from .report import Attempt, Check, Outcome
 
 DYNAMO = Candidate("dynamo", role="named")  # stands for the backend where no graph was captured
 TUNING = Candidate("tune", role="named")  # and where no export covers a call
@@ -16,6 +16,7 @@ OUTCOMES: dict[str, Outcome] = {
         ("untried", "unverified", "not_traced", "no_operators", "not_covered", "over_tolerance"), "skipped"
     ),
     **dict.fromkeys(("trace_failed", "recompile_limit", "build_failed", "run_failed", "out_of_memory"), "failed"),
+    "unexplained": "failed",
     "wrong": "wrong",
     "slower": "slower",
 }
@@ -28,8 +29,7 @@ class Evaluation:
     candidate: Candidate
     code: str
     reason: str
-    verified: bool = False
-    error_size: float | None = None  # the largest difference from eager, where it is wrong
+    check: Check = "none"  # how much of it was compared with eager
     seconds: float | None = None  # per call, where it was timed
     metric_value: float | None = None  # of a less precise candidate, under the user's metric
     lasting: bool = True  # another process would find the same, so it may be stored
@@ -39,6 +39,10 @@ class Evaluation:
     @property
     def outcome(self) -> Outcome:
         return OUTCOMES[self.code]
+
+    @property
+    def verified(self) -> bool:
+        return self.check == "full"
 
     def as_attempt(self) -> Attempt:
         """Its public form."""

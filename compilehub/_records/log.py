@@ -94,7 +94,7 @@ def _log(level: int, decision: Decision, news: str) -> None:
 
 def _cause(fallback: Evaluation) -> object:
     """What two fallbacks with one cause have in common. Figures, such as sizes, differ from graph to graph."""
-    text = "" if fallback.code == "wrong" else fallback.reason
+    text = "" if fallback.code in ("wrong", "unexplained") else fallback.reason
     if fallback.candidate == DYNAMO and fallback.cause:  # one fault stops each frame on the way to it
         text = summarize(fallback.cause)
     return fallback.candidate.backend, fallback.code, re.sub(r"\d+", "", text)

@@ -11,6 +11,9 @@ from .._errors import printable
 from .coverage import Coverage
 
 Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
+Check = Literal["full", "partial", "spread", "none"]
+
+_VERIFIED_COLUMN = {"full": "yes", "partial": "partly", "spread": "by spread", "none": "no"}
 
 
 @dataclass(frozen=True)
@@ -35,27 +38,36 @@ class Decision:
     frame: str  #: The function that the graph was captured from.
     device: str
     backend: str = EAGER  #: Who serves it now.
-    verified: bool = False  #: Whether it was compared with eager, and agreed.
+    verified: bool = False  #: Whether every value of one call was compared with eager's, and agreed.
     on_cpu: bool = False  #: Whether it, or some of its operators, moved from their device to the CPU.
     attempts: list[Attempt] = field(default_factory=list)
     after_warmup: bool = False  #: Whether it was compiled after `warmup` had ended.
     rank: int | None = None
     pieces: int = 0  #: How many the backend runs, forward and backward together; 1 for a graph that is not split.
     eager_ops: dict[str, int] = field(default_factory=dict)  #: The count of each operator that a split left over.
-    calls: int = 0  #: How many its present backend has served.
+    calls: int = 0  #: How many its present backend has answered.
     compile_seconds: float = 0.0  #: The time spent on builds, trials and searches.
     inputs: list[str] = field(default_factory=list)  #: The tensors that are no weights, as "float32[s0, 64]".
     recompile_reason: str | None = None  #: The guard that kept the frame's earlier graph from serving.
-    uncovered_calls: int = 0  #: How many calls of a tuned model no export covered.
+    uncovered_calls: int = 0  #: How many calls its backend declined, or no export of a tuned model covered.
+    uncovered: dict[str, int] = field(default_factory=dict)  #: Those calls, by the code of their cause.
+    check: Check = "none"  #: How it was compared with eager: in "full", "partial"ly, by "spread", or not at all.
 
     _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # an older release's pickle lacks the newer fields
-        vars(self).update({**vars(Decision("", "")), **state})
+        check = "full" if state.get("verified") else "none"
+        vars(self).update({**vars(Decision("", "")), "check": check, **state})
+
+    def _count_uncovered(self, code: str) -> None:
+        """Count a call that the backend did not answer."""
+        self.uncovered_calls += 1
+        self.uncovered[code] = self.uncovered.get(code, 0) + 1
 
     def _snapshot(self) -> "Decision":
         """A copy that no later event changes."""
         copy = replace(self, attempts=list(self.attempts), eager_ops={}, inputs=list(self.inputs))
+        copy.uncovered = dict(self.uncovered)
         if coverage := self._coverage:
             copy.pieces, copy.eager_ops = coverage.pieces, dict(coverage.left.most_common())
             copy.on_cpu |= bool(coverage.moved)
@@ -92,7 +104,7 @@ class Report:
             device = decision.device + (" -> cpu" if decision.on_cpu else "")
             device += "" if decision.rank is None else f" (rank {decision.rank})"
             frame = decision.frame + (" [compiled after warm-up]" if decision.after_warmup else "")
-            cells: tuple[Any, ...] = number, frame, device, decision.backend, "yes" if decision.verified else "no"
+            cells: tuple[Any, ...] = number, frame, device, decision.backend, _VERIFIED_COLUMN[decision.check]
             cells += decision.calls, f"{decision.compile_seconds:.1f} s"
             rows.append(tuple(map(printable, cells)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -125,7 +137,9 @@ def _details(decision: Decision) -> Iterator[str]:
     if decision.recompile_reason:
         yield f"compiled again: {decision.recompile_reason}"
     if decision.uncovered_calls:
-        yield f"not covered: {decision.uncovered_calls} call(s)"
+        declined = decision.uncovered.get("declined")
+        aside = f", of which the backend declined {declined}" if declined else ""
+        yield f"not covered: {decision.uncovered_calls} call(s){aside}"
     for attempt in decision.attempts:
         figures = [attempt.precision, attempt.seconds and f"{attempt.seconds * 1e3:.4g} ms a call"]
         figures += [] if attempt.metric_value is None else [f"error {attempt.metric_value:.3g}"]

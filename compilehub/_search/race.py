@@ -18,7 +18,7 @@ from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
 from .._graphs.tensors import size_in_bytes
 from .._records.evaluation import Evaluation
 from .._util.progress import progress
-from .._verify.sample import cotangents
+from .._verify.gradients import cotangents
 from .._verify.trial import Trial
 from . import timing
 
@@ -97,7 +97,7 @@ class Race:
         """One turn's seconds per call, or None where the candidate drops out."""
         trial = self._trial
         try:
-            with trial.isolated():
+            with trial.isolated(), trial.leaving_generators_alone():
                 seconds = timing.time_turn(self._call(self.results[candidate].build.run), trial.graph.device)
         except PLUGIN_FAULTS as error:
             self.results[candidate] = _failure(candidate, error)

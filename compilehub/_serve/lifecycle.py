@@ -80,6 +80,14 @@ class Passed:
 
 
 @dataclass(frozen=True)
+class Checked:
+    """A build that serves has had the check that was pending. The evaluation's build takes its place."""
+
+    build: Any
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True)
 class Failed:
     """The candidate is skipped, failed to build or to run, or is wrong."""
 
@@ -97,7 +105,7 @@ class Released:
     """The graph's model is gone."""
 
 
-Event = Ranked | Built | Passed | Failed | WeightsChanged | Released
+Event = Ranked | Built | Passed | Checked | Failed | WeightsChanged | Released
 
 
 def start(plan: Plan, platform: str, earlier: State) -> State:
@@ -133,6 +141,9 @@ def step(state: State, epoch: int, event: Event) -> State:
             turn = replace(turn, untried=None, passed=passed, builds=builds, shapes=turn.shapes + counts)
             if evaluation.candidate.backend != CPU:  # there, the CPU's own server tells who serves
                 state = replace(state, told=len(state.fallbacks))
+        case Checked(build, evaluation) if any(each is build for each in turn.builds):
+            builds = tuple(evaluation.build if each is build else each for each in turn.builds)
+            turn = replace(turn, passed=replace(evaluation, build=None), builds=builds)
         case WeightsChanged(kept):
             head = replace(head, baked=kept is not None)
             turn = replace(turn, builds=kept or (), weight_changes=turn.weight_changes + 1)
@@ -148,6 +159,7 @@ def describe(state: State) -> dict[str, Any]:
         "backend": passed.candidate.backend if passed else "none" if state.refusal else EAGER,
         "pieces": int(bool(passed and not passed.candidate.is_last_resort)),
         "verified": bool(passed and passed.verified),
+        "check": passed.check if passed else "none",
         "on_cpu": state.on_cpu,
         "attempts": [each.as_attempt() for each in (*state.history, passed) if each],
     }
@@ -181,7 +193,7 @@ def _gravity(evaluation: Evaluation, uncompiled: bool) -> Literal["forbidden", "
     """
     role, code = evaluation.candidate.role, evaluation.code
     if evaluation.outcome in ("failed", "wrong"):
-        return "forbidden" if role != "optional" else "warned" if code == "wrong" else None
+        return "forbidden" if role != "optional" else "warned" if code in ("wrong", "unexplained") else None
     if code not in ("not_installed", "unusable", "incapable"):
         return None
     if role == "named" or (uncompiled and code == "unusable" and role != "preferred"):

@@ -3,7 +3,6 @@
 import operator
 from typing import Any
 
-import torch
 from torch.fx import Node
 
 from .. import _torch
@@ -27,10 +26,9 @@ def is_view(node: Any) -> bool:
 
 
 def is_random(node: Node) -> bool:
-    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
+    if not isinstance(node.target, _torch.Operator):
         return False
-    named = _torch.named_arguments(node.target, node.args, node.kwargs)
-    return named.get("dropout_p") != 0 and named.get("train") is not False
+    return _torch.draws_numbers(node.target, _torch.named_arguments(node.target, node.args, node.kwargs))
 
 
 def is_torchs_own(node: Node) -> bool:

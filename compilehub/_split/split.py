@@ -9,8 +9,9 @@ from torch.fx import GraphModule, Node
 from .. import _torch
 from .._errors import CompilehubError
 from .._graphs import fx
+from .._graphs.declines import may_decline
 from .._graphs.graph import Graph
-from .._graphs.tensors import dense_order, with_order
+from .._graphs.tensors import dense_order, with_orders
 from .._records.coverage import Coverage
 from . import nodes, pieces, prepare
 from .decompose import Decomposer
@@ -23,20 +24,6 @@ Compiler = Callable[[GraphModule, list[Any]], Callable[..., Any]]
 
 class NoOperators(CompilehubError):
     """The backend can run nothing of the graph. That is no fault of its own."""
-
-
-def may_decline(run: Callable[..., Any], module: GraphModule) -> Callable[..., Any]:
-    """`run`, with eager answering any call that it declines by raising FloatingPointError."""
-    forward = fx.without_trace(module).forward
-
-    def run_or_eager(*args: Any) -> Any:
-        try:
-            return run(*args)
-        except FloatingPointError:
-            pass
-        return forward(*args)
-
-    return run_or_eager
 
 
 class Split:
@@ -55,12 +42,9 @@ class Split:
         if self._backend and not self.coverage.pieces:
             missing = self.coverage.describe(self.coverage.left) or "only views"
             raise NoOperators(f"it can run none of the graph's operators: {missing}")
-        return may_decline(run, module) if self._backend and self._can_start_over else run
-
-    @property
-    def _can_start_over(self) -> bool:
-        facts = self._graph.facts
-        return facts.repeatable and not (facts.needs_grad or facts.random)
+        if self._backend and self._graph.facts.restartable:
+            return may_decline(run, fx.without_trace(module).forward)
+        return run
 
     def _compile_pass(self, module: GraphModule, is_backward: bool) -> _torch.Boxed:
         module = fx.copy_graph(module)  # torch keeps the backward's graph, for compiled autograd
@@ -111,9 +95,10 @@ class Split:
         inner = [(i, fx.example(n)) for i, n in enumerate(results) if any(user.op != "output" for user in n.users)]
         orders = {i: order for i, value in inner if torch.is_tensor(value) and (order := dense_order(value))}
         examples, count = list(map(fx.example, fx.placeholders(piece))), len(results)
-        compiled = self._backend[0](piece if self._can_start_over else fx.copy_graph(piece), examples)
+        compiled = self._backend[0](piece if self._graph.facts.restartable else fx.copy_graph(piece), examples)
         run = (lambda *args: compiled(list(args))) if getattr(compiled, "_boxed_call", False) else compiled
-        run = run if self._can_start_over else may_decline(run, piece)
+        if not self._graph.facts.restartable:
+            run = may_decline(run, fx.without_trace(piece).forward)
 
         def call_piece(*args: Any) -> Any:
             outputs = run(*args)
@@ -121,8 +106,6 @@ class Split:
                 raise CompilehubError(f"a piece must return a tuple of {count} result(s), not {type(outputs).__name__}")
             if outputs and not isinstance(outputs[0], torch.Tensor):
                 raise CompilehubError(f"a piece must return tensors, not {type(outputs[0]).__name__}")
-            return (
-                [with_order(v, orders[i]) if i in orders else v for i, v in enumerate(outputs)] if orders else outputs
-            )
+            return with_orders(outputs, orders) if orders else outputs
 
         return call_piece

@@ -1,15 +1,17 @@
 """Every private torch name and version check of the core, as `_torch.name`.
 
-A name is looked up on first use. Past `modes` and `modules`, that imports Dynamo, which is slow and can raise.
+A name is looked up on first use. Past `modes`, `modules` and `dispatch`, that imports Dynamo, which is slow and can
+raise.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-_PARTS = ("modes", "modules", "wrappers", "frames", "graphs", "builds", "lowering", "exports")
+_PARTS = ("modes", "modules", "dispatch", "wrappers", "frames", "graphs", "builds", "lowering", "exports")
 
 if TYPE_CHECKING:
     from .builds import *  # noqa: F403
+    from .dispatch import *  # noqa: F403
     from .exports import *  # noqa: F403
     from .frames import *  # noqa: F403
     from .graphs import *  # noqa: F403

@@ -104,6 +104,7 @@ class LateTrace:
 
 @contextlib.contextmanager
 def private_backward() -> Iterator[None]:
-    """A context for a backward of our own: no compiled autograd, no autocast, and our cache tag."""
-    with torch._dynamo.compiled_autograd._disable(), torch._C._DisableAutocast(), own_backward_cache():
+    """A context for a backward of our own: in this thread, with our cache tag, and no compiled autograd or autocast."""
+    in_this_thread = torch.autograd.set_multithreading_enabled(False)
+    with in_this_thread, torch._dynamo.compiled_autograd._disable(), torch._C._DisableAutocast(), own_backward_cache():
         yield

@@ -10,7 +10,8 @@ from torch._guards import tracing
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
 
-from .modes import named_arguments, no_saved_tensor_hooks
+from .dispatch import OperatorCall
+from .modes import no_saved_tensor_hooks
 
 
 def is_plain_example(value: Any) -> bool:
@@ -51,6 +52,13 @@ def operator_name(target: Any) -> tuple[str, str] | None:
     return None
 
 
+def is_composite(target: Any) -> bool:
+    """Whether an overload of the operator is turned into other operators before any dispatch mode sees it."""
+    overloads = [getattr(target, name) for name in target.overloads()] if hasattr(target, "overloads") else [target]
+    key = "CompositeImplicitAutograd"
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), key) for overload in overloads)
+
+
 def lacks_kernel(target: Any, device_type: str) -> bool:
     """Whether no overload of the operator has a kernel for the device."""
     overloads = [getattr(target, name) for name in target.overloads()] if hasattr(target, "overloads") else [target]
@@ -76,15 +84,13 @@ def mark_as_constant(module: torch.fx.GraphModule, name: str) -> None:
 
 
 @contextlib.contextmanager
-def watching_fake_ops(observe: Callable[[Any, dict[str, Any], list[Any]], None]) -> Iterator[None]:
-    """A context in which tensors are fake, and each op calls `observe(op, named arguments, those written to)`."""
+def watching_fake_ops(observe: Callable[[OperatorCall], None]) -> Iterator[None]:
+    """A context in which tensors are fake, and each call of an operator is shown to `observe`."""
 
     class Watching(FakeTensorMode):
         def dispatch(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if isinstance(func, torch._ops.OpOverload) and func.namespace != "prim":
-                formal = func._schema.arguments
-                named = named_arguments(func, args, kwargs or {})
-                observe(func, named, [named[a.name] for a in formal if a.alias_info and a.alias_info.is_write])
+                observe(OperatorCall(func, args, kwargs or {}))
             return super().dispatch(func, types, args, kwargs or {})
 
     mode = Watching(allow_non_fake_inputs=True, shape_env=shapes.ShapeEnv(), static_shapes=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import overrides
-from torch.utils import _python_dispatch, _pytree
+from torch.utils import _device, _python_dispatch, _pytree
 
 leaves = _pytree.tree_leaves
 
@@ -38,6 +38,14 @@ def named_arguments(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any
     """Each of an operator's arguments by name, defaults included."""
     named = {argument.name: argument.default_value for argument in operator._schema.arguments}
     return {**named, **dict(zip(named, args, strict=False)), **kwargs}
+
+
+def draws_numbers(operator: Any, arguments: Mapping[str, Any]) -> bool:
+    """Whether the operator draws random numbers, given its arguments by name."""
+    if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
+        return False
+    is_training = arguments.get("training", arguments.get("train")) is not False
+    return is_training and arguments.get("dropout_p", arguments.get("dropout")) != 0
 
 
 def collectives_so_far() -> int:
@@ -103,7 +111,9 @@ def unobserved() -> Iterator[None]:
 
 def has_modes() -> bool:
     """Whether a dispatch mode or a function mode is active, which may change what a real run returns."""
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack())
+    function_modes = overrides._get_current_function_mode_stack()
+    only_set_the_device = all(isinstance(mode, _device.DeviceContext) for mode in function_modes)
+    return bool(torch._C._len_torch_dispatch_stack()) or not only_set_the_device
 
 
 def why_only_eager() -> str | None:

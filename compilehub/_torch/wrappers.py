@@ -1,10 +1,11 @@
 """Dynamo's registry of backends, and the wrappers that `torch.compile` returns."""
 
 import contextlib
+import logging
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -22,6 +23,23 @@ cache_dir()  # where it cannot be made, torch 2.13 raises as it imports, and 2.9
 
 compile_lock = convert_frame.compile_lock
 OptimizedModule = eval_frame.OptimizedModule
+
+
+@contextlib.contextmanager
+def no_trace_records() -> Iterator[None]:
+    """A context in which only TORCH_TRACE's own handler gets torch's trace records.
+
+    pytest gives every logger a handler, and would print hundreds of these empty records with each failure.
+    """
+    logger = logging.getLogger("torch.__trace")
+    foreign = [handler for handler in logger.handlers if not type(handler).__module__.startswith("torch.")]
+    for handler in foreign:
+        logger.removeHandler(handler)
+    try:
+        yield
+    finally:
+        for handler in foreign:
+            logger.addHandler(handler)
 
 
 def backend_names() -> list[str]:

@@ -90,7 +90,7 @@ class Contest:
                 declined = str(error)
         if 2 * answered < len(self.examples):
             return replace(result, code="incapable", reason=f"it declines most of the examples: {declined}")
-        return replace(result, verified=True, reason=f"it matches eager on {answered} example(s)")
+        return replace(result, check="full", reason=f"it matches eager on {answered} example(s)")
 
     def _judge_loosely(self, result: Evaluation) -> Evaluation:
         assert self._budget

@@ -143,6 +143,7 @@ def _read_export(path: Path, export: Any, log: DecisionLog, has_model: bool) -> 
     served = Attempt(candidate.backend, "served", result.reason, own.seconds, "served", own.precision, own.metric_value)
     if result.build:
         decision.backend, decision.verified, decision.pieces = candidate.backend, not candidate.precision, 1
+        decision.check = "full" if decision.verified else "none"
     eager = Attempt(EAGER, "served", "the plain model runs", code="served")
     decision.attempts += [served] if result.build else [result.as_attempt(), eager]
     log.record(decision)

@@ -103,7 +103,10 @@ class Tuned:
         """The same exports for `model`, which is the tuned one or a copy of it."""
         if model is self.model:
             return self
-        routes = [replace(route, decision=replace(route.decision, calls=0, uncovered_calls=0)) for route in self.routes]
+        routes = [
+            replace(route, decision=replace(route.decision, calls=0, uncovered_calls=0, uncovered={}))
+            for route in self.routes
+        ]
         twin = Tuned(model, self.convention, routes, log := DecisionLog(self.log.strict), self._find)
         log.decisions += [route.decision for route in routes]
         if self.watcher and twin.watcher and self.watcher.why_stale():
@@ -144,7 +147,7 @@ class Tuned:
             if serving := route.serving:
                 slots = [*tensors, *serving.build.run(*[tensor.contiguous() for tensor in tensors])]
         except (NotCovered, FloatingPointError, RecursionError) as reason:  # by the second, a build declines one call
-            self._note_uncovered(route or self.routes[0], str(reason))
+            self._note_uncovered(route or self.routes[0], reason)
         except PLUGIN_FAULTS as error:
             if self.model is None or serving is None or is_out_of_memory(error):
                 raise
@@ -180,8 +183,9 @@ class Tuned:
         known = self.routes[0].contract.key
         return f"no example has arguments of its kind{f' ({trees.difference(key, known)})' if known else ''}; {remedy}"
 
-    def _note_uncovered(self, route: ExportRoute, reason: str) -> None:
-        route.decision.uncovered_calls += 1
+    def _note_uncovered(self, route: ExportRoute, why: Exception) -> None:
+        reason = str(why)
+        route.decision._count_uncovered("declined" if isinstance(why, FloatingPointError) else "not_covered")
         fallback = Evaluation(TUNING, "not_covered", f"it does not cover this call: {reason}")
         if self.model is None:
             raise CompilehubError(
@@ -201,6 +205,7 @@ class Tuned:
                 route.serving, decision = None, route.decision
                 decision.attempts[-1:] = failure.as_attempt(), Attempt(EAGER, "served", "it took over", code="served")
                 decision.backend, decision.verified, decision.calls, decision.pieces = EAGER, False, 1, 0
+                decision.check = "none"
                 self.log.warn(decision, [failure], "the plain model")
 
 

@@ -23,7 +23,7 @@ from .._records.report import Decision
 from .._serve import lifecycle
 from .._util.device import as_device
 from .._util.memory import release_memory
-from .._verify.isolation import state_kept
+from .._verify.state import Snapshot, random_state_kept, state_kept
 from . import replay
 from .budget import FEWEST_EXAMPLES, BadMetric, Budget
 from .contest import Contest
@@ -49,8 +49,7 @@ class Tuning:
     def run(self, use: Callable[[nn.Module], object]) -> Tuned:
         """Tune the model for the calls that `use` makes of it."""
         self._begin("running the examples")
-        with state_kept(self._model):
-            examples, reasons = record(self._model, self._convention, use)
+        examples, reasons = self._record(use)
         if not examples and (not reasons or type(self._convention) is Convention):
             why = f"no example can be exported: {reasons[0]}. {WAY_ON}" if reasons else "there are no examples"
             raise CompilehubError(
@@ -70,6 +69,16 @@ class Tuning:
         if reasons:
             routes.append(self._plain_route(f"it does not cover some of the examples: {'; '.join(reasons)}"))
         return Tuned(self._model, self._convention, routes, self._log)
+
+    def _record(self, use: Callable[[nn.Module], object]) -> tuple[list[Example], list[str]]:
+        """The calls that `use` makes. What they merely set up, such as a cached table, stays for the export."""
+        before = Snapshot(self._model)
+        with random_state_kept(before):
+            try:
+                return record(self._model, self._convention, use)
+            finally:
+                if not before.has_same_buffers():
+                    before.restore()
 
     def _export(self, examples: Sequence[Example]) -> Export:
         """An export that covers the first kind of example, with as many sizes free as can be."""

@@ -41,17 +41,33 @@ def _parts(value: Any, hidden: bool) -> dict[str, Any] | None:
     return attributes or None
 
 
-def copy_arguments(arguments: Mapping[Any, Any], edit: Callable[[Any], Any] = lambda copy: copy) -> dict[Any, Any]:
+def copy_arguments(
+    arguments: Mapping[Any, Any], edit: Callable[[Any], Any] = lambda copy: copy, memo: dict[int, Any] | None = None
+) -> dict[Any, Any]:
     """A copy of the arguments' tensors, containers and caches. Modules, parameters and opaque handles are shared.
 
-    What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s. `edit` replaces each copy.
+    What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s.
+
+    Args:
+        edit: It replaces each tensor's copy.
+        memo: An empty dict, which gets each object's copy by the object's id.
     """
-    memo = {id(leaf): leaf for _, leaf in walk(arguments, hidden=True)}
+    memo = {} if memo is None else memo
+    memo.update(leaves_by_id(arguments))
     tensors = [leaf for leaf in memo.values() if type(leaf) is torch.Tensor and leaf.layout == torch.strided]
     for group in alias_groups(tensors):
         originals = [tensors[index] for index in group]
         memo.update(zip(map(id, originals), map(edit, _twins(originals)), strict=True))
+    return deep_copies(arguments, memo)
 
+
+def leaves_by_id(arguments: Mapping[Any, Any]) -> dict[int, Any]:
+    """All that the arguments hold and that is no container, by id."""
+    return {id(leaf): leaf for _, leaf in walk(arguments, hidden=True)}
+
+
+def deep_copies(arguments: Mapping[Any, Any], memo: dict[int, Any]) -> dict[Any, Any]:
+    """A deep copy of each argument, with what `memo` has for an object's id in that object's place."""
     copies = dict(arguments)
     for key, value in arguments.items():
         with contextlib.suppress(Exception):  # what refuses to be copied is passed as it is

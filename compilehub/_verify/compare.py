@@ -1,47 +1,94 @@
-"""Judging a backend's results against eager's.
+"""Comparing two runs' results element by element, on the device that holds them.
 
-Rounding differs between correct backends, so a mismatch alone proves nothing. A result is wrong only when it is
-clearly further from a higher-precision run than eager is, and than eager gets when its inputs move by a few ulps.
+This finds the elements that differ by more than plain rounding. Whether they are wrong is for `judge` to say.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-import numpy
 import torch
 
-Results = Mapping[str, Any]  # by a label such as "output 0"; tensors are on the CPU
+from .. import _torch
+from .._graphs.tensors import storage_key
 
-# Relative differences: one that is plain rounding, and one that is wrong where no further run can be made.
+
+class _Tolerances(NamedTuple):
+    rounding: float  # a relative difference that needs no explanation
+    plain: float  # one that is allowed where no further run can be made
+
+
 _TOLERANCES = {
-    torch.float64: (1e-9, 1e-8),
-    torch.float32: (5e-5, 1e-4),
-    torch.float16: (4e-3, 1e-2),
-    torch.bfloat16: (3e-2, 5e-2),
+    torch.float64: _Tolerances(1e-9, 1e-8),
+    torch.float32: _Tolerances(5e-5, 1e-4),
+    torch.float16: _Tolerances(4e-3, 1e-2),
+    torch.bfloat16: _Tolerances(3e-2, 5e-2),
 }
-NUDGES = 4
-_CLEARLY = 5  # how many times eager's own error counts as clearly further
-_FILL = 1e6  # how many times a typical element counts as a mask's fill
-_CHUNK = 1 << 18
-_NOISE = 65_521  # how many numbers are drawn for a tensor: a prime, so that rows differ
+_ROUNDING_IN_8_BITS = 0.25
+_UPDATE_ULPS = 2  # what storing an updated value may cost, however small the update is
+_LEAST_FILL = 1e3  # masks are filled with values of this size or more
+_SAMPLE_SIZE = 4099
+# Other devices may lack the operators of a comparison, or compile anew for each one.
+_COMPARING_DEVICES = {"cpu", "cuda", "xpu", "mps"}
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """What a comparison found. It may be neither `verified` nor `wrong`."""
+class Results(dict[str, Any]):
+    """What one run gave, by a label such as "output 0".
 
-    reason: str
-    verified: bool = False
-    wrong: bool = False
-    error_size: float | None = None  # where a value is wrong
-    lasting: bool = True  # False where the machine's state, such as its free memory, kept it from being verified
-    output_orders: Mapping[int, Sequence[int]] = field(default_factory=dict)  # eager's, where the layouts differ
+    Attributes:
+        before: The earlier value of each result that the run updated, such as a weight or a cache.
+        storages: The key of the memory that each tensor had in the run.
+        gradients: The labels of the gradients.
+    """
+
+    def __init__(self, values: Mapping[str, Any] | None = None) -> None:
+        super().__init__()
+        self.before: dict[str, torch.Tensor] = {}
+        self.storages: dict[str, int] = {}
+        self.gradients: set[str] = set()
+        self.add(values or {})
+
+    def add(self, values: Mapping[str, Any], *, copy: bool = False) -> None:
+        """Add `values`. With `copy`, later changes of the tensors do not show here. Of a DTensor, this rank's part."""
+        tensors = {label: local(value) for label, value in values.items() if isinstance(value, torch.Tensor)}
+        self.storages.update({label: storage_key(tensor) for label, tensor in tensors.items()})
+        if copy:
+            tensors = {label: tensor.clone() for label, tensor in tensors.items()}
+        moving = [label for label, tensor in tensors.items() if not (compares_on(tensor.device) or tensor.is_meta)]
+        moved = _torch.to_cpu([tensors[label] for label in moving])
+        self.update({**values, **tensors, **dict(zip(moving, moved, strict=True))})
+
+    def merge(self, other: "Results") -> None:
+        """Add all of `other`."""
+        self.update(other)
+        self.before.update(other.before)
+        self.storages.update(other.storages)
+        self.gradients.update(other.gradients)
+
+    def copy(self) -> "Results":
+        results = Results()
+        results.merge(self)
+        return results
+
+
+def local(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor detached, or of a DTensor this rank's part."""
+    tensor = tensor.detach()
+    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
+
+
+def compares_on(device: torch.device) -> bool:
+    """Whether results are compared on `device`. Otherwise they move to the CPU."""
+    return device.type in _COMPARING_DEVICES
+
+
+def rounding_tolerance(dtype: torch.dtype) -> float:
+    """The relative difference that is plain rounding in `dtype`."""
+    return _TOLERANCES[dtype].rounding if dtype in _TOLERANCES else _ROUNDING_IN_8_BITS
 
 
 def plain_tolerance(dtype: torch.dtype) -> float:
     """The relative difference that is allowed where no further run can tell rounding from a fault."""
-    return _TOLERANCES.get(dtype, _TOLERANCES[torch.float32])[1]
+    return _TOLERANCES.get(dtype, _TOLERANCES[torch.float32]).plain
 
 
 def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype | None:
@@ -50,71 +97,33 @@ def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype | None:
     return max(floats, key=lambda dtype: torch.finfo(dtype).eps, default=None)
 
 
-def nudge(number: int, precision: torch.dtype | None) -> Callable[[Any], Any]:
-    """A function that moves floats by a few ulps. Nudges come in opposite pairs, so one of them tips each near tie."""
-    ulps = {torch.float64: 64, torch.float32: 16}.get(precision or torch.float32, 1)
-    step, generator = ulps * torch.finfo(precision or torch.float32).eps * (-1) ** number, torch.Generator()
-    generator.manual_seed(number // 2)
-
-    def move(value: Any) -> Any:
-        if not (isinstance(value, torch.Tensor) and value.is_floating_point()):
-            return value
-        noise = torch.randn(min(value.numel(), _NOISE), generator=generator, device="cpu").to(value.device, value.dtype)
-        noise = noise.repeat(value.numel() // _NOISE + 1)[: value.numel()].view(value.shape)
-        return torch.where(value.isfinite(), value + value * noise * step, value)
-
-    return move
+def is_numeric(value: Any) -> bool:
+    """Whether `value` is a number, or a tensor that holds some."""
+    return not value.is_meta if isinstance(value, torch.Tensor) else isinstance(value, int | float)
 
 
-def judge(
-    got: Results,
-    eager: Results,
-    precision: torch.dtype | None,
-    reference: Callable[[], Results | None],
-    nudged: Callable[[], Sequence[Results]],
-) -> Verdict:
-    """Judge `got`. `precision` is the coarsest type computed in. The further runs are asked for after a mismatch."""
-    if problem := structural_difference(got, eager):
-        return Verdict(problem, wrong=True)
-    suspects = [label for label in eager if not _close(got[label], eager[label], precision)]
-    if not suspects:
-        return Verdict("it matches eager", verified=True)
-
-    precise = reference() or {}
-    truths = {
-        label: precise[label] if _same_shape(precise.get(label), eager[label]) else eager[label] for label in suspects
-    }
-
-    def outlier(label: str, runs: Sequence[Results]) -> tuple[float, str] | None:
-        peers = [run[label] for run in runs if _same_shape(run.get(label), eager[label])]
-        values = [got[label], eager[label], truths[label], *peers]
-        found = _outlier(values, precision)
-        return found or ((rest := _without_fills(values)) and _outlier(rest, precision)) or None
-
-    suspects = [label for label in suspects if outlier(label, [eager])]
-    if not suspects:
-        return Verdict("it is as close to a higher-precision run as eager is", verified=True)
-    for label in suspects:
-        if found := outlier(label, [eager, *nudged()]):
-            return Verdict(f"{label} {found[1]}", wrong=True, error_size=found[0])
-    return Verdict(f"{suspects[0]} differs from eager's, but only as a near tie or rounding explains")
+def shape_of(value: Any) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
 
 
-def structural_difference(got: Results, eager: Results) -> str | None:
-    """How the results differ in anything but their numbers, or None."""
-    for label in got.keys() - eager.keys():
-        return f"it gives {label}, and eager does not"
+def structural_difference(got: Mapping[str, Any], eager: Mapping[str, Any], any_size: Iterable[str] = ()) -> str | None:
+    """How the results differ in anything but their numbers, or None. Those in `any_size` may differ in shape."""
+    for label in got:
+        if label not in eager:
+            return f"it gives {label}, and eager does not"
+    any_size = set(any_size)
     for label, want in eager.items():
         if label not in got:
             return f"{label} is missing"
         value = got[label]
-        if isinstance(value, torch.Tensor) != isinstance(want, torch.Tensor):
+        if isinstance(value, torch.Tensor) != isinstance(want, torch.Tensor) or is_numeric(value) != is_numeric(want):
             return f"{label} is a {type(value).__name__}, and eager's is a {type(want).__name__}"
         if isinstance(want, torch.Tensor):
-            for name in ("shape", "dtype"):
-                if getattr(value, name) != getattr(want, name):
-                    return f"{label} has {name} {getattr(value, name)}, and eager's has {getattr(want, name)}"
-        elif not isinstance(want, int | float) and value != want:
+            if value.shape != want.shape and not (label in any_size and value.dim() == want.dim()):
+                return f"{label} has shape {value.shape}, and eager's has {want.shape}"
+            if value.dtype != want.dtype:
+                return f"{label} has dtype {value.dtype}, and eager's has {want.dtype}"
+        elif not is_numeric(want) and value != want:
             return f"{label} is {value!r}, and eager's is {want!r}"
     return None
 
@@ -125,97 +134,112 @@ def identical(first: torch.Tensor, second: torch.Tensor) -> bool:
         return False
     if first.layout == torch.strided and first.dtype.itemsize > 1 and torch.equal(first, second):
         return True
-    return all(bool(_equal(a, b).all()) for a, b in _chunks(first, second))
+    return all(bool(equal(mine, theirs).all()) for mine, theirs in chunks(first, second))
 
 
-def _same_shape(value: Any, other: Any) -> bool:
-    return value is not None and getattr(value, "shape", ()) == getattr(other, "shape", ())
+def equal(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """Which elements are equal, with NaN equal to NaN."""
+    return (first == second) | ((first != first) & (second != second))
 
 
-def _numbers(value: Any) -> torch.Tensor:
+def numbers_of(value: Any) -> torch.Tensor:
+    """A number, or a tensor of any kind, as a dense tensor of real numbers."""
     if not isinstance(value, torch.Tensor):
         return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
     if value.is_quantized:
         return value.int_repr()
-    value = value if value.layout == torch.strided else value.to_dense()
+    if value.layout != torch.strided:
+        value = value.to_dense()
     return torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
 
 
-def _chunks(*values: Any) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Flat slices, so that comparing a large tensor needs little memory."""
-    for pieces in zip(*(_numbers(value).reshape(-1).split(_CHUNK) for value in values), strict=True):
-        yield tuple(piece.double() if piece.is_floating_point() else piece for piece in pieces)
+def for_arithmetic(numbers: torch.Tensor) -> torch.Tensor:
+    """`numbers` in a type that every device can subtract in: float32 or float64, or else int64."""
+    if not numbers.is_floating_point():
+        return numbers.long()
+    return numbers if numbers.dtype == torch.float64 else numbers.float()
 
 
-def _equal(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-    return (first == second) | ((first != first) & (second != second))
+def chunks(*values: Any) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Flat slices of values of one shape, so that comparing a large tensor needs little memory."""
+    flat = [numbers_of(value).reshape(-1) for value in values]
+    for pieces in zip(*(each.split(chunk_size(flat[0])) for each in flat), strict=True):
+        yield tuple(for_arithmetic(piece.to(flat[0].device)) for piece in pieces)
 
 
-def _slack(value: Any, precision: torch.dtype | None) -> Callable[[torch.Tensor], torch.Tensor]:
-    """The difference from an element of `value` that is plain rounding."""
-    numbers = _numbers(value)
-    tolerance = max(_TOLERANCES.get(dtype, (0.25,))[0] for dtype in (numbers.dtype, precision or numbers.dtype))
-    typical = _typical(numbers)
-    floor = torch.finfo(numbers.dtype).tiny  # backends may flush denormals
-    return lambda elements: tolerance * (elements.abs() + typical) + floor
+def chunk_size(tensor: torch.Tensor) -> int:
+    """The number of elements to work on at once. An accelerator is waited for once a chunk, so its are larger."""
+    return 1 << 18 if tensor.is_cpu else 1 << 23
 
 
-def _typical(numbers: torch.Tensor) -> float:
-    """The median size of an element. A mask's fill is left out, even where it is the commonest value."""
-    sample = numbers.reshape(-1)[:: max(1, numbers.numel() // 4099) | 1].double().abs()
-    if not (sample := sample[sample.isfinite() & (sample > 0)]).numel():
+def typical_size(numbers: torch.Tensor) -> float:
+    """The median size of an element that is not zero. A mask's fill is left out, even where it is the commonest."""
+    sample = _sample(numbers).abs()
+    sample = sample[sample.isfinite() & (sample > 0)]
+    if not sample.numel():
         return 0.0
-    ordinary = sample[sample * _FILL < sample.max()]
-    return float((ordinary if ordinary.numel() and sample.median() == sample.max() else sample).median())
+    median = float(sample.median())
+    unmasked = sample[sample < median / 100]
+    return float(unmasked.median()) if median >= _LEAST_FILL and unmasked.numel() else median
 
 
-def _without_fills(values: Sequence[Any]) -> list[torch.Tensor] | None:
-    """The values with zeros where eager's, the second, are huge. Rounding there would excuse errors elsewhere."""
-    eager = _numbers(values[1])
-    if not (eager.is_floating_point() and (huge := eager.double().abs() > _FILL * _typical(eager)).any()):
-        return None
-    return [_numbers(value).double().masked_fill(huge, 0).to(_numbers(value).dtype) for value in values]
+def _sample(numbers: torch.Tensor) -> torch.Tensor:
+    step = max(1, numbers.numel() // _SAMPLE_SIZE) | 1  # odd, so that it does not keep to one column
+    sample = for_arithmetic(numbers.reshape(-1)[::step])
+    return sample if sample.is_floating_point() else sample.float()
 
 
-def _close(got: Any, want: Any, precision: torch.dtype | None) -> bool:
-    if not isinstance(want, torch.Tensor | int | float):
+class Comparison:
+    """One result beside eager's, with the difference that is plain rounding for each element.
+
+    Args:
+        precision: The coarsest type that the result was computed in, if that is known.
+        before: Its value before an update in place. A small update is then held to its own size, not the value's.
+    """
+
+    def __init__(
+        self, got: Any, want: Any, precision: torch.dtype | None = None, before: torch.Tensor | None = None
+    ) -> None:
+        self.want = numbers_of(want)
+        self.got = numbers_of(got).to(self.want.device)
+        self._before: torch.Tensor | None = None
+        if self.want.is_floating_point():
+            self._tolerance = max(map(rounding_tolerance, (self.want.dtype, precision or self.want.dtype)))
+            self._typical = typical_size(self.want)
+            if before is not None and numbers_of(before).shape == self.want.shape:
+                self._before = numbers_of(before).to(self.want.device)
+                self._typical_update = typical_size(_sample(self.want) - _sample(self._before))
+
+    def differences(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+        """For each chunk: which elements differ by more than rounding, the errors, and what rounding allows."""
+        values = (self.want, self.got) if self._before is None else (self.want, self.got, self._before)
+        for want, got, *before in chunks(*values):
+            error = (got - want).abs()
+            slack = self._slack(want, *before)
+            yield ~is_within(got, want, slack), error, slack
+
+    def _slack(self, want: torch.Tensor, before: torch.Tensor | None = None) -> torch.Tensor:
+        if not want.is_floating_point():
+            return torch.zeros_like(want)
+        limits = torch.finfo(self.want.dtype)
+        slack = self._tolerance * (want.abs() + self._typical)
+        if before is not None:
+            of_update = self._tolerance * ((want - before).abs() + self._typical_update)
+            slack = torch.fmin(slack, of_update + _UPDATE_ULPS * limits.eps * want.abs())
+        return slack.nan_to_num(0.0, 0.0) + limits.tiny  # backends may flush denormals
+
+
+def is_close(got: Any, want: Any, precision: torch.dtype | None = None, before: torch.Tensor | None = None) -> bool:
+    """Whether `got` has the shape of `want`, and its numbers up to plain rounding. The rest is as for `Comparison`."""
+    if got is want or not is_numeric(want):
         return True
-    if not _numbers(want).is_floating_point():
-        return identical(_numbers(got), _numbers(want))
-    slack = _slack(want, precision)
-    return all(bool((((a - b).abs() < slack(b)) | _equal(a, b)).all()) for a, b in _chunks(got, want))
+    if not is_numeric(got) or shape_of(got) != shape_of(want):
+        return False
+    return not any(bool(differs.any()) for differs, _, _ in Comparison(got, want, precision, before).differences())
 
 
-def _outlier(values: Sequence[Any], precision: Any) -> tuple[float, str] | None:
-    """The size and place of the error, if `got` is clearly further from `truth` than its `peers` are."""
-    got, eager, truth, *peers = values
-    exact = not _numbers(eager).is_floating_point()
-    slack = None if exact else _slack(eager, precision)
-    peer_error, peer_misses, misses, worst, place, offset = 0.0, 0, 0, 0.0, 0, 0
-    for value, best, *others in _chunks(got, truth, *peers):
-        excused = _equal(value, best)
-        for other in others:
-            excused |= _equal(value, other)
-            peer_misses += int((other != best).sum())
-            peer_error = max(peer_error, float((other.double() - best.double()).abs().nan_to_num(0.0, 0.0).max()))
-        error = (value.double() - best.double()).abs()
-        error = error.clamp(min=1) if slack is None else error - slack(best)
-        error = error.nan_to_num(torch.inf, torch.inf).masked_fill(excused, 0)
-        misses += int((error > 0).sum())
-        if float(error.max()) > worst:
-            worst, place = float(error.max()), offset + int(error.argmax())
-        offset += value.numel()
-    numbers = _numbers(got)
-    found, wanted = (_numbers(value).reshape(-1)[place].item() for value in (got, eager))
-    is_near = worst <= _CLEARLY * peer_error
-    if exact:  # a near tie moves a count by one, and swaps positions, which may lie far apart
-        is_swap = peer_error > 1 and bool((_numbers(eager) == found).any())
-        is_near = misses <= _CLEARLY * peer_misses and (is_near or is_swap)
-    if is_near:
-        return None
-
-    index = [int(i) for i in numpy.unravel_index(place, numbers.shape)]
-    return abs(found - wanted), (
-        f"is off by {abs(found - wanted):.3g} at index {index}: {found:.7g} where eager has {wanted:.7g} "
-        f"({misses} of {numbers.numel()} elements differ)"
-    )
+def is_within(first: torch.Tensor, second: torch.Tensor, slack: torch.Tensor) -> torch.Tensor:
+    """Which elements are equal, or for floats no further apart than `slack`."""
+    if not first.is_floating_point():
+        return first == second
+    return ((first - second).abs() <= slack) | equal(first, second)

@@ -1,8 +1,6 @@
 """What one call of a whole model did, and whether two such calls agree. The test kits compare with this."""
 
 import contextlib
-import copy
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,20 +8,26 @@ import torch
 from torch import nn
 
 from .. import _torch
+from .._graphs.tensors import storage_key
 from .arguments import copy_arguments, walk
-from .compare import NUDGES, Results, Verdict, coarsest, judge, nudge, plain_tolerance, structural_difference
-from .isolation import modules_of, state_kept
-from .sample import cotangents
+from .carried import Carried
+from .compare import Results, coarsest, local, plain_tolerance, structural_difference
+from .gradients import cotangents
+from .judge import judge
+from .reach import modules_of
+from .reference import Modes, Reference
+from .state import Snapshot, random_state_kept
 
+Edit = Callable[[torch.Tensor], torch.Tensor]
 # Makes one call's arguments afresh. The function that it is given is applied to each tensor's values.
-Arguments = Callable[[Callable[[torch.Tensor], torch.Tensor]], tuple[Sequence[Any], Mapping[str, Any]]]
+Arguments = Callable[..., tuple[Sequence[Any], Mapping[str, Any]]]
 Tolerance = tuple[float | None, float | None]  # relative and absolute
 
 
 def fixed_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-    """The maker of copies of one call's arguments."""
+    """The maker of copies of one call's arguments. It may also be given what earlier calls left in them."""
 
-    def make(edit: Callable[[torch.Tensor], torch.Tensor]) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    def make(edit: Edit, carried: Carried | None = None) -> tuple[Sequence[Any], Mapping[str, Any]]:
         def edit_in_layout(tensor: torch.Tensor) -> torch.Tensor:
             repeated = tuple(slice(None if step else 1) for step in tensor.stride())  # as after expand()
             if (edited := edit(core := tensor.detach()[repeated])) is core:
@@ -32,7 +36,8 @@ def fixed_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments
                 edited = edited.new_empty_strided(core.shape, core.stride()).copy_(edited)
             return edited if core.shape == tensor.shape else edited.expand(tensor.shape)
 
-        made = copy_arguments({**dict(enumerate(args)), **kwargs}, edit_in_layout)
+        copy = carried.copy_arguments if carried else copy_arguments
+        made = copy({**dict(enumerate(args)), **kwargs}, edit_in_layout)
         return [made.pop(index) for index in range(len(args))], made
 
     return make
@@ -47,53 +52,88 @@ def flatten(value: Any, label: str) -> Iterator[tuple[str, Any]]:
             yield path, torch.as_tensor(leaf)
 
 
-def snapshot(values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values`, with copies of the tensors, on the CPU. Of a DTensor, this rank's part."""
-    tensors = {k: v.detach() for k, v in values.items() if isinstance(v, torch.Tensor)}
-    tensors = {k: (v.to_local() if hasattr(v, "to_local") else v).clone() for k, v in tensors.items()}
-    return {**values, **dict(zip(tensors, _torch.to_cpu(list(tensors.values())), strict=True))}
+def snapshot(values: Mapping[str, Any]) -> Results:
+    """`values`, with copies of the tensors."""
+    results = Results()
+    results.add(values, copy=True)
+    return results
 
 
-def observe(
-    call: Callable[..., Any],
-    model: Any,
-    arguments: Arguments,
-    gradients: bool,
-    edit: Callable[[torch.Tensor], torch.Tensor] = lambda values: values,
-) -> Results:
-    """Outputs, inputs, buffers and gradients after one call. `model`, which `call` runs, is left as it was."""
+def observe(call: Callable[..., Any], model: Any, arguments: Arguments, gradients: bool, modes: Modes = ()) -> Results:
+    """Outputs, inputs, state and gradients after one call. `model`, which `call` runs, is left as it was."""
+    before = Snapshot(model)
+    with random_state_kept(before):
+        try:
+            return observe_from(before, call, model, arguments, gradients, modes)[0]
+        finally:
+            before.restore()
+
+
+def observe_from(
+    before: Snapshot, call: Callable[..., Any], model: Any, arguments: Arguments, gradients: bool, modes: Modes
+) -> tuple[Results, Snapshot]:
+    """The results of one call of `model`, which is in the state `before`, and the state that the call leaves it in."""
     leaves: list[torch.Tensor] = []
 
     def prepare(values: torch.Tensor) -> torch.Tensor:
-        if not values.is_floating_point():
+        if not (gradients and values.is_floating_point()):
             return values
-        if not gradients:
-            return edit(values)
-        leaves.append(edit(values).requires_grad_())
-        return leaves[-1].clone()  # a leaf may not be changed in place
+        leaves.append(values.requires_grad_())
+        return values.clone()  # a leaf may not be changed in place
 
-    with state_kept(model, attributes=True), torch.set_grad_enabled(gradients):
-        owners = [model] if isinstance(model, nn.Module) else modules_of(model)[:1]
-        parameters = {name: p for owner in owners for name, p in owner.named_parameters() if p.requires_grad}
-        for parameter in parameters.values():
-            parameter.grad = None
+    with torch.set_grad_enabled(gradients), contextlib.ExitStack() as stack:
         args, kwargs = arguments(prepare)
-        outputs = dict(flatten(call(*args, **kwargs), "output"))
-        after = {**dict(flatten(args, "afterwards, args")), **dict(flatten(kwargs, "afterwards, kwargs"))}
-        after |= {f"the buffer {name}": buffer for owner in owners for name, buffer in owner.named_buffers()}
-        for path, module in (part for owner in owners for part in owner.named_modules()):
-            held = {name: value for name, value in vars(module).items() if type(value) is torch.Tensor}
-            after |= {f"the attribute {path}{'.' * bool(path)}{name}": value for name, value in held.items()}
-        results = snapshot(outputs | after)
+        given = snapshot(_flatten_arguments(args, kwargs))
+        for mode in modes:
+            stack.enter_context(mode)
+        returned = call(*args, **kwargs)
+        with _torch.without_dispatch_modes():
+            outputs = dict(flatten(returned, "output"))
+            results = snapshot(outputs | _flatten_arguments(args, kwargs))
+            results.before.update({label: value for label, value in given.items() if torch.is_tensor(value)})
+            after = Snapshot(model, weights=before.has_weights, like=before)
+            _add_state(results, before, after)
         if gradients:
-            tensors = [v.to_local() if hasattr(v, "to_local") else v for v in outputs.values()]
-            roots = {i: value for i, value in enumerate(tensors) if getattr(value, "requires_grad", False)}
-            if roots:
-                torch.autograd.backward(list(roots.values()), cotangents(roots))
-            sources = {f"floating-point input {i}": leaf for i, leaf in enumerate(leaves)} | parameters
-            found = {name: torch.zeros_like(v) if v.grad is None else v.grad for name, v in sources.items()}
-            results |= snapshot({f"the gradient of {name}": gradient for name, gradient in found.items()})
-    return results
+            sources = {f"floating-point input {number}": leaf for number, leaf in enumerate(leaves)}
+            sources |= {path: each for path, each in before.tensors.items() if each.is_leaf and each.requires_grad}
+            found = _backward(list(outputs.values()), sources)
+            stack.close()
+            results.add(found, copy=True)
+            results.gradients.update(found)
+    return results, after
+
+
+def _flatten_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {**dict(flatten(args, "afterwards, args")), **dict(flatten(kwargs, "afterwards, kwargs"))}
+
+
+def _add_state(results: Results, before: Snapshot, after: Snapshot) -> None:
+    """Add each tensor that the model holds after a call."""
+    buffers = {id(buffer) for module in after.modules for buffer in module.buffers(recurse=False)}
+    for path, tensor in after.tensors.items():
+        values = after.value_of(tensor)
+        if values is None:
+            continue
+        kind = "weight" if isinstance(tensor, nn.Parameter) else "buffer" if id(tensor) in buffers else "attribute"
+        label = f"the {kind} {path}"
+        results[label] = values
+        results.storages[label] = storage_key(local(tensor))
+        earlier = before.value_of(before.tensors[path]) if path in before.tensors else None
+        if earlier is not None:
+            results.before[label] = earlier
+
+
+def _backward(outputs: Sequence[Any], sources: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """The gradient of each source, by label. It goes through `.grad`, as DDP's and FSDP's hooks need."""
+    tensors = [value.to_local() if hasattr(value, "to_local") else value for value in outputs]
+    roots = {index: value for index, value in enumerate(tensors) if getattr(value, "requires_grad", False)}
+    if roots:
+        for source in sources.values():
+            source.grad = None
+        with torch.autograd.set_multithreading_enabled(False):
+            torch.autograd.backward(list(roots.values()), cotangents(roots))
+    found = {name: torch.zeros_like(each) if each.grad is None else each.grad for name, each in sources.items()}
+    return {f"the gradient of {name}": gradient for name, gradient in found.items()}
 
 
 def precision_of(model: Any, results: Sequence[torch.Tensor]) -> torch.dtype:
@@ -105,34 +145,16 @@ def precision_of(model: Any, results: Sequence[torch.Tensor]) -> torch.dtype:
 
 def difference(got: Results, eager: Results, model: Any, arguments: Arguments, gradients: bool) -> str | None:
     """How `got` differs from `eager`, or None. As in the trial, rounding is no difference."""
-    precision = precision_of(model, [value for value in eager.values() if isinstance(value, torch.Tensor)])
-
-    def rerun(edit: Callable[[torch.Tensor], torch.Tensor]) -> Results:
-        with contextlib.suppress(Exception):
-            twin = copy.deepcopy(model) if isinstance(model, nn.Module) else model
-            for tensor in (*twin.parameters(), *twin.buffers()) if twin is not model else ():
-                tensor.data = edit(tensor.data) if tensor.is_floating_point() else tensor.data
-            return observe(twin, twin, arguments, gradients, edit)
-        return {}
-
-    def judge_at(precision: torch.dtype) -> Verdict:
-        nudged = functools.cache(lambda: [rerun(nudge(number, precision)) for number in range(NUDGES)])
-        return judge(got, eager, precision, lambda: rerun(torch.Tensor.double), nudged)
-
-    if (verdict := judge_at(precision)).wrong:  # a coarser type may be in use inside the model alone
-        with _torch.listing_ops([], dtypes := [precision]):
-            rerun(lambda values: values)
-        if (inner := coarsest(dtypes) or precision) != precision:
-            verdict = judge_at(inner)
-    return verdict.reason if verdict.wrong else None
+    verdict = judge(got, Reference(eager, lambda modes: observe(model, model, arguments, gradients, modes)))
+    return verdict.reason if verdict.rejects else None
 
 
-def difference_beyond(got: Results, eager: Results, tolerance: Tolerance) -> str | None:
+def difference_beyond(got: Mapping[str, Any], eager: Mapping[str, Any], tolerance: Tolerance) -> str | None:
     """How `got` differs from `eager` beyond plain tolerances, or None. A tolerance of None follows dtype and scale."""
     if problem := structural_difference(got, eager):
         return problem
     for label, want in eager.items():
-        if isinstance(want, torch.Tensor | int | float):
+        if isinstance(want, torch.Tensor | int | float) and want is not got[label]:
             want, (rtol, atol) = torch.as_tensor(want), tolerance
             usual = plain_tolerance(want.dtype) if want.is_floating_point() else 0.0
             scale = float(want.abs().nanmedian().nan_to_num(0, 0)) if usual and want.numel() else 0.0

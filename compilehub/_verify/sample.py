@@ -5,7 +5,6 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,52 +13,94 @@ import torch
 from .. import _torch
 from .._errors import is_out_of_memory
 from .._graphs import fx
+from .._graphs.declines import declines
 from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, byte_span, copy_aliased, dense_order, overlap, storage_key
-from .compare import Results, identical
-from .isolation import same_random_state
+from .compare import Results, compares_on, identical
+from .gradients import NotALeaf, folded, gradients_of
+from .reference import Modes
 
 # Inputs that the graph does not mutate are copied too while this lasts, in case the backend does.
 _SPARE_BYTES = 16 << 20
 _MOST_ALIASES = 16  # of one storage, that are compared pair by pair
-_FOLD_FROM, _RUN = 1 << 18, 32
 
 
 @dataclass
 class Run:
     """What one run gave."""
 
-    forward: dict[str, Any] = field(default_factory=dict)  # outputs and mutated inputs
-    gradients: dict[str, Any] = field(default_factory=dict)
+    results: Results = field(default_factory=Results)  # outputs, mutated inputs and gradients
     orders: dict[int, tuple[int, ...] | None] = field(default_factory=dict)  # of each fresh output's dimensions
+    devices: dict[int, str] = field(default_factory=dict)  # of each output
     aliases: set[str] = field(default_factory=set)  # "output 0 shares memory with ..."
+    declined: bool = False  # the backend left it, or a part of it, to eager
     error: Exception | None = None
     backward_error: Exception | None = None
     obstacle: str | None = None  # why it was not run
 
     @property
-    def lacked_memory(self) -> bool:
-        return any(error and is_out_of_memory(error) for error in (self.error, self.backward_error))
+    def failure(self) -> Exception | None:
+        return self.error or self.backward_error
 
-    def results(self, with_gradients: bool) -> Results:
-        """The values to compare, by label."""
-        return {**self.forward, **self.gradients} if with_gradients else self.forward
+    @property
+    def lacked_memory(self) -> bool:
+        return self.failure is not None and is_out_of_memory(self.failure)
+
+    def placement_difference(self, eager: "Run") -> str | None:
+        """How the outputs lie otherwise than eager's: on another device, or in shared memory."""
+        for alias in sorted(self.aliases - eager.aliases):
+            return f"{alias}, and eager's does not"
+        for index, device in eager.devices.items():
+            if self.devices.get(index, device) != device:
+                return f"the device of output {index} is {self.devices[index]!r}, and eager's is {device!r}"
+        return None
 
 
 class Sample:
-    """The arguments of one call of a graph, and its grad mode. It belongs to that call, and is never shared."""
+    """The arguments of one call of a graph, and its grad mode. It belongs to that call, and is never shared.
 
-    def __init__(self, graph: Graph, args: Sequence[Any], *, keep_aliasing: bool = True) -> None:
-        self.graph, self.args = graph, args
-        self._keep_aliasing = keep_aliasing  # which some devices cannot do
+    Args:
+        keep_aliasing: Copies share memory as their originals do, which some devices cannot have.
+        forward_only: Runs record no gradients.
+        guards_inputs: Some inputs that the graph leaves alone are copied too.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        args: Sequence[Any],
+        *,
+        keep_aliasing: bool = True,
+        forward_only: bool = False,
+        guards_inputs: bool = True,
+    ) -> None:
+        self.graph = graph
+        self.args = args
+        self.has_backward = graph.facts.needs_grad and not forward_only
+        self._keep_aliasing = keep_aliasing
+        self._forward_only = forward_only
+        self._spare_bytes = _SPARE_BYTES if guards_inputs and graph.device == "cpu" else 0
         self._grad_mode = torch.is_grad_enabled()
+
+    @property
+    def devices(self) -> set[torch.device]:
+        """The devices that the call works on."""
+        devices = {value.device for value in self.args if torch.is_tensor(value)}
+        if all(device.type != self.graph.device.type for device in devices):
+            devices.add(torch.device(self.graph.device.for_torch))
+        return devices
+
+    @property
+    def compares_on_host(self) -> bool:
+        """Whether the results take up the host's memory."""
+        return self.graph.device == "cpu" or not compares_on(torch.device(self.graph.device.type))
 
     def copies(self, *, everything: bool = False) -> list[Any]:
         """The call's arguments, detached, with copies of those that a run may change."""
         args = self.args
-        inputs = [value.detach() if isinstance(value, torch.Tensor) else value for value in args]
+        inputs = list(map(_detached, args))
         groups = {tuple(group): byte_span(args[index] for index in group)[1] for group in alias_groups(args)}
-        spare = _SPARE_BYTES if self.graph.device == "cpu" else 0
+        spare = self._spare_bytes
         weights = set(self.graph.weights)
         with torch.no_grad():
             for group in sorted(groups, key=lambda group: (group[0] in weights, groups[group])):
@@ -72,58 +113,89 @@ class Sample:
                         inputs[index] = copy
         return inputs
 
+    @staticmethod
+    def versions(inputs: Sequence[Any]) -> list[int | None]:
+        """Each input's count of changes in place."""
+        return [_torch.version(value) if isinstance(value, torch.Tensor) else None for value in inputs]
+
+    def changed_inputs(self, inputs: Sequence[Any]) -> list[int]:
+        """The positions at which `inputs` hold a copy with other values, of those that the graph leaves alone."""
+        return [
+            index
+            for index in self._left_alone()
+            if self._is_copy(index, inputs) and not identical(self.args[index].detach(), inputs[index].detach())
+        ]
+
     def damage(self, inputs: Sequence[Any], versions: Sequence[int | None] = ()) -> str | None:
-        """Which input a run changed, of those that the graph leaves alone."""
-        for group in filter(self.graph.mutated.isdisjoint, alias_groups(self.args)):
-            for index in group:
-                original, value = self.args[index], inputs[index]
-                if storage_key(original) != storage_key(value) and original.is_cpu:
-                    changed = not identical(original.detach(), value)
-                else:
-                    changed = bool(versions) and _torch.version(value) != versions[index]
-                if changed:
-                    return f"it changed {self._input_name(index)}, which eager leaves alone"
-        return None
+        """Which input a run changed, of those that the graph leaves alone. `versions` are from before the run."""
+        changed = self.changed_inputs(inputs)
+        for index in self._left_alone() if versions else ():
+            if not self._is_copy(index, inputs) and _torch.version(inputs[index]) != versions[index]:
+                changed.append(index)
+        return f"it changed {self._input_name(changed[0])}, which eager leaves alone" if changed else None
+
+    def _left_alone(self) -> list[int]:
+        return [index for group in alias_groups(self.args) if self.graph.mutated.isdisjoint(group) for index in group]
+
+    def _is_copy(self, index: int, inputs: Sequence[Any]) -> bool:
+        return bool(self.args[index].is_cpu and storage_key(self.args[index]) != storage_key(inputs[index]))
+
+    def values_before(self) -> dict[str, torch.Tensor]:
+        """The value that each mutated input has before a run, by its label."""
+        return Results(self._mutated(self.args))
 
     def run(
-        self, function: Callable[..., Any], inputs: Sequence[Any], *, backward: bool = True, autocast: bool = True
+        self, function: Callable[..., Any], inputs: Sequence[Any], modes: Modes = (), *, backward: bool = True
     ) -> Run:
-        """Run `function`, and its backward, in isolation. What it raises is kept in the result."""
-        run = Run()
-        with self.isolated(autocast=autocast):
+        """Run `function`, and its backward, in isolation and inside `modes`. What it raises is kept in the result."""
+        declined_before = declines.count
+        with self.isolated(), contextlib.ExitStack() as stack:
             try:
                 leaves, inputs = self.attach(inputs)
+                for mode in modes:
+                    stack.enter_context(mode)
                 outputs = function(*inputs)
-                run = self.observe(outputs, inputs)
+                with _torch.without_dispatch_modes():
+                    run = self.observe(outputs, inputs)
             except Exception as error:
-                run.error = _without_tensors(error)
-                return run
-            if backward and leaves and self.graph.facts.needs_grad:
+                return Run(error=_without_tensors(error))
+            if backward and leaves and self.has_backward:
                 try:
                     roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
-                    gradients = zip(leaves, _gradients(roots, list(leaves.values())), strict=True)
-                    run.gradients = _on_cpu(
-                        dict(_folded(f"the gradient of {self._input_name(i)}", g) for i, g in gradients)
-                    )
+                    gradients = dict(zip(leaves, gradients_of(roots, list(leaves.values())), strict=True))
+                    stack.close()
+                    self._add_gradients(run.results, gradients)
                 except Exception as error:
                     run.backward_error = _without_tensors(error)
+        run.declined = declines.count != declined_before
         return run
+
+    def _add_gradients(self, results: Results, gradients: dict[int, torch.Tensor]) -> None:
+        values, storages = {}, {}
+        for index, gradient in gradients.items():
+            label, value = folded(f"the gradient of {self._input_name(index)}", gradient)
+            values[label], storages[label] = value, storage_key(gradient)
+        results.add(values)
+        results.storages.update(storages)
+        results.gradients.update(values)
 
     def observe(self, returned: Any, inputs: Sequence[Any]) -> Run:
         """What a forward run returned, and what it left in the inputs that the graph mutates."""
-        run, outputs = Run(), _torch.leaves(returned)
+        outputs = _torch.leaves(returned)
         values = {f"output {index}": value for index, value in enumerate(outputs)}
         if outputs:  # Dynamo indexes what it gets, so of a bare tensor it would take the first row
             values["the result"] = "a tuple" if isinstance(returned, tuple | list) else f"a {type(returned).__name__}"
-        values |= {f"mutated {self._input_name(index)}": inputs[index] for index in self.graph.mutated}
+        run = Run(Results(values | self._mutated(inputs)), aliases=self._aliases(outputs, inputs))
         borrowed = {storage_key(value) for value in inputs if isinstance(value, torch.Tensor)}
         for index, value in enumerate(outputs):
             if isinstance(value, torch.Tensor):
-                values[f"the device of output {index}"] = value.device.type
+                run.devices[index] = value.device.type
                 if value.layout == torch.strided and value.numel() > 1 and storage_key(value) not in borrowed:
                     run.orders[index] = _significant_order(value)
-        run.forward, run.aliases = _on_cpu(values), self._aliases(outputs, inputs)
         return run
+
+    def _mutated(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        return {f"mutated {self._input_name(index)}": inputs[index] for index in sorted(self.graph.mutated)}
 
     def _aliases(self, outputs: Sequence[Any], inputs: Sequence[Any]) -> set[str]:
         values = [*inputs, *outputs]
@@ -141,31 +213,24 @@ class Sample:
     def attach(self, inputs: Sequence[Any]) -> tuple[dict[int, torch.Tensor], list[Any]]:
         """New leaves where the call's tensors require gradients, so that none reaches the user's `.grad` or hooks."""
         leaves, attached = {}, list(inputs)
-        for index, original in enumerate(self.args):
+        for index, original in enumerate(() if self._forward_only else self.args):
             if isinstance(original, torch.Tensor) and original.requires_grad and not inputs[index].is_inference():
                 leaves[index] = attached[index] = inputs[index].detach().requires_grad_()
                 if index in self.graph.mutated and not original.is_leaf:  # a leaf may not be changed in place
-                    attached[index] = _NotALeaf.apply(leaves[index])
+                    attached[index] = NotALeaf.apply(leaves[index])
         return leaves, attached
 
     @contextlib.contextmanager
-    def isolated(self, *, autocast: bool = True) -> Iterator[None]:
-        """A context that hides a run from the caller's hooks, and puts the modes and the random state back."""
-        device = self.graph.device
-        restore_modes = _torch.thread_modes(device.type)
+    def isolated(self) -> Iterator[None]:
+        """A context that hides a run from the caller's modes and hooks, and puts the thread's modes back."""
+        restore_modes = _torch.thread_modes(self.graph.device.type)
         try:
             torch.set_grad_enabled(self._grad_mode)
             torch.set_autocast_cache_enabled(False)  # or casts of our copies outlive the trial
-            for name in () if autocast else filter(torch.amp.is_autocast_available, ("cpu", device.type)):
-                torch.set_autocast_enabled(name, False)
-            with _torch.unobserved(), same_random_state(self._devices) if self.graph.facts.random else nullcontext():
+            with _torch.unobserved():
                 yield
         finally:
             restore_modes()
-
-    @property
-    def _devices(self) -> set[torch.device]:
-        return {torch.device(self.graph.device.for_torch), *(v.device for v in self.args if torch.is_tensor(v))}
 
     def _input_name(self, index: int) -> str:
         return f"input {index} ({self._names[index]})"
@@ -176,54 +241,16 @@ class Sample:
         return [re.sub("_(modules|parameters|buffers)_", ".", name) for name in names]
 
 
-def cotangents(roots: dict[int, torch.Tensor]) -> list[torch.Tensor]:
-    """Random weights for the outputs, since under a plain sum many gradients vanish. They are exact in every type."""
-
-    def draw(seed: int, shape: torch.Size) -> torch.Tensor:
-        generator = torch.Generator().manual_seed(seed)
-        return torch.randint(-16, 17, shape, generator=generator, dtype=torch.int8, device="cpu")
-
-    return [draw(seed, root.shape).to(root.dtype).add_(0.5).div_(16).to(root.device) for seed, root in roots.items()]
-
-
-class _NotALeaf(torch.autograd.Function):
-    """The identity, whose result may be changed in place."""
-
-    @staticmethod
-    def forward(ctx: Any, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.detach()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> torch.Tensor:
-        return gradient
-
-
-def _gradients(outputs: Sequence[Any], leaves: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    roots = {i: value for i, value in enumerate(outputs) if isinstance(value, torch.Tensor) and value.requires_grad}
-    if not roots:
-        return [torch.zeros_like(leaf) for leaf in leaves]
-    with _torch.private_backward():
-        return torch.autograd.grad([*roots.values()], leaves, cotangents(roots), materialize_grads=True)
-
-
-def _folded(label: str, gradient: torch.Tensor) -> tuple[str, torch.Tensor]:
-    """A large gradient as signed sums of its runs, so that a trial does not hold two sets of gradients at once."""
-    if gradient.numel() < _FOLD_FROM or gradient.numel() % _RUN or gradient.layout != torch.strided:
-        return label, gradient
-    signs = cotangents({0: gradient.new_empty(_RUN)})[0].sgn()  # plain sums would cancel, as after a softmax
-    with _torch.private_backward():
-        return f"{label}, summed in runs of {_RUN},", gradient.reshape(-1, _RUN) @ signs
+def _detached(value: Any) -> Any:
+    """An argument, such that using it has no effect on the user's gradients or on their generator."""
+    if isinstance(value, torch.Generator):
+        return value.clone_state()
+    return value.detach() if isinstance(value, torch.Tensor) else value
 
 
 def _without_tensors(error: Exception) -> Exception:
     """A traceback holds the run's tensors, which is too much where memory has run out."""
     return error.with_traceback(None) if is_out_of_memory(error) else error
-
-
-def _on_cpu(values: dict[str, Any]) -> dict[str, Any]:
-    values = {label: v.detach() if isinstance(v, torch.Tensor) else v for label, v in values.items()}
-    away = [label for label, value in values.items() if isinstance(value, torch.Tensor) and not value.is_cpu]
-    return values | dict(zip(away, _torch.to_cpu([values[label] for label in away]), strict=True))
 
 
 def _significant_order(tensor: torch.Tensor) -> tuple[int, ...] | None:

@@ -36,18 +36,26 @@ def assert_matches(
         gradients: Also compare the gradients of the inputs and parameters. Otherwise it runs under `no_grad`.
         rtol, atol: Plain tolerances. By default a result is wrong if it is clearly further from float64 than eager's.
         options: They go to `compile`, except `earlier`: a list of (args, kwargs) for calls to make first.
+            Those are compared too, and what they leave in the model or in a shared argument stays for the later ones.
 
     Raises:
-        AssertionError: For a wrong result, an error or a fallback.
+        AssertionError: For a wrong result, an error, a fallback, or a last call that the backend declines.
     """
     __tracebackhide__ = True
     require_tolerances(rtol, atol)
-    calls = [_arguments(*call) for call in (*options.pop("earlier", ()), (args, kwargs))]
+    given = [*options.pop("earlier", ()), (args, kwargs)]
+    calls = [_arguments(*call) for call in given]
     with _outside_hypothesis():
-        subject = Subject(model, backend, None, options)
+        subject = Subject(model, backend, None, options, given)
         compiled = subject.compile()
-        *_, problem = [subject.compare(compiled, call, gradients, (rtol, atol)) for call in calls]
-    if problem and problem.code == "no_operators" and hypothesis.currently_in_test_context():
+        for number, call in enumerate(calls, 1):
+            where = f"call {number} of {len(calls)}" if len(calls) > 1 else "these arguments"
+            problem = subject.compare(compiled, call, gradients, (rtol, atol), where)
+            if problem and not problem.spares_the_backend:
+                break
+    if problem and len(calls) > 1:
+        problem = problem._replace(text=f"in {where}, {problem.text}")
+    if problem and problem.code in ("no_operators", "declined") and hypothesis.currently_in_test_context():
         hypothesis.reject()
     if problem:
         script = f"The program:\n\n{textwrap.indent(str(model), '    ')}" if isinstance(model, Program) else ""
@@ -81,7 +89,7 @@ def minimize(
         raise BadInput(f"seconds must be a number, 0 or more, not {seconds!r}")
     args = (args,) if isinstance(args, torch.Tensor) else args
     with _outside_hypothesis():
-        subject = Subject(model, backend, None, options)
+        subject = Subject(model, backend, None, options, (args, kwargs))
         problem = subject.compare(subject.compile(), _arguments(args, kwargs), gradients)
         if problem is None or problem.spares_the_backend:
             why = f"no backend is at fault: {problem.text}" if problem else "the backend matches eager on this call"

@@ -11,10 +11,11 @@ from torch import nn
 from .._api.reporting import report
 from .._api.warmup import warming
 from .._errors import BadInput, summarize
+from .._fuzz.lockstep import as_eager
 from .._fuzz.subject import Problem, Subject
 from .._verify.compare import plain_tolerance
-from .._verify.isolation import state_kept
 from .._verify.observation import precision_of, snapshot
+from .._verify.state import state_kept
 from ._inputs import require_whole
 
 Shape = tuple[int, int, int]
@@ -74,6 +75,7 @@ def check_generation(
             f"{problems[smallest].text}\nThe smallest failing shape is {smallest}: batch={batch}, "
             f"prompt length={length}, new tokens={new}. {len(problems)} of {len(prompts)} shapes fail."
         )
+    subject.require_answers()
 
 
 class _Check:
@@ -91,7 +93,8 @@ class _Check:
         def attempt(shape: Shape, action: Any) -> None:
             eager = functools.partial(self._generate, self._subject.plain, shape)
             problem = self._subject.attempt(self._compiled, functools.partial(action, shape), eager)
-            if problem := self._subject.on_any_rank(problem):
+            problem = self._subject.on_any_rank(problem)
+            if problem and problem.code != "declined":
                 problems.setdefault(shape, problem)
 
         with warming(self._compiled):
@@ -109,7 +112,7 @@ class _Check:
 
     def _reference(self, shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
         try:
-            with self._subject.as_eager():
+            with as_eager():
                 return self._generate(self._subject.plain, shape)
         except Exception as error:
             raise BadInput(f"eager itself fails on the shape {shape}: {summarize(error)}") from error

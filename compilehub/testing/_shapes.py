@@ -6,19 +6,23 @@ flaky, and its ranks would drift apart. So the examples are chosen from a seed, 
 
 import contextlib
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from .. import _torch
+from .._api.reporting import report
 from .._api.warmup import warming
 from .._errors import BadInput
-from .._fuzz.subject import Problem, Subject
+from .._fuzz.subject import EagerFails, Problem, Subject
 from .._verify import observation
-from .._verify.arguments import copy_arguments
+from .._verify.carried import Carried
 from ._inputs import inputs_in, require_tolerances, require_whole, substitute
 from ._snippet import Speller, snippet
 from ._space import Dims, Example, Space
 
 _SHRINK_SECONDS = 120
+_MOST_RANDOM_CALLS = 8  # in one sequence, all of which is made again for each draw
 
 
 def check_shapes(
@@ -38,6 +42,9 @@ def check_shapes(
 ) -> None:
     """Call one compiled `model` on many shapes in a row, and compare each call with eager's.
 
+    What a call leaves in the model or in an argument, such as a cache, stays for the next. Where eager then raises,
+    both start afresh.
+
     Args:
         args, kwargs: The model's arguments. Each `Input` in them varies, at any depth, and the rest is copied.
         dims: Each name's sizes: (least, most), a `range` such as `range(64, 513, 64)`, a list, or one size.
@@ -47,7 +54,7 @@ def check_shapes(
         keywords: An `Input` is a keyword argument of the model. Anything else goes to `compile`.
 
     Raises:
-        AssertionError: For a wrong result, an error or a fallback, with the smallest failing input.
+        AssertionError: For a wrong result, an error (eager's own too) or a fallback, with the smallest failing input.
     """
     __tracebackhide__ = True
     require_whole("max_examples", max_examples, least=1)
@@ -57,16 +64,23 @@ def check_shapes(
     arguments = (args, {**(kwargs or {}), **varying})
     if not (specs := inputs_in(arguments)):
         raise BadInput('no argument is an Input, so nothing would vary; pass one such as Input("batch 64")')
-    space, subject = Space(specs, dims, max_elements), Subject(model, backend, device, keywords)
+    space, subject = Space(specs, dims, max_elements), Subject(model, backend, device, keywords, arguments)
     check, examples = _Check(subject, space, arguments, gradients, (rtol, atol)), space.cover(max_examples, seed)
 
     failure = check.first_failure(examples)
-    if failure and failure[1].code == "recompile_limit":
-        # Our edge sizes, layouts and dtypes each take a graph, so the model is to blame only if ordinary sizes do too.
-        check.has_limit = bool(failure := check.first_failure(space.ordinary(max_examples, seed)))
-        failure = failure or check.first_failure(examples)
+    reached_limit = failure[1].code == "recompile_limit" if failure else check.graph_count > _torch.recompile_limit()
+    if reached_limit:
+        # Our edge sizes, layouts and dtypes each take a graph, and so may each length of a cache. The model is to blame
+        # only if ordinary sizes do too.
+        has_passed = failure is None
+        failure = check.first_failure(space.ordinary(max_examples, seed), keeps_state=False)
+        check.has_limit = failure is not None
+        if not (failure or has_passed):
+            failure = check.first_failure(examples)
     if failure:
-        raise AssertionError(check.describe(*check.shrink(*failure)))
+        calls, problem = check.shrink(*failure)
+        raise (EagerFails if problem.code == "eager_raised" else AssertionError)(check.describe(calls, problem))
+    subject.require_answers()
     subject.require_numbers()
 
 
@@ -84,27 +98,42 @@ class _Check:
         self._subject, self._space, self._arguments = subject, space, arguments
         self._gradients, self._tolerance = gradients, tolerance
         self._deadline = 0.0
+        self._shrinks_eager = False
         self.has_limit = True  # on recompiles
+        self._has_met_state = False
+        self.graph_count = 0  # of the latest sequence, if its state lifted that limit
 
-    def first_failure(self, examples: list[Example]) -> tuple[list[Example], Problem] | None:
+    def first_failure(self, examples: list[Example], keeps_state: bool = True) -> tuple[list[Example], Problem] | None:
         """The calls up to the first that fails, on one compiled model, and its problem."""
         compiled = self._subject.compile()
-        problems = ((count, self.call(compiled, example)) for count, example in enumerate(examples, 1))
-        return next(((examples[:count], problem) for count, problem in problems if problem), None)
+        for count, example in enumerate(examples, 1):
+            problem = self.call(compiled, example)
+            if problem:
+                return examples[:count], problem
+            if not keeps_state or (count % _MOST_RANDOM_CALLS == 0 and self._subject.draws_numbers):
+                self._subject.forget_state()
+        self.graph_count = len(report(compiled).graphs) if self._has_met_state else 0
+        return None
 
     def call(self, compiled: Any, example: Example) -> Problem | None:
-        def arguments(edit: Callable[[Any], Any]) -> Any:
+        def arguments(edit: Callable[[Any], Any], carried: Carried) -> Any:
             made = iter(self._space.make(example, self._subject.device, edit))
             args, kwargs = self._arguments
-            filled = substitute(copy_arguments({**dict(enumerate(args)), **kwargs}), made)
+            filled = substitute(carried.copy_arguments({**dict(enumerate(args)), **kwargs}), made)
             return [filled.pop(index) for index in range(len(args))], filled
 
-        with contextlib.nullcontext() if self.has_limit else warming(compiled):
-            return self._subject.compare(compiled, arguments, self._gradients, self._tolerance, self._name(example))
+        self._has_met_state |= self._subject.has_state
+        with contextlib.nullcontext() if self.has_limit and not self._subject.has_state else warming(compiled):
+            try:
+                problem = self._subject.compare(compiled, arguments, self._gradients, self._tolerance, self._name(example))
+            except EagerFails as error:
+                problem = Problem("eager_raised", str(error), "".join(_last_frames(error.__cause__)))
+        return None if problem and problem.code == "declined" else problem
 
     def shrink(self, calls: list[Example], problem: Problem) -> tuple[list[Example], Problem]:
         """The fewest calls that fail from a fresh start, with the last one as simple as it can be."""
         self._deadline = time.monotonic() + _SHRINK_SECONDS
+        self._shrinks_eager = problem.code == "eager_raised"
         if problem.code == "recompile_limit":  # that takes many calls, and no single one is to blame
             return calls, problem
         calls, problem = self._shorten(calls, problem)
@@ -153,8 +182,11 @@ class _Check:
         return (list(calls), problems[-1]) if problems[-1] else None
 
     def _try(self, compiled: Any, example: Example) -> Problem | None:
+        """The example's problem, if it is of the kind that is being shrunk: eager's own error, or else any other."""
         with contextlib.suppress(BadInput):
-            return self.call(compiled, example)
+            problem = self.call(compiled, example)
+            if problem and (problem.code == "eager_raised") == self._shrinks_eager:
+                return problem
         return None
 
     def _is_late(self) -> bool:
@@ -175,4 +207,10 @@ class _Check:
         keywords = self._subject.keywords | {key: value for key, value in given.items() if value is not None}
         code = snippet(Speller(self._space, self._subject.device), *self._arguments, calls, keywords)
         smallest = f"The smallest failing input is {self._name(calls[-1])}{lead_up}."
-        return f"{problem.text}\n{smallest}\nTo reproduce:\n\n{code}"
+        where = problem.traceback if problem.code == "eager_raised" else ""
+        return f"{problem.text}\n{where}{smallest}\nTo reproduce:\n\n{code}"
+
+
+def _last_frames(error: BaseException | None) -> list[str]:
+    """The innermost lines of the error's traceback."""
+    return traceback.format_tb(error.__traceback__, limit=-3) if error else []

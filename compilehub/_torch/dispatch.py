@@ -1,0 +1,130 @@
+"""Standing between a thread and the operators that it runs."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _python_dispatch, _pytree
+
+from .modes import draws_numbers, named_arguments
+
+# Normalization layers update these, though their schemas do not say so.
+_STATISTICS = ("running_mean", "running_var")
+
+
+class OperatorCall:
+    """One call of an ATen, custom or higher-order operator."""
+
+    def __init__(self, operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.operator = operator
+        self.args = args
+        self.kwargs = kwargs
+        self.is_higher_order = isinstance(operator, torch._ops.HigherOrderOperator)
+
+    @property
+    def name(self) -> str:
+        """The operator's name without its namespace and overload, such as "add_"."""
+        return str(self.operator.name() if self.is_higher_order else self.operator.overloadpacket.__name__)
+
+    @functools.cached_property
+    def arguments(self) -> dict[str, Any]:
+        """Each argument by name, defaults included. A higher-order operator has no names."""
+        return {} if self.is_higher_order else named_arguments(self.operator, self.args, self.kwargs)
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        """All the tensors among the arguments."""
+        return tensors_in((self.args, self.kwargs))
+
+    @functools.cached_property
+    def written_names(self) -> list[str]:
+        """The names of the arguments that the operator changes in place."""
+        if self.is_higher_order:
+            return []
+        names = [each.name for each in self.operator._schema.arguments if each.alias_info and each.alias_info.is_write]
+        is_training = self.arguments.get("training", self.arguments.get("train")) is not False
+        if is_training and "no_training" not in self.name and "backward" not in self.name:
+            names += [name for name in _STATISTICS if name in self.arguments and name not in names]
+        return names
+
+    @property
+    def written(self) -> list[torch.Tensor]:
+        """The tensors that the operator changes in place."""
+        return tensors_in([self.arguments[name] for name in self.written_names])
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the call draws from a default generator."""
+        return draws_numbers(self.operator, self.arguments) and self.arguments.get("generator") is None
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the call only gives memory another shape."""
+        return not self.is_higher_order and (self.operator.is_view or torch.Tag.inplace_view in self.operator.tags)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.name.startswith("_foreach_") or torch.Tag.pointwise in getattr(self.operator, "tags", ())
+
+    def run(self) -> Any:
+        return self.operator(*self.args, **self.kwargs)
+
+    def run_kernel(self, device_type: str) -> Any:
+        """Run the device's kernel directly. An active mode then sees the operators that the kernel calls."""
+        key = getattr(torch.DispatchKey, torch._C._dispatch_key_for_device(device_type))
+        return self.operator.redispatch(torch.DispatchKeySet(key), *self.args, **self.kwargs)
+
+    def has_own_kernel(self, device_type: str) -> bool:
+        """Whether the device has a kernel for the operator, which is then not made of other operators."""
+        key = torch._C._dispatch_key_for_device(device_type)
+        return torch._C._dispatch_has_kernel_for_dispatch_key(self.operator.name(), key)
+
+    def replace(self, **changes: Any) -> "OperatorCall":
+        """The same call with other values for the named arguments."""
+        names = list(self.arguments)[: len(self.args)]
+        args = [changes.pop(name, value) for name, value in zip(names, self.args, strict=True)]
+        return OperatorCall(self.operator, args, {**self.kwargs, **changes})
+
+    def map_tensors(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "OperatorCall":
+        """The same call with `change` applied to each tensor."""
+        args, kwargs = map_tensors(change, (self.args, self.kwargs))
+        return OperatorCall(self.operator, args, kwargs)
+
+
+class OperatorMode(_python_dispatch.TorchDispatchMode):
+    """A context in which each operator that this thread runs is handed to `handle`. Dynamo still compiles in it."""
+
+    supports_higher_order_operators = True
+
+    def handle(self, call: OperatorCall) -> Any:
+        """The call's result."""
+        raise NotImplementedError
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    # torch's own methods also set flags of the whole process, which two threads would leave in disorder.
+    def __enter__(self) -> Any:
+        _python_dispatch._push_mode(self)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        _python_dispatch._pop_mode()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.handle(OperatorCall(func, args, kwargs or {}))
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    """The tensors inside nested lists, tuples and dicts."""
+    return [leaf for leaf in _pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """`value`, with `change` applied to each tensor inside it."""
+    return _pytree.tree_map_only(torch.Tensor, change, value)
+
+
+without_dispatch_modes = _python_dispatch._disable_current_modes

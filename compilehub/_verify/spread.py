@@ -1,0 +1,151 @@
+"""Judging results that depend on random numbers of the backend's own, by eager's spread over several draws.
+
+Each result is reduced to a few statistics. A backend is wrong if one of them lies well outside the range that eager's
+draws give, and stays there when the backend draws again.
+"""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from .compare import Results, chunks, numbers_of, rounding_tolerance, shape_of, typical_size
+from .reference import Reference, Runner
+from .variations import Perturbed
+from .verdict import Verdict
+
+# After so many draws, a statistic may lie outside eager's range by so many times that range's width.
+_MARGINS = {4: 6.0, 8: 3.0, 24: 0.5}
+_LEAST_TO_STOP_EARLY = 1 << 20  # elements; for fewer, draws are cheap
+_BUILD_DRAWS = 5
+# A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
+_SINGLE_DRAW_MARGIN = 10.0
+_SINGLE_DRAW_LEAST_ELEMENTS = 256
+_SINGLE_DRAW_STATISTICS = ("mean", "typical size", "likeness to eager's")
+
+Statistics = dict[tuple[str, str], float]  # by a result's label and a statistic's name
+
+
+def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build: Runner | None) -> Verdict:
+    """Judge the results with these labels. `build` draws them again, where that is allowed."""
+    assert eager.random
+    spread = _Spread(eager, labels)
+    mine = spread.measure(got)
+    is_large = sum(numbers_of(eager.results[label]).numel() for label in labels) >= _LEAST_TO_STOP_EARLY
+    for count, margin in _MARGINS.items():
+        spread.draw_up_to(count)
+        outliers = spread.outliers(mine, margin)
+        if is_large and not outliers:
+            break
+
+    if build is None:
+        outliers = spread.outliers(mine, _SINGLE_DRAW_MARGIN)
+        outliers = {key: side for key, side in outliers.items() if spread.decides_alone(key)}
+    else:
+        for seed in range(1, _BUILD_DRAWS):
+            if outliers:
+                again = spread.outliers(spread.measure(build([eager.random.with_seed(-seed).active()])), margin)
+                outliers = {key: side for key, side in outliers.items() if again.get(key) == side}
+
+    for (label, name), side in outliers.items():
+        reason = f"the {name} of {label} is far {side} that of each of {spread.count} random draws of eager's"
+        return Verdict(reason, wrong=True)
+    reason = f"it draws random numbers of its own, and its results lie within eager's spread over {spread.count} draws"
+    return Verdict(reason, "spread")
+
+
+class _Spread:
+    """The range of each statistic over eager's draws. The first draw is the anchor that the others are set beside."""
+
+    def __init__(self, eager: Reference, labels: Sequence[str]) -> None:
+        self._eager = eager
+        self._scales = {label: typical_size(numbers_of(eager.results[label])) or 1.0 for label in labels}
+        self._ranges: dict[tuple[str, str], tuple[float, float]] = {}
+        self.count = 0
+
+    def draw_up_to(self, count: int) -> None:
+        while self.count < count:
+            self.count += 1
+            for key, value in self.measure(self._draw(self.count)).items():
+                low, high = self._ranges.get(key, (value, value))
+                self._ranges[key] = min(low, value), max(high, value)
+
+    def _draw(self, seed: int) -> Results:
+        """One more draw. Some round otherwise, since a result that is all rounding error differs by backend."""
+        assert self._eager.random
+        random = self._eager.random.with_seed(seed)
+        mode: AbstractContextManager[Any] | None = None
+        if seed % 4 == 0:
+            mode = Perturbed(seed // 2)
+        elif seed % 8 == 6 and self._eager.has_room_to_widen():
+            mode = self._eager.widened()
+        if mode:
+            with contextlib.suppress(Exception):
+                return self._eager.run([random.again().active(), mode])
+        return self._eager.run([random.active()])
+
+    def measure(self, results: Results) -> Statistics:
+        found = {}
+        for label, scale in self._scales.items():
+            statistics = _statistics(results[label], self._eager.results[label], scale)
+            found.update({(label, name): value for name, value in statistics.items()})
+        return found
+
+    def outliers(self, statistics: Statistics, margin: float) -> dict[tuple[str, str], str]:
+        """The statistics that lie outside eager's range by more than `margin` times its width, and on which side."""
+        found = {}
+        for key, value in statistics.items():
+            low, high = self._ranges.get(key, (-math.inf, math.inf))
+            allowance = margin * (high - low) + self._rounding(*key)
+            if value < low - allowance:
+                found[key] = "below"
+            elif value > high + allowance:
+                found[key] = "above"
+        return found
+
+    def decides_alone(self, key: tuple[str, str]) -> bool:
+        """Whether one draw of the statistic is evidence enough: it averages many elements, and is known to vary."""
+        label, name = key
+        low, high = self._ranges[key]
+        is_long = numbers_of(self._eager.results[label]).numel() >= _SINGLE_DRAW_LEAST_ELEMENTS
+        return is_long and name in _SINGLE_DRAW_STATISTICS and low < high
+
+    def _rounding(self, label: str, name: str) -> float:
+        if name.startswith("number of"):
+            return 0.0
+        return 2 * rounding_tolerance(self._eager.origins[label].precision or torch.float32)
+
+
+def _statistics(result: Any, anchor: Any, scale: float) -> Mapping[str, float]:
+    """The statistics of one result. Values are compressed by asinh, so that a few huge ones hide no others."""
+    count = numbers_of(result).numel()
+    if not count:
+        return {"number of elements": 0.0}
+    has_anchor = shape_of(result) == shape_of(anchor)
+    sums, peaks = [], []
+    for values, anchors in chunks(result, anchor if has_anchor else result):
+        finite = values.isfinite()
+        values, anchors = ((each / scale).nan_to_num(0.0, 0.0, 0.0).asinh().float() for each in (values, anchors))
+        distance = (values - anchors).abs()
+        terms = (~finite, values.abs() < 1e-3, values, values.abs(), values * anchors.tanh(), distance)
+        sums.append(torch.stack([term.sum(dtype=torch.float32) for term in terms]))
+        peaks.append(torch.stack([values.max(), -values.min(), distance.max()]))
+    not_finite, zeros, total, size, likeness, distances = torch.stack(sums).sum(0).tolist()
+    largest, negated_least, furthest = torch.stack(peaks).amax(0).tolist()
+    statistics = {
+        "number of elements": float(count),
+        "number of NaN and infinite elements": not_finite,
+        "typical size": size / count,
+        "mean": total / count,
+        "share of zeros": zeros / count,
+        "largest element": largest,
+        "least element": -negated_least,
+    }
+    if has_anchor:
+        statistics["likeness to eager's"] = likeness / count
+        statistics["mean distance from eager's"] = distances / count
+        statistics["largest distance from eager's"] = furthest
+    return statistics

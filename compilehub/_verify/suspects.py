@@ -1,0 +1,108 @@
+"""The elements of one result that differ from eager's, and the values that further eager runs give for each."""
+
+import math
+from typing import Any
+
+import numpy
+import torch
+
+from .compare import Comparison, chunk_size, for_arithmetic, is_numeric, is_within, numbers_of
+
+_MOST_EXAMINED = 1 << 20  # of more, those that are furthest off
+
+
+class Suspects:
+    """The elements of a result that are further from eager's than plain rounding.
+
+    An element is explained by what other runs of eager give for that very element. Where they give only two values, as
+    at a tie, it must be one of those. Where they give more, it may lie outside their range by that range's width.
+    """
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._shape = comparison.want.shape
+        self._places, self._slack, self.count = _find(comparison)
+        self._got = self._at_places(comparison.got)
+        self._want = self._at_places(comparison.want)
+        self._low = self._high = self._want
+        self._has_many_values = torch.zeros_like(self._places, dtype=torch.bool)
+        self._is_open = torch.ones_like(self._has_many_values)
+        self._is_defined = torch.ones_like(self._has_many_values)
+
+    @property
+    def are_explained(self) -> bool:
+        return not bool(self._is_open.any())
+
+    @property
+    def are_all_examined(self) -> bool:
+        return len(self._places) == self.count
+
+    @property
+    def has_steady_element(self) -> bool:
+        """Whether an unexplained element was eager's own in every run so far."""
+        return bool((self._is_open & is_within(self._low, self._high, self._slack)).any())
+
+    def drop_undefined(self, first: Any, second: Any) -> None:
+        """Excuse the elements in which two runs with other contents of uninitialized memory differ."""
+        if self._fits(first) and self._fits(second):
+            self._is_defined &= is_within(self._at_places(first), self._at_places(second), self._slack)
+            self._is_open &= self._is_defined
+
+    def count_undefined(self) -> int:
+        return int((~self._is_defined).sum())
+
+    def add_run(self, result: Any) -> None:
+        """Excuse the elements that `result`, from another run of eager, explains together with the earlier ones."""
+        if not self._fits(result):
+            return
+        value = self._at_places(result).to(self._want.dtype)
+        self._is_open &= ~is_within(self._got, value, self._slack)
+
+        value = torch.where(value.isfinite(), value, self._low)
+        low, high = (torch.where(end.isfinite(), end, value) for end in (self._low, self._high))
+        is_third = ~(
+            is_within(value, low, self._slack) | is_within(value, high, self._slack) | is_within(low, high, self._slack)
+        )
+        self._has_many_values |= is_third
+        self._low, self._high = torch.minimum(low, value), torch.maximum(high, value)
+
+        margin = self._high - self._low + self._slack
+        is_in_range = (self._got >= self._low - margin) & (self._got <= self._high + margin) & self._got.isfinite()
+        self._is_open &= ~(self._has_many_values & is_in_range)
+
+    def count_beyond(self, error: float) -> int:
+        """How many elements are further from eager's than `error`, uninitialized ones apart."""
+        is_near = (self._got - self._want).abs() <= self._slack + error
+        return int((self._is_defined & ~is_near).sum())
+
+    def describe(self) -> str:
+        """The worst unexplained element, and how many there are."""
+        error = (self._got - self._want).abs().float().nan_to_num(math.inf, math.inf)
+        worst = int(error.masked_fill(~self._is_open, -1).argmax())
+        got, want = self._got[worst].item(), self._want[worst].item()
+        index = [int(each) for each in numpy.unravel_index(int(self._places[worst]), self._shape)]
+        count = int(self._is_open.sum()) + self.count - len(self._places)
+        return (
+            f"is off by {abs(got - want):.3g} at index {index}: {got:.7g} where eager has {want:.7g} "
+            f"({count} of {self._shape.numel()} elements differ)"
+        )
+
+    def _fits(self, result: Any) -> bool:
+        return is_numeric(result) and numbers_of(result).shape == self._shape
+
+    def _at_places(self, result: Any) -> torch.Tensor:
+        return for_arithmetic(numbers_of(result).to(self._places.device).reshape(-1)[self._places])
+
+
+def _find(comparison: Comparison) -> tuple[torch.Tensor, torch.Tensor, int]:
+    """The flat positions of the elements to examine, the rounding that each is allowed, and how many differ in all."""
+    size = chunk_size(comparison.want)
+    quota = max(1, _MOST_EXAMINED // max(1, math.ceil(comparison.want.numel() / size)))
+    places, slacks, count = [], [], 0
+    for number, (differs, error, slack) in enumerate(comparison.differences()):
+        found = differs.nonzero().flatten()
+        count += len(found)
+        if len(found) > quota:
+            found = found[error[found].float().nan_to_num(math.inf, math.inf).topk(quota).indices]
+        places.append(found + number * size)
+        slacks.append(slack[found])
+    return torch.cat(places), torch.cat(slacks), count
