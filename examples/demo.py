@@ -5,6 +5,7 @@ import timeit
 from typing import Any
 
 import torch
+from transformers import AutoModel, AutoTokenizer
 
 import compilehub
 
@@ -12,14 +13,8 @@ NAME = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def load() -> tuple[torch.nn.Module, dict[str, Any]]:
-    try:
-        from transformers import AutoModel, AutoTokenizer
-
-        tokens = AutoTokenizer.from_pretrained(NAME)(["One line, on any device."], return_tensors="pt")
-        return AutoModel.from_pretrained(NAME), dict(tokens)
-    except Exception as error:
-        print(f"{NAME} cannot be loaded without the network ({type(error).__name__}); using a small built-in model.")
-        return torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True), {"src": torch.randn(1, 8, 64)}
+    tokens = AutoTokenizer.from_pretrained(NAME)(["One line, on any device."], return_tensors="pt")
+    return AutoModel.from_pretrained(NAME), dict(tokens)
 
 
 def show(faster: torch.nn.Module) -> None:

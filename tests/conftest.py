@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+import compilehub
 from compilehub._catalog import registry
 from compilehub._catalog import settings as _settings
 from compilehub._conformance.programs import GENERATED
@@ -39,6 +40,14 @@ def clean_hub(clean_compiler, monkeypatch, tmp_path):
 def inference():
     with torch.no_grad():
         yield
+
+
+@pytest.fixture
+def runtime_answers(request, name):
+    """The test fails unless the backend `name` has answered a call, since eager compared with eager proves nothing."""
+    yield
+    if not request.node.get_closest_marker("unanswered"):
+        assert any(graph.backend == name and graph.calls for graph in compilehub.report().graphs), "it answered no call"
 
 
 @pytest.fixture

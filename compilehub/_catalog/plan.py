@@ -119,12 +119,13 @@ def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -
 
 
 def _ending_in_last_resort(candidates: tuple[Candidate, ...], measure: bool) -> tuple[Candidate, ...]:
-    """The candidates without the compilers that come after the last resort. A search has them before it."""
+    """The candidates, with each compiler that comes after the last resort declined. A search has those before it."""
     end = max(index for index, each in enumerate(candidates) if each.is_last_resort and not each.declined)
     after = candidates[end + 1 :]
     if measure:
         return (*candidates[:end], *after, candidates[end])
-    return (*candidates[: end + 1], *(each for each in after if each.is_last_resort))
+    unreachable: Declined = "incapable", f"it comes after {candidates[end].backend!r}, which ends the plan"
+    return (*candidates[: end + 1], *(replace(each, declined=each.declined or unreachable) for each in after))
 
 
 def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Declined | None:

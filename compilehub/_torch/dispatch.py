@@ -75,6 +75,10 @@ class OperatorCall:
         key = getattr(torch.DispatchKey, torch._C._dispatch_key_for_device(device_type))
         return self.operator.redispatch(torch.DispatchKeySet(key), *self.args, **self.kwargs)
 
+    def run_unwrapped(self) -> Any:
+        """Run a higher-order operator that only wraps another, such that an active mode sees that other."""
+        return self.operator.py_kernels[torch.DispatchKey.CompositeExplicitAutograd](*self.args, **self.kwargs)
+
     def has_own_kernel(self, device_type: str) -> bool:
         """Whether the device has a kernel for the operator, which is then not made of other operators."""
         key = torch._C._dispatch_key_for_device(device_type)

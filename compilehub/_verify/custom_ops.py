@@ -12,6 +12,9 @@ import torch
 from .. import _torch
 from .compare import Results, chunks, is_numeric, shape_of
 
+# AOTAutograd wraps an operator in one of these if it changes an operand, or has another effect.
+_WRAPPERS = ("auto_functionalized", "auto_functionalized_v2", "with_effects")
+
 
 class NotRecorded(Exception):
     """The backend did not call a custom operator as eager does, so its result is not known."""
@@ -24,17 +27,31 @@ class _Record(NamedTuple):
     written: list[torch.Tensor]
 
 
-class Recording(_torch.OperatorMode):
-    """A mode that keeps a copy of the operands and the results of each call of these operators."""
+class _CustomOpMode(_torch.OperatorMode):
+    """A mode that hands each call of some operators, given by namespace and name, to `handle_custom`."""
 
     def __init__(self, operators: Collection[tuple[str, str]]) -> None:
         super().__init__()
         self.operators = operators
-        self.records: list[_Record] = []
 
     def handle(self, call: _torch.OperatorCall) -> Any:
-        if _torch.operator_name(call.operator) not in self.operators:
-            return call.run()
+        if call.is_higher_order and call.name in _WRAPPERS:
+            with self:
+                return call.run_unwrapped()
+        return self.handle_custom(call) if _torch.operator_name(call.operator) in self.operators else call.run()
+
+    def handle_custom(self, call: _torch.OperatorCall) -> Any:
+        raise NotImplementedError
+
+
+class Recording(_CustomOpMode):
+    """A mode that keeps a copy of the operands and the results of each custom operator."""
+
+    def __init__(self, operators: Collection[tuple[str, str]]) -> None:
+        super().__init__(operators)
+        self.records: list[_Record] = []
+
+    def handle_custom(self, call: _torch.OperatorCall) -> Any:
         operands = _operands(call, len(self.records))
         returned = call.run()
         copies = _torch.map_tensors(torch.clone, (returned, call.written))
@@ -42,18 +59,15 @@ class Recording(_torch.OperatorMode):
         return returned
 
 
-class Replay(_torch.OperatorMode):
+class Replay(_CustomOpMode):
     """A mode in which a custom operator gives its recorded results, and does not run."""
 
     def __init__(self, recording: Recording) -> None:
-        super().__init__()
-        self._operators = recording.operators
+        super().__init__(recording.operators)
         self._unused = dict(enumerate(recording.records))
         self.operands = Results()  # those that this run passed, labelled as the recorded ones are
 
-    def handle(self, call: _torch.OperatorCall) -> Any:
-        if _torch.operator_name(call.operator) not in self._operators:
-            return call.run()
+    def handle_custom(self, call: _torch.OperatorCall) -> Any:
         # A backend may call them in another order.
         alike = {n: _operands(call, n) for n, record in self._unused.items() if record.operator == call.operator}
         if not alike:

@@ -5,7 +5,6 @@ on its own, by what eager gives for it with other rounding, in higher precision,
 One element that nothing explains makes the result wrong.
 """
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,7 +18,7 @@ from .compare import Comparison, Results, chunks, coarsest, is_close, is_numeric
 from .randomness import PrivateRandom
 from .reference import Reference, Runner
 from .suspects import Suspects
-from .variations import FILLS, Filled, Perturbed
+from .variations import Perturbed
 from .verdict import Verdict
 
 _FEWEST_RUNS = 16  # before an element that none of them moved is called wrong
@@ -107,8 +106,9 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
     if not suspects:
         return Verdict("it matches eager", "full")
 
-    if any(eager.origins[label].uninitialized for label in suspects):
-        _drop_undefined(suspects, eager)
+    undefined = eager.undefined_elements(suspects)
+    for label, mask in undefined.items():
+        suspects[label].drop_undefined(mask)
     if _first_unexplained(suspects) and eager.precise:
         for label, found in suspects.items():
             found.add_run(eager.precise.get(label))
@@ -116,7 +116,7 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
 
     label = _first_unexplained(suspects)
     if label is None:
-        return _summarize_excuses(suspects, eager)
+        return _summarize_excuses(suspects, eager, sum(int(mask.sum()) for mask in undefined.values()))
     reason = f"{label} {suspects[label].describe()}"
     if obstacle:
         return Verdict(
@@ -127,16 +127,6 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
 
 def _first_unexplained(suspects: Mapping[str, Suspects]) -> str | None:
     return next((label for label, found in suspects.items() if not found.are_explained), None)
-
-
-def _drop_undefined(suspects: Mapping[str, Suspects], eager: Reference) -> None:
-    first = None
-    for fill in FILLS:
-        with contextlib.suppress(Exception):  # the program may not take such values, as for an index
-            results = eager.rerun(Filled(*fill))
-            first = first or results
-            for label, found in suspects.items():
-                found.drop_undefined(first.get(label), results.get(label))
 
 
 def _add_perturbed_runs(
@@ -165,9 +155,8 @@ def _add_perturbed_runs(
     return None
 
 
-def _summarize_excuses(suspects: Mapping[str, Suspects], eager: Reference) -> Verdict:
-    """The verdict where every difference is explained."""
-    undefined = sum(found.count_undefined() for found in suspects.values())
+def _summarize_excuses(suspects: Mapping[str, Suspects], eager: Reference, undefined: int) -> Verdict:
+    """The verdict where every difference is explained. `undefined` counts the uninitialized elements."""
     if undefined and undefined == _count_elements(eager.results):
         return Verdict("it ran, but the graph returns only uninitialized memory")
     for label, found in suspects.items():

@@ -57,7 +57,7 @@ class Lineage(_torch.OperatorMode):
         )
         if operators.rounds(call, results):
             origin |= Origin(coarsest(tensor.dtype.to_real() for tensor in results))
-        for operand in call.tensors:
+        for operand in operators.operands_read(call):
             origin |= self.origin_of(storage_key(operand))
 
         if isinstance(returned, int | float):

@@ -3,10 +3,11 @@
 import torch
 
 from .. import _torch
-from .compare import coarsest
+from .compare import coarsest, compares_on
 
 UNINITIALIZED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 RESIZING = {"resize_", "resize_as_"}
+_OVERWRITING = {"fill_", "zero_", "copy_", "bernoulli_", "uniform_", "normal_", "random_", "exponential_"}
 
 # These only move, select or compare values, so every backend gives the very same result for the same operands.
 _EXACT = {
@@ -44,6 +45,14 @@ def rounds(call: _torch.OperatorCall, results: list[torch.Tensor]) -> bool:
         sources = [tensor.dtype for tensor in call.tensors]
         return target is not None and any(torch.promote_types(source, target) != target for source in sources)
     return True
+
+
+def operands_read(call: _torch.OperatorCall) -> list[torch.Tensor]:
+    """The tensors that the result depends on: all but one whose whole memory is overwritten."""
+    tensors = call.tensors
+    if call.name not in _OVERWRITING or tensors[0].layout != torch.strided or not compares_on(tensors[0].device):
+        return tensors
+    return tensors[1:] if tensors[0].nbytes == tensors[0].untyped_storage().nbytes() else tensors
 
 
 def multiplies_matrices(call: _torch.OperatorCall) -> bool:

@@ -114,7 +114,9 @@ class PrivateRandom(_torch.OperatorMode):
 
     def _noted(self, call: _torch.OperatorCall, returned: Any) -> Any:
         """Note all that decides which number lands in which element, and return `returned`."""
-        layouts = [(tuple(each.shape), each.stride(), each.dtype) for each in _torch.tensors_in(returned)]
+        layouts: list[Any] = [(tuple(each.shape), each.stride()) for each in _torch.tensors_in(returned)]
+        if not call.name.startswith("bernoulli"):  # a mask is the same in every type
+            layouts += [each.dtype for each in _torch.tensors_in(returned)]
         settings = [value for value in call.arguments.values() if isinstance(value, int | float)]
         self.draws.append((_torch.in_backward(), f"{call.name.removesuffix('_')} {layouts} {settings}"))
         return returned

@@ -2,16 +2,16 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from .compare import Results, coarsest, is_close
+from .compare import Comparison, Results, coarsest, is_close
 from .lineage import Lineage, Origin
 from .randomness import PrivateRandom
-from .variations import Widened
+from .variations import FILLS, Filled, Widened
 
 Modes = Sequence[AbstractContextManager[Any]]
 Runner = Callable[[Modes], Results]  # it makes the same call afresh, inside these contexts
@@ -64,6 +64,26 @@ class Reference:
         steady = [label for label in self.results if label not in again.gradients and not origins[label].uninitialized]
         self.is_repeatable = all(is_close(again.get(label), self.results[label], torch.bfloat16) for label in steady)
         return origins
+
+    def undefined_elements(self, labels: Iterable[str], random: PrivateRandom | None = None) -> dict[str, torch.Tensor]:
+        """For those of these results that have any, a mask of the elements that uninitialized memory decides.
+
+        Args:
+            random: The numbers to draw, in place of the first run's.
+        """
+        labels = [label for label in labels if self.origins[label].uninitialized]
+        random = random or self.random
+        first: Results | None = None
+        masks: dict[str, torch.Tensor] = {}
+        for fill in FILLS if labels else ():
+            with contextlib.suppress(Exception):  # the program may not take such values, as for an index
+                results = self.run([random.again().active(), Filled(*fill)] if random else [Filled(*fill)])
+                first = first or results
+                for label in labels:
+                    comparison = Comparison(results[label], first[label], self.origins[label].precision)
+                    differs = torch.cat([chunk for chunk, _, _ in comparison.differences()])
+                    masks[label] = differs.view(comparison.want.shape) | masks.get(label, False)
+        return {label: mask for label, mask in masks.items() if mask.any()}
 
     def widened(self) -> Widened:
         """A mode that computes more precisely than the call does."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from .compare import Results, chunks, numbers_of, rounding_tolerance, shape_of, typical_size
+from .compare import Results, chunks, numbers_of, rounding_tolerance, typical_size
 from .reference import Reference, Runner
 from .variations import Perturbed
 from .verdict import Verdict
@@ -32,7 +32,12 @@ Statistics = dict[tuple[str, str], float]  # by a result's label and a statistic
 def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build: Runner | None) -> Verdict:
     """Judge the results with these labels. `build` draws them again, where that is allowed."""
     assert eager.random
-    spread = _Spread(eager, labels)
+    undefined = eager.undefined_elements(labels)
+    if undefined:  # where the draws decide which elements are written, no two draws can be compared
+        other = eager.undefined_elements(undefined, eager.random.with_seed(1))
+        varying = [label for label, mask in undefined.items() if label not in other or not mask.equal(other[label])]
+        labels = [label for label in labels if label not in varying]
+    spread = _Spread(eager, labels, undefined)
     mine = spread.measure(got)
     is_large = sum(numbers_of(eager.results[label]).numel() for label in labels) >= _LEAST_TO_STOP_EARLY
     for count, margin in _MARGINS.items():
@@ -60,9 +65,11 @@ def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build
 class _Spread:
     """The range of each statistic over eager's draws. The first draw is the anchor that the others are set beside."""
 
-    def __init__(self, eager: Reference, labels: Sequence[str]) -> None:
+    def __init__(self, eager: Reference, labels: Sequence[str], undefined: Mapping[str, torch.Tensor]) -> None:
         self._eager = eager
-        self._scales = {label: typical_size(numbers_of(eager.results[label])) or 1.0 for label in labels}
+        self._undefined = undefined
+        self._anchors = {label: self._defined(eager.results, label) for label in labels}
+        self._scales = {label: typical_size(anchor) or 1.0 for label, anchor in self._anchors.items()}
         self._ranges: dict[tuple[str, str], tuple[float, float]] = {}
         self.count = 0
 
@@ -90,9 +97,14 @@ class _Spread:
     def measure(self, results: Results) -> Statistics:
         found = {}
         for label, scale in self._scales.items():
-            statistics = _statistics(results[label], self._eager.results[label], scale)
+            statistics = _statistics(self._defined(results, label), self._anchors[label], scale)
             found.update({(label, name): value for name, value in statistics.items()})
         return found
+
+    def _defined(self, results: Results, label: str) -> torch.Tensor:
+        """A result's numbers, without those that uninitialized memory decides."""
+        numbers, mask = numbers_of(results[label]), self._undefined.get(label)
+        return numbers if mask is None or mask.shape != numbers.shape else numbers[~mask.to(numbers.device)]
 
     def outliers(self, statistics: Statistics, margin: float) -> dict[tuple[str, str], str]:
         """The statistics that lie outside eager's range by more than `margin` times its width, and on which side."""
@@ -119,12 +131,12 @@ class _Spread:
         return 2 * rounding_tolerance(self._eager.origins[label].precision or torch.float32)
 
 
-def _statistics(result: Any, anchor: Any, scale: float) -> Mapping[str, float]:
+def _statistics(result: torch.Tensor, anchor: torch.Tensor, scale: float) -> Mapping[str, float]:
     """The statistics of one result. Values are compressed by asinh, so that a few huge ones hide no others."""
-    count = numbers_of(result).numel()
+    count = result.numel()
     if not count:
         return {"number of elements": 0.0}
-    has_anchor = shape_of(result) == shape_of(anchor)
+    has_anchor = result.shape == anchor.shape
     sums, peaks = [], []
     for values, anchors in chunks(result, anchor if has_anchor else result):
         finite = values.isfinite()

@@ -41,14 +41,11 @@ class Suspects:
         """Whether an unexplained element was eager's own in every run so far."""
         return bool((self._is_open & is_within(self._low, self._high, self._slack)).any())
 
-    def drop_undefined(self, first: Any, second: Any) -> None:
-        """Excuse the elements in which two runs with other contents of uninitialized memory differ."""
-        if self._fits(first) and self._fits(second):
-            self._is_defined &= is_within(self._at_places(first), self._at_places(second), self._slack)
+    def drop_undefined(self, mask: torch.Tensor) -> None:
+        """Excuse the elements that uninitialized memory decides."""
+        if self._fits(mask):
+            self._is_defined = self._at_places(mask) == 0
             self._is_open &= self._is_defined
-
-    def count_undefined(self) -> int:
-        return int((~self._is_defined).sum())
 
     def add_run(self, result: Any) -> None:
         """Excuse the elements that `result`, from another run of eager, explains together with the earlier ones."""

@@ -125,7 +125,9 @@ class _Check:
         self._has_met_state |= self._subject.has_state
         with contextlib.nullcontext() if self.has_limit and not self._subject.has_state else warming(compiled):
             try:
-                problem = self._subject.compare(compiled, arguments, self._gradients, self._tolerance, self._name(example))
+                problem = self._subject.compare(
+                    compiled, arguments, self._gradients, self._tolerance, self._name(example)
+                )
             except EagerFails as error:
                 problem = Problem("eager_raised", str(error), "".join(_last_frames(error.__cause__)))
         return None if problem and problem.code == "declined" else problem

@@ -12,7 +12,10 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 import compilehub
 
-pytestmark = pytest.mark.parametrize("name", [pytest.param(n, marks=needs(n)) for n in ("openvino", "onnxruntime")])
+pytestmark = [
+    pytest.mark.parametrize("name", [pytest.param(n, marks=needs(n)) for n in ("openvino", "onnxruntime")]),
+    pytest.mark.usefixtures("runtime_answers"),
+]
 
 
 @torch.no_grad()
@@ -164,6 +167,7 @@ def test_an_index_out_of_range_raises_as_in_eager(name):
     assert served(compiled) == [name]
 
 
+@pytest.mark.unanswered
 def test_gradients_and_mutation_are_declined(name):
     for model, reason in ((mlp(), "training = false"), (lambda x: x.add_(1), "mutation = false")):
         compiled = compilehub.compile(model, backend=name)
@@ -184,6 +188,7 @@ def test_a_conversion_is_stored_and_a_damaged_one_is_made_again(name, tmp_path, 
             next(tmp_path.glob("compilehub/*.zip")).write_bytes(b"PK")
 
 
+@pytest.mark.unanswered
 def test_telemetry_is_off_before_the_import(name):
     variable = {"openvino": "OPENVINO_TELEMETRY_OPTOUT", "onnxruntime": "ORT_DISABLE_TELEMETRY"}[name]
     output = python(f"""

@@ -45,7 +45,7 @@ def test_no_candidate_declared_that_it_cannot(facts, manifests, policy):
 def test_there_is_always_a_last_resort_and_whoever_is_named_has_a_turn_or_a_reason(facts, manifests, policy):
     names = viable(facts, manifests, policy)
     reasons = {c.backend: c.declined for c in make_plan(facts, manifests, policy).candidates}
-    assert "eager" in names
+    assert "eager" in names and names[-1] in ("eager", "cpu")
     for name in set(policy.named or ()) - {"fastest", "cpu"}:
         assert (name in names) != bool(reasons[name])
     is_movable = facts.platform != "cpu" and not (facts.collectives or facts.sharded or facts.several_devices)

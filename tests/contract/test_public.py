@@ -83,7 +83,7 @@ def test_records():
     assert fields(compilehub.Report) == "graphs disagreements notes"
     assert (
         fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank "
-        "pieces eager_ops calls compile_seconds inputs recompile_reason uncovered_calls"
+        "pieces eager_ops calls compile_seconds inputs recompile_reason uncovered_calls uncovered check"
     )
     assert fields(compilehub.Attempt) == "backend outcome reason seconds code precision metric_value"
     public = [name for name in dir(compilehub.list_backends()[0]) if not name.startswith("_")]

@@ -60,8 +60,7 @@ def test_check_generation_on_distilgpt2(backend):
     assert set(served()) == {backend}
 
 
-@pytest.mark.parametrize("offline", [pytest.param(False, marks=pytest.mark.exhaustive), True])
-def test_the_demo(offline, tmp_path):
-    output = run(ROOT / "examples/demo.py", env={"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)} if offline else {})
-    assert "inductor: served" in output and (not offline or "built-in model" in output)
+def test_the_demo():
+    output = run(ROOT / "examples/demo.py")
+    assert "compile(BertModel)" in output and "inductor: served" in output
     assert output.count("times eager's speed") == 2 and ": slower" in output

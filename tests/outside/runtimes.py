@@ -1,6 +1,7 @@
 """OpenVINO or ONNX Runtime on many calls, each first on ordinary values and then on extreme ones.
 
-Usage: runtimes.py BACKEND steps|opinfo|programs [EVERY [FIRST]]. It exits 1 if any result is wrong.
+Usage: runtimes.py BACKEND steps|opinfo|programs [EVERY [FIRST]]. It exits 1 if any result is wrong, or few calls
+were answered.
 """
 
 import contextlib
@@ -95,7 +96,7 @@ def outcome(backend, function, args, kwargs):
             return ("fell back", f"{label}: {failures[0]}") if failures else ("left to eager", "")
         if problem := observation.difference(got, want, function, arguments, False):
             return "wrong", f"{label}: {problem}"
-    return "served", ""
+    return ("served", "") if all(graph.calls for graph in graphs) else ("declined", "")
 
 
 if __name__ == "__main__":
@@ -110,4 +111,4 @@ if __name__ == "__main__":
         if result != "served":
             print(f"{result}: {detail}\n{name}" if detail or kind == "opinfo" else result, flush=True)
     print(backend, kind, dict(counts))
-    sys.exit(counts["wrong"] > 0)
+    sys.exit(counts["wrong"] > 0 or counts["served"] <= counts["raised"])

@@ -2,6 +2,7 @@ import gc
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,7 @@ import torch
 from helpers import backend, fail, gate, mlp, needs, served
 
 import compilehub
+from compilehub._dynamo.supervisor import Supervisor
 from compilehub._search import store
 
 
@@ -28,6 +30,29 @@ def test_eight_threads_make_their_first_call_at_once(name):
         for got, want in pool.map(call, torch.randn(8, 3, 4).unbind()):
             torch.testing.assert_close(got, want)
     assert served(compiled) == [name]
+
+
+@pytest.mark.parametrize("moment", ["before it asks for a graph", "before the other's graph is added"])
+def test_a_thread_that_is_held_up_compiles_no_second_graph(moment, monkeypatch):
+    """Dynamo looks a graph up, and adds one, outside its lock. Here one thread is stopped in each of those gaps."""
+    seen, supervise = backend("acme"), Supervisor.__call__
+    has_looked, has_traced, has_ended = threading.Event(), threading.Event(), threading.Event()
+
+    def held_up(supervisor, frame):
+        if threading.current_thread() is not threading.main_thread():
+            has_looked.set()
+            (has_ended if moment == "before it asks for a graph" else has_traced).wait(60)
+            return supervise(supervisor, frame)
+        answer = supervise(supervisor, frame)
+        has_traced.set(), time.sleep(0.2)
+        return answer
+
+    monkeypatch.setattr(Supervisor, "__call__", held_up)
+    compiled = compilehub.compile(gate, backend="acme")
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(compiled, torch.ones(3))
+        has_looked.wait(60), compiled(torch.ones(3)), has_ended.set(), other.result()
+    assert seen.builds == 1 and [graph.calls for graph in compilehub.report(compiled).graphs] == [2]
 
 
 @pytest.mark.parametrize(("count", "keywords"), [(500, {}), (500, {"inplace": True}), (30, {"frozen": True})])

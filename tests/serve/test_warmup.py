@@ -111,12 +111,16 @@ def test_buffers_are_put_back_with_what_describes_them():
     assert (model.length, len(model.table), model.first, len(model.observer.min_val)) == (2, 2, None, 0)
 
 
-def test_a_step_that_cannot_be_undone_is_told_of():
-    optimizer = torch.optim.SGD((model := mlp()).parameters(), lr=0.1)
+@pytest.mark.parametrize("has_room", [True, False])
+def test_an_optimizers_step_is_undone_or_else_told_of(has_room, monkeypatch):
+    optimizer = torch.optim.SGD((model := mlp()).parameters(), lr=0.1, momentum=0.9)
+    before = copy.deepcopy(model.state_dict())
 
     def step(x):
         model(x).sum().backward()
         optimizer.step()
 
-    with pytest.warns(UserWarning, match="changed the weights"):
+    monkeypatch.setattr("compilehub._verify.state.free_memory", lambda: 1 << 30 if has_room else 0)
+    with contextlib.nullcontext() if has_room else pytest.warns(UserWarning, match="changed the weights"):
         compilehub.warmup(compilehub.compile(step, backend="eager"), [(torch.ones(2, 4),)])
+    assert not optimizer.state and torch.equal(model[0].weight, before["0.weight"]) == has_room

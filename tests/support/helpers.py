@@ -68,7 +68,9 @@ def off_by_one(run, *args):
 
 
 def served(compiled=None):
-    return [graph.backend for graph in compilehub.report(compiled).graphs]
+    """Who serves each graph. A backend that has declined every call is not named."""
+    graphs = compilehub.report(compiled).graphs
+    return ["nobody" if graph.uncovered.get("declined") and not graph.calls else graph.backend for graph in graphs]
 
 
 def outcomes(compiled, graph=0):

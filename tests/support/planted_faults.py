@@ -90,7 +90,7 @@ class Model(nn.Module):
 
     def _buffer(self, h, layer, total):
         self.keys.index_copy_(0, self.filled + torch.arange(len(h)), h.detach())
-        self.filled += len(h)
+        self.filled.add_(len(h))
         return h + self.keys.sum(0) / self.filled
 
     def _list(self, h, layer, total):

@@ -6,7 +6,7 @@ import pickle
 import pytest
 import torch
 from helpers import backend, fail, gate, off_by_one
-from hypothesis import Phase, find, given, settings
+from hypothesis import HealthCheck, Phase, find, given, settings
 from torch import nn
 
 from compilehub import CompilehubError
@@ -52,7 +52,8 @@ def test_operators_and_dtypes_narrow_the_draw(program):
     assert {value.dtype for value in program.inputs} == {torch.float32} and len(program.operators) <= 3
 
 
-@settings(max_examples=15, deadline=200, suppress_health_check=[])  # Hypothesis's own defaults
+# Hypothesis's own defaults, but for the time of a draw, which a busy machine decides.
+@settings(max_examples=15, deadline=200, suppress_health_check=[HealthCheck.too_slow])
 @given(programs())
 def test_a_sound_backend_matches_inside_given(program):
     seen = backend("plain")

@@ -43,6 +43,7 @@ def test_any_batch_fresh_outputs_and_a_saved_folder(name, device, tmp_path):
 def test_nan_and_a_forked_worker_get_eagers_answer(name):
     model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU()).eval()
     fast, x = compilehub.tune(model, [(torch.randn(2, 4),)], backend=name), torch.ones(2, 4)
+    torch.testing.assert_close(fast(x), model(x))
     with falls_back("NaN"):
         assert fast(x * torch.nan).isnan().all()
 
@@ -51,7 +52,7 @@ def test_nan_and_a_forked_worker_get_eagers_answer(name):
         torch.testing.assert_close(fast(x), model(x))
 
     (worker := multiprocessing.get_context("fork").Process(target=work, daemon=True)).start(), worker.join(60)
-    assert worker.exitcode == 0 and served(fast) == [name]
+    assert worker.exitcode == 0 and calls(fast) == [(name, True, 1)]
 
 
 @pytest.mark.slow
@@ -134,6 +135,7 @@ def test_a_cache_that_is_not_covered_runs_on_the_plain_model(kind, more, server,
     with falls_back(reason):
         assert torch.equal(generate(fast, ids, 15), generate(model, ids, 15))
     assert served(fast) == [server] and "not covered" in str(compilehub.report(fast))
+    assert server == "eager" or calls(fast)[0][1]
 
 
 @pytest.mark.slow

@@ -1,47 +1,169 @@
+"""An excuse covers only the elements that it explains."""
+
 import pytest
 import torch
+from helpers import backend, codes, falls_back, served
+from torch.nn import functional as F
 
-from compilehub._verify.compare import judge, nudge
+import compilehub
+from compilehub._verify import variations
+from compilehub._verify.compare import Results
+from compilehub._verify.judge import judge
+from compilehub._verify.reference import Reference
+from compilehub.testing import assert_matches
 
-EAGER = torch.linspace(1, 2, 50)
+
+def decision_for(function, fault, *args):
+    """The decision for `function` on a backend whose first output goes through `fault`."""
+    backend("acme", lambda run, *inputs: [fault((outputs := run(*inputs))[0]), *outputs[1:]])
+    compiled = compilehub.compile(function, backend="acme")
+    compiled(*args)
+    return compilehub.report(compiled).graphs[0]
 
 
-def verdict(got, eager=EAGER, reference=None, nudged=()):
-    def results(values):
-        return None if values is None else {"output": values}
+def assert_caught(function, fault, *args, match="is wrong"):
+    with falls_back(match):
+        assert decision_for(function, fault, *args).backend == "eager"
+    with pytest.raises(AssertionError, match="off by"):
+        assert_matches(function, args, backend="acme")
 
-    return judge(
-        results(got), results(eager), eager.dtype, lambda: results(reference), lambda: list(map(results, nudged))
-    )
+
+def add_at(index, amount):
+    def fault(output):
+        output = output.clone()
+        output[index] += amount
+        return output
+
+    return fault
+
+
+def with_tie():
+    return torch.rand(1000).add(0.2).mul(0.6).index_fill(0, torch.tensor(0), 3.0)
 
 
 def test_rounding_needs_no_further_run():
-    assert judge({"output": EAGER * (1 + 1e-6)}, {"output": EAGER}, torch.float32, pytest.fail, pytest.fail).verified
+    eager = torch.linspace(1, 2, 50)
+    assert judge(Results({"output": eager * (1 + 1e-6)}), Reference(Results({"output": eager}), pytest.fail)).verified
+
+
+def test_a_tipped_tie_is_served_and_not_verified():
+    decision = decision_for(lambda x: (x / 3).floor(), add_at(0, -1), with_tie())
+    assert (decision.backend, decision.verified, decision.check) == ("acme", False, "partial")
+    assert "1 element(s) of output 0 that a near tie explains" in decision.attempts[0].reason
+
+
+@pytest.mark.parametrize("fault", [add_at(..., 3), add_at(..., -1), add_at(7, -1), add_at(0, 1), add_at(0, -0.5)])
+def test_a_tie_excuses_only_its_own_element_and_only_its_other_value(fault):
+    assert_caught(lambda x: (x / 3).floor(), fault, with_tie())
+
+
+def test_a_tie_among_the_inputs_is_no_excuse():
+    assert_caught(lambda x: x.floor(), add_at(0, -1), with_tie())
+
+
+def test_a_tie_in_one_row_excuses_no_other_choice_of_index():
+    x = torch.randn(6, 50).index_fill(1, torch.tensor([3, 40]), 9.0)
+    x[1:, 40] = 0
+    assert decision_for(lambda x: x.exp().argmax(-1), add_at(0, 37), x).backend == "acme"
+    for fault in (add_at(0, 20), add_at(1, 37)):
+        torch.compiler.reset()
+        assert_caught(lambda x: x.exp().argmax(-1), fault, x)
+
+
+def padded(x):
+    result = x.new_empty(len(x) + 4)
+    result[:-4] = x * 2
+    return result
+
+
+def test_memory_that_was_never_written_may_hold_anything():
+    decision = decision_for(padded, lambda y: y.index_fill(0, torch.tensor([8, 10]), 77.0), torch.ones(8))
+    assert decision.verified and "4 element(s) of uninitialized memory" in decision.attempts[0].reason
+
+
+def test_memory_that_was_written_is_compared():
+    assert_caught(padded, add_at(7, 0.01), torch.ones(8), match=r"at index \[7\]")
+
+
+def test_a_graph_that_returns_only_uninitialized_memory_is_not_verified():
+    decision = decision_for(lambda x: torch.empty_like(x) * 2, lambda y: torch.full_like(y, 77), torch.ones(8))
+    assert (decision.backend, decision.verified) == ("acme", False)
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo(torch.float32).min, -torch.inf])
+def test_a_masks_fill_excuses_nothing(fill):
+    mask = torch.full((40, 40), fill).index_fill(1, torch.tensor([0, 1]), 0)
+    assert_caught(lambda x: x * 2 + mask, add_at((5, 1), 0.01), torch.randn(40, 40))
+
+
+def test_a_half_precision_output_loosens_no_other():
+    assert_caught(lambda x: (x.sin(), x.bfloat16().cos()), lambda y: y * 1.001, torch.randn(50))
+
+
+def test_tf32_excuses_only_what_a_matrix_product_went_into():
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert_caught(lambda x: (x.sin(), x @ x), lambda y: y * 1.001, torch.randn(9, 9))
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_a_result_that_is_closer_to_the_truth_than_eager_is_right():
-    assert verdict(EAGER + 0.01, reference=EAGER.double() + 0.01).verified
-    assert verdict(EAGER + 0.1, reference=EAGER.double() + 0.01).wrong
+    def stagnating(x):
+        total = x * 256
+        for _ in range(100):
+            total = total + x  # in bfloat16 each step is rounded away
+        return total
+
+    assert decision_for(stagnating, lambda y: y + 100, torch.ones(4).bfloat16()).verified
+    torch.compiler.reset()
+    assert_caught(stagnating, lambda y: y + 1000, torch.ones(4).bfloat16())
 
 
-def test_a_near_tie_is_neither_right_nor_wrong():
-    found = verdict(EAGER + 0.01, reference=EAGER.double(), nudged=[EAGER - 0.01])
-    assert not found.verified and not found.wrong
+def test_a_small_update_is_held_to_its_own_size():
+    def doubles_the_update(run, weight):
+        return run(weight), run(weight)
+
+    backend("acme", lambda run, weight: doubles_the_update(run, weight)[0])
+    weight = torch.ones(100)
+    with falls_back("mutated input 0"):
+        compilehub.compile(lambda weight: weight.sub_(4e-5) is None, backend="acme")(weight)
+    assert torch.equal(weight, torch.ones(100) - 4e-5)
 
 
-def test_a_wrong_value_is_located_and_sized():
-    got = EAGER.clone()
-    got[7] += 0.25
-    found = verdict(got, reference=EAGER.double())
-    assert found.wrong and "at index [7]" in found.reason and found.error_size == pytest.approx(0.25)
+def test_dropped_running_statistics_are_wrong():
+    backend("acme", lambda run, *args: run(*[arg.clone() for arg in args]))
+    mean, variance = torch.zeros(3), torch.ones(3)
+    with falls_back("mutated input"):
+        compilehub.compile(lambda x: F.batch_norm(x, mean, variance, training=True), backend="acme")(torch.rand(8, 3))
+    assert served() == ["eager"]
 
 
-def test_one_huge_mask_value_excuses_nothing():
-    masked = EAGER.index_fill(0, torch.tensor(0), -3e38)
-    assert verdict(masked + 0.01, masked, masked.double()).wrong
+def test_a_mismatch_that_cannot_be_looked_into_does_not_serve(monkeypatch):
+    def no_memory(mode, call):
+        raise MemoryError
+
+    monkeypatch.setattr(variations.Perturbed, "handle", no_memory)
+    with falls_back("cannot be run again to tell why"):
+        decision_for(lambda x: x.sin(), add_at(..., 1), torch.ones(3))
+    assert codes(None) == [("acme", "unexplained"), ("eager", "served")]
 
 
-def test_nudges_come_in_opposite_pairs_and_leave_other_values_alone():
-    up, down = (nudge(number, torch.float32)(EAGER) - EAGER for number in (0, 1))
-    assert up.any() and (up * down <= 0).all() and up.abs().max() < 1e-4
-    assert nudge(0, None)(torch.tensor([torch.inf])) == torch.inf and nudge(0, None)(3) == 3
+def test_a_fault_in_torchs_own_compiler_is_caught():
+    class Counting(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", torch.tensor(0))
+
+        def forward(self, x, total):
+            total.add_(x.detach())
+            self.count += len(x)
+            return x * self.count
+
+    def call(model):
+        return model(torch.ones(3, requires_grad=True), torch.ones(3, requires_grad=True).clone())
+
+    if call(torch.compile(Counting(), backend="aot_eager")).shape == (3,):
+        pytest.skip("this torch does not confuse the two outputs")
+    with falls_back("aot_eager"):
+        assert torch.equal(call(compilehub.compile(Counting(), backend="aot_eager")), call(Counting()))

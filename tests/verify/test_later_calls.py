@@ -21,7 +21,7 @@ def test_sampling_demotes_a_backend_that_goes_wrong_later(monkeypatch):
     compiled = compilehub.compile(gate, backend="acme", verify="sampled")
     for _ in range(1000):
         compiled(torch.ones(3))
-    assert served(compiled) == ["acme"] and 1003 < seen.runs < 1020
+    assert served(compiled) == ["acme"] and seen.runs == 1001  # an audit takes no extra run
     with falls_back("is wrong"):
         results = [compiled(torch.full((3,), 9.0)) for _ in range(200)]
     assert served(compiled) == ["eager"] and torch.equal(results[-1], gate(torch.full((3,), 9.0)))

@@ -182,13 +182,13 @@ def test_a_custom_op_keeps_torchs_cache_and_says_why_it_is_not_searched(device):
 @pytest.mark.parametrize("keywords", [{"mode": "reduce-overhead"}, {"backend": "cudagraphs"}], ids=str)
 @pytest.mark.parametrize("search", [True, False])
 def test_cuda_graphs_pay_for_no_trial(keywords, search, monkeypatch):
-    monkeypatch.setattr("compilehub._verify.trial.Trial.run", fail)
+    monkeypatch.setattr("compilehub._verify.trial.Trial.check", fail)
     model = torch.nn.Sequential(mlp(), torch.nn.BatchNorm1d(2)).cuda()
     compiled = compilehub.compile(model, strict=True, **{"backend": "fastest" if search else None, **keywords})
     for x in torch.randn(3, 8, 4, device="cuda"):
         compiled(x).sum().backward()
     assert served(compiled) == [keywords.get("backend", "inductor")] and model[1].num_batches_tracked == 3
-    assert "disturb" in compilehub.report(compiled).graphs[0].attempts[-1].reason
+    assert compilehub.report(compiled).graphs[0].check == "partial"  # the real call's forward
 
 
 @pytest.mark.gpu

@@ -69,7 +69,7 @@ def test_the_trial_leaves_no_trace():
     assert seen.runs == 2 and len(fired) == 1 and torch.equal(*states)
     torch.testing.assert_close(model.state_dict(), plain.state_dict())
     same_gradients(model, plain)
-    assert not compilehub.report().graphs[0].verified  # it is random
+    assert compilehub.report().graphs[0].verified
 
 
 def test_outputs_keep_eagers_strides():
@@ -123,15 +123,16 @@ def peek(x):
     return x.as_strided((64,), (1,)) * 2
 
 
-@pytest.mark.parametrize("verify", [True, "always"])
-def test_a_trial_that_fails_on_its_copies_says_so(verify):
-    backend("acme", off_by_one if verify == "always" else None)
-    x, compiled = torch.arange(64.0)[:2], compilehub.compile(peek, backend="acme", verify=verify, strict=True)
-    with falls_back("the trial cannot run"):
+@pytest.mark.parametrize("around", [None, off_by_one])
+def test_a_trial_that_fails_on_its_copies_says_so_and_the_real_call_is_judged(around):
+    backend("acme", around)
+    x, compiled = torch.arange(64.0)[:2], compilehub.compile(peek, backend="acme")
+    with pytest.warns(compilehub.FallbackWarning) as caught:
         for _ in range(4):
             torch.testing.assert_close(compiled(x), peek(x))
     (graph,) = compilehub.report(compiled).graphs
-    assert (graph.backend, graph.verified) == ("eager" if verify == "always" else "acme", False)
+    assert "the trial cannot run" in str(caught[0].message)
+    assert (graph.backend, graph.verified) == (("eager", False) if around else ("acme", True))
 
 
 @pytest.mark.parametrize(

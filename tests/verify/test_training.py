@@ -1,0 +1,234 @@
+"""Training as people do it: dropout, checkpointing, caches and an optimizer's step."""
+
+import copy
+import threading
+
+import pytest
+import torch
+from helpers import backend, fail, falls_back, mlp, off_by_one, same_gradients, served
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+import compilehub
+from compilehub._conformance.models import Decoder
+from compilehub._verify import compare
+
+
+def own_dropout(x, p=0.5, training=True, inplace=False):
+    return x * (torch.rand_like(x) >= p) / (1 - p)
+
+
+def replacing_dropout(replacement, around=lambda run, *args: run(*args)):
+    def compile_graph(graph, inputs):
+        for node in graph.graph.find_nodes(op="call_function", target=F.dropout):
+            node.target = replacement
+        graph.recompile()
+        return lambda *args: around(graph.forward, *args)
+
+    return compile_graph
+
+
+def dropping():
+    return nn.Sequential(nn.Linear(16, 64), nn.Dropout(0.2), nn.Linear(64, 16))
+
+
+def scaled(factor):
+    return lambda run, *args: [value * factor for value in run(*args)]
+
+
+def skewed(factor):
+    return lambda run, *args: [value + factor * (value - value.detach()) for value in run(*args)]
+
+
+def decision():
+    (graph,) = compilehub.report().graphs
+    return graph
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: F.dropout(x, 0.3),
+        lambda x: x + torch.randn_like(x.t()).t(),
+        lambda x: x[torch.randperm(len(x))],
+        lambda x: x.gather(1, torch.multinomial(x.softmax(-1), 2)),
+        lambda x: F.scaled_dot_product_attention(*[x[None, None]] * 3, dropout_p=0.2),
+        lambda x: checkpoint(lambda y: F.dropout(y.sin(), 0.5).cos(), x, use_reentrant=False),
+    ],
+)
+def test_a_backend_that_draws_eagers_numbers_is_verified_and_changes_no_draw(draw):
+    results = []
+    for wrap in (torch.compile, compilehub.compile):
+        torch.manual_seed(0)
+        x = torch.randn(8, 8, requires_grad=True)
+        (y := wrap(draw, backend="aot_eager")(x)).sum().backward()
+        results.append((y, x.grad, torch.rand(2)))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+    assert decision().verified and "draws eager's random numbers" in decision().attempts[0].reason
+
+
+@pytest.mark.parametrize("base", ["eager", "aot_eager"])
+@pytest.mark.parametrize("fault", [scaled(1.002), skewed(0.002)])
+def test_with_eagers_numbers_a_small_fault_is_caught(base, fault):
+    def wrong(graph, inputs):
+        compiled = torch._dynamo.lookup_backend(base)(graph, inputs)
+        return lambda *args: fault(compiled, *args)
+
+    model, x = dropping(), torch.randn(32, 16)
+    torch.manual_seed(1)
+    with falls_back("is wrong"):
+        got = compilehub.compile(model, backend=wrong)(x)
+    torch.manual_seed(1)
+    assert torch.equal(got, model(x))
+
+
+def test_numbers_of_its_own_are_judged_by_spread_and_the_report_says_so():
+    compilehub.compile(dropping(), backend=replacing_dropout(own_dropout), strict=True)(torch.randn(32, 16))
+    assert (decision().check, decision().verified, decision().calls) == ("spread", False, 1)
+    assert "by spread" in str(compilehub.report())
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        replacing_dropout(own_dropout, scaled(1.3)),
+        replacing_dropout(own_dropout, skewed(0.3)),
+        replacing_dropout(own_dropout, off_by_one),
+        replacing_dropout(lambda x, *_: x),
+        replacing_dropout(lambda x, p, *_: own_dropout(x, 2 * p)),
+        replacing_dropout(lambda x, p, *_: own_dropout(x, p) * (1 - p)),
+    ],
+    ids=["scale", "gradient", "shift", "no dropout", "other probability", "not rescaled"],
+)
+def test_what_eagers_spread_rules_out_is_caught(wrong):
+    with falls_back("is wrong"):
+        compilehub.compile(dropping(), backend=wrong)(torch.randn(32, 16))
+    assert served() == ["eager"]
+
+
+def test_an_output_that_no_draw_went_into_is_compared_by_value():
+    wrong = replacing_dropout(own_dropout, scaled(1.002))
+    with falls_back("output 1 is off"):
+        compilehub.compile(lambda x: (F.dropout(x), x.sin()), backend=wrong)(torch.randn(50))
+
+
+def test_a_rare_event_is_no_fault():
+    def compute(x):
+        return F.dropout(x, 0.004).sum()
+
+    for seed in range(12):
+        torch.compiler.reset(), torch.manual_seed(seed)
+        compilehub.compile(compute, backend=replacing_dropout(own_dropout), strict=True)(torch.ones(10))
+    assert set(served()) == {"compile_graph"}
+
+
+def test_drawing_in_another_order_is_no_fault():
+    backend("acme", lambda run, x, y: run(y, x)[::-1])
+    compiled = compilehub.compile(lambda x, y: (F.dropout(x), F.dropout(y)), backend="acme", strict=True)
+    compiled(torch.randn(99), torch.randn(99))
+    assert "another order" in decision().attempts[0].reason
+
+
+@pytest.mark.parametrize("keywords", [{"backend": "acme"}, {"backend": "acme", "verify": "always"}])
+def test_another_threads_generator_is_never_rewound(keywords):
+    drawn = []
+
+    def around(run, *args):
+        (thread := threading.Thread(target=lambda: drawn.append(torch.rand(()).item()))).start(), thread.join()
+        return run(*args)
+
+    backend("acme", around)
+    compiled = compilehub.compile(F.dropout, strict=True, **keywords)
+    for _ in range(3):
+        compiled(torch.ones(8))
+    assert len(set(drawn)) == len(drawn) > 3 and served() == ["acme"]
+
+
+def test_eager_recomputes_a_checkpoint_with_the_forwards_mask():
+    def compute(x):
+        return checkpoint(lambda y: F.dropout(y, 0.5), x, use_reentrant=False)
+
+    x = torch.ones(200, requires_grad=True)
+    with falls_back("planted fault"):
+        y = compilehub.compile(compute, backend=fail)(x)
+    y.sum().backward()
+    assert torch.equal(x.grad, y)
+
+
+def trained(optimizer_class, compile_step, steps=3):
+    torch.manual_seed(0)
+    model = mlp()
+    optimizer = optimizer_class(model.parameters(), lr=1e-3)
+    step = compile_step(optimizer.step)
+    for x in torch.randn(steps, 5, 4):
+        optimizer.zero_grad()
+        model(x).square().sum().backward()
+        step()
+    return model.state_dict(), optimizer.state_dict()["state"]
+
+
+@pytest.mark.parametrize("optimizer", [torch.optim.AdamW, torch.optim.RMSprop])
+def test_an_optimizers_step_is_verified_and_made_once(optimizer):
+    seen = backend("acme")
+    got = trained(optimizer, lambda step: compilehub.compile(step, backend="acme", strict=True))
+    torch.testing.assert_close(got, trained(optimizer, lambda step: step))
+    graphs = compilehub.report().graphs
+    assert graphs and all(graph.verified and graph.backend == "acme" for graph in graphs) and seen.runs <= 4
+
+
+@pytest.mark.parametrize(
+    "around",
+    [lambda run, *args: [run(*args), run(*args)][1], lambda run, *args: (), lambda run, *args: fail(run(*args))],
+    ids=["twice", "never", "raises afterwards"],
+)
+def test_a_faulty_optimizer_step_is_undone(around):
+    backend("acme", around)
+    with falls_back("acme"):
+        got = trained(torch.optim.AdamW, lambda step: compilehub.compile(step, backend="acme"))
+    torch.testing.assert_close(got, trained(torch.optim.AdamW, lambda step: step))
+
+
+def test_a_cache_at_a_static_address_is_verified():
+    cache = torch.zeros(4, 3)
+    torch._dynamo.mark_static_address(cache, guard=True)
+
+    def update(x, position):
+        cache.index_copy_(0, position, x)
+        return cache.sum(0)
+
+    backend("wrong", lambda run, *args: run(*args) and [cache.mul_(2).sum(0) / 2]), backend("acme")
+    with falls_back("mutated input"):
+        compilehub.compile(update, backend=["wrong", "acme"])(torch.ones(1, 3), torch.tensor([2]))
+    assert cache.sum() == 3 and (decision().backend, decision().verified) == ("acme", True)
+
+
+def test_results_stay_on_a_device_that_can_compare_them(monkeypatch):
+    monkeypatch.setattr("compilehub._torch.to_cpu", lambda tensors: tensors and fail())
+    backend("acme")
+    compilehub.compile(mlp(), backend="acme", strict=True)(torch.ones(2, 4))
+    assert decision().verified and compare.compares_on(torch.device("cuda"))
+
+
+@pytest.mark.gpu
+def test_a_gpus_results_are_compared_there(monkeypatch):
+    monkeypatch.setattr("compilehub._torch.to_cpu", lambda tensors: tensors and fail())
+    compilehub.compile(dropping().cuda(), backend="aot_eager", strict=True)(torch.ones(2, 16, device="cuda"))
+    assert decision().verified
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [("aot_eager", "full"), pytest.param("inductor", "spread", marks=pytest.mark.slow)]
+)
+def test_each_graph_of_a_small_gpts_training_is_checked(name, check):
+    model, tokens = nn.Sequential(Decoder(), nn.Dropout(0.1)), torch.randint(30, (4, 12))
+    plain, optimizer = copy.deepcopy(model), torch.optim.AdamW(model.parameters())
+    compiled = compilehub.compile(model, backend=name, strict=True)
+    for function in (compiled, plain):
+        torch.manual_seed(1)
+        function(tokens).square().mean().backward()
+    if check == "full":
+        same_gradients(model, plain)
+    compilehub.compile(optimizer.step, backend=name, strict=True)()
+    print(compilehub.report())
+    assert [(graph.backend, graph.check) for graph in compilehub.report().graphs] == [(name, check), (name, "full")]
