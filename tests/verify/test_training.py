@@ -230,5 +230,4 @@ def test_each_graph_of_a_small_gpts_training_is_checked(name, check):
     if check == "full":
         same_gradients(model, plain)
     compilehub.compile(optimizer.step, backend=name, strict=True)()
-    print(compilehub.report())
     assert [(graph.backend, graph.check) for graph in compilehub.report().graphs] == [(name, check), (name, "full")]
