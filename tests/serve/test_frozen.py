@@ -41,7 +41,7 @@ def test_changed_weights_give_right_answers(name):
         torch.testing.assert_close(compiled(x), model(x))
     other = mlp(16, 16, 2).eval()
     torch.testing.assert_close(compilehub.compile(other, backend=name, frozen=True, strict=True)(x), other(x))
-    assert set(served()) == {name}
+    assert set(served()) == {name} and all(graph.calls for graph in compilehub.report().graphs)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -56,6 +56,23 @@ def test_results_are_appended_and_a_crash_is_a_row(site, tmp_path):
     assert first["schema_version"] == "v3" and first["runners"][0]["name"] == "cpu" and "torch" in first["dependencies"]
 
 
+DECLINING = """
+def build(graph, inputs):
+    def run(*args): raise FloatingPointError
+    return run
+"""
+
+
+@pytest.mark.slow
+def test_a_backend_that_declines_the_call_has_no_speed(site, tmp_path):
+    manifest = 'schema = 2\ncompile = "mine:build"\n[devices]\ncpu = 0\n[operators]\nunsupported = []'
+    files = {"mine/__init__.py": MODELS + DECLINING, "mine/idle.toml": manifest}
+    install(site, "mine", files, "[compilehub.backends]\nidle = mine")
+    cli("bench", "-o", tmp_path / "results.jsonl", "--suite=mine:models", "--model=linear", "--backend=idle")
+    (row,) = load([tmp_path / "results.jsonl"])
+    assert row.accuracy == "fail_to_serve" and "speedup" not in row.metrics
+
+
 @pytest.mark.parametrize(
     ("flag", "message"),
     [("--backend=inducter", "did you mean"), ("--mode=train", "'training'"), ("--suite=absent:models", "cannot load")],

@@ -8,6 +8,7 @@ import pytest
 import torch
 from exporting import Build, exporter
 from helpers import TESTS, falls_back, mlp, needs, python, served
+from torch import nn
 
 import compilehub
 from compilehub import CompilehubError
@@ -96,7 +97,45 @@ def test_a_failed_save_leaves_nothing(tmp_path, monkeypatch):
         compilehub.save(fast, tmp_path / "saved")
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=needs(name)) for name in ("openvino", "onnxruntime")])
+each_runtime = pytest.mark.parametrize("name", [pytest.param(n, marks=needs(n)) for n in ("openvino", "onnxruntime")])
+
+
+def with_the_samples_weights(model):
+    for number, weight in enumerate(model.parameters()):
+        weight.copy_(((torch.arange(weight.numel()) * 37 + 11 * number) % 64 / 32 - 1).view(weight.shape))
+    return model.eval()
+
+
+@each_runtime
+def test_format_1_with_replay_data_serves_and_raises_for_a_bad_index(name, tmp_path):
+    model = with_the_samples_weights(nn.Sequential(nn.Embedding(10, 4), nn.ReLU(), nn.Linear(4, 2)))
+    path, ids = TESTS / f"data/saved-1/{name}-replay", torch.tensor([[1, 9, 4, 4]])
+    compilehub.save(compilehub.load(path), tmp_path / "again")
+    for folder in (path, tmp_path / "again"):
+        loaded = compilehub.load(folder, model)
+        torch.testing.assert_close(loaded(ids), model(ids))
+        assert served(loaded) == [name] and compilehub.report(loaded).graphs[0].calls == 1
+        for bad in (ids + 1, ids + (1 << 32)):
+            with pytest.raises(compilehub.CompilehubError, match="does not cover"):
+                compilehub.load(folder)(bad)
+    model[1] = nn.Tanh().eval()
+    with pytest.raises(CompilehubError, match="is not the one saved"):
+        compilehub.load(path, model)
+
+
+@each_runtime
+def test_a_decoder_of_format_1_generates(name):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 32, "n_positions": 32, "n_embd": 8, "n_layer": 1, "n_head": 2}
+    config = transformers.GPT2Config(**sizes, bos_token_id=1, eos_token_id=2, pad_token_id=0)
+    model, ids = with_the_samples_weights(transformers.GPT2LMHeadModel(config)), torch.tensor([[9, 3, 4, 8]])
+    loaded = compilehub.load(TESTS / f"data/saved-1/{name}-decoder", model, strict=True)
+    got, want = (each.generate(ids, max_new_tokens=6, min_new_tokens=6) for each in (loaded, model))
+    assert torch.equal(got, want)
+    assert served(loaded) == [name] and compilehub.report(loaded).graphs[0].calls == 6
+
+
+@each_runtime
 def test_format_1_loads_without_dynamo(name):
     output = python(f"""
         import sys, torch, compilehub

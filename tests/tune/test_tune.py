@@ -154,6 +154,7 @@ def test_a_later_failure_demotes_but_a_users_error_or_a_declined_call_does_not()
 
     exporter("plain", moody)
     fast = tuned(model := nn.Embedding(5, 2).eval(), (torch.arange(3),), strict=False)
+    fast(torch.arange(2))
     with pytest.raises(IndexError):
         fast(torch.tensor([1, 9]))
     for rows, message, server in ((7, "not this one", "plain"), (8, "planted fault", "eager")):

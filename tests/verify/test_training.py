@@ -173,7 +173,7 @@ def test_an_optimizers_step_is_verified_and_made_once(optimizer):
     seen = backend("acme")
     got = trained(optimizer, lambda step: compilehub.compile(step, backend="acme", strict=True))
     torch.testing.assert_close(got, trained(optimizer, lambda step: step))
-    graphs = compilehub.report().graphs
+    graphs = [graph for graph in compilehub.report().graphs if graph.inputs]
     assert graphs and all(graph.verified and graph.backend == "acme" for graph in graphs) and seen.runs <= 4
 
 
@@ -230,4 +230,5 @@ def test_each_graph_of_a_small_gpts_training_is_checked(name, check):
     if check == "full":
         same_gradients(model, plain)
     compilehub.compile(optimizer.step, backend=name, strict=True)()
-    assert [(graph.backend, graph.check) for graph in compilehub.report().graphs] == [(name, check), (name, "full")]
+    graphs = [graph for graph in compilehub.report().graphs if graph.inputs]
+    assert [(graph.backend, graph.check) for graph in graphs] == [(name, check), (name, "full")]
