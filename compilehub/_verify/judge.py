@@ -114,10 +114,10 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
             found.add_run(eager.precise.get(label))
     obstacle = _add_perturbed_runs(suspects, eager, products_in)
 
-    label = _first_unexplained(suspects)
-    if label is None:
+    unexplained = _first_unexplained(suspects)
+    if unexplained is None:
         return _summarize_excuses(suspects, eager, sum(int(mask.sum()) for mask in undefined.values()))
-    reason = f"{label} {suspects[label].describe()}"
+    reason = f"{unexplained} {suspects[unexplained].describe()}"
     if obstacle:
         return Verdict(
             f"{reason}, and eager cannot be run again to tell why: {obstacle}", unexplained=True, lasting=False
@@ -137,7 +137,7 @@ def _add_perturbed_runs(
     Returns:
         What kept the runs from being made, or None.
     """
-    failures = []
+    failures: list[str] = []
     for number in range(_MOST_RUNS):
         remaining = {label: found for label, found in suspects.items() if not found.are_explained}
         runs = number - len(failures)
@@ -162,7 +162,7 @@ def _summarize_excuses(suspects: Mapping[str, Suspects], eager: Reference, undef
     for label, found in suspects.items():
         if found.count_beyond(0.0) == 0 and found.are_all_examined:
             continue
-        own_error = _largest_error(eager.results[label], (eager.precise or {}).get(label))
+        own_error = _largest_error(eager.results[label], eager.precise.get(label) if eager.precise else None)
         tipped = found.count_beyond(_AS_CLOSE * own_error)
         if tipped:
             return Verdict(

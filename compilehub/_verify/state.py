@@ -51,14 +51,14 @@ class Snapshot:
 
     def _save(self, tensor: torch.Tensor, like: "Snapshot | None") -> None:
         has_values = self.has_weights or not isinstance(tensor, nn.Parameter)
-        saved = self._tensors[id(tensor)] = _SavedTensor(tensor, has_values, like and like.value_of(tensor))
+        saved = self._tensors[id(tensor)] = _SavedTensor(tensor, has_values, like.value_of(tensor) if like else None)
         if saved.gradient is not None:
             self._save(saved.gradient, like)
 
     def value_of(self, tensor: torch.Tensor) -> torch.Tensor | None:
         """The values that `tensor` had, on the CPU. None where they were not copied."""
         saved = self._tensors.get(id(tensor))
-        return saved and saved.values
+        return saved.values if saved else None
 
     def has_same_buffers(self) -> bool:
         """Whether the modules have the buffers that they had, with the same values."""
