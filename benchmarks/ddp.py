@@ -5,15 +5,19 @@ torchrun --nproc-per-node=2 --master-addr=127.0.0.1 benchmarks/ddp.py
 
 import statistics
 import time
+from collections.abc import Callable
 
 import torch
 from torch import distributed, nn
 
 import compilehub
 
+WARMUP_STEPS = 5
+TIMED_STEPS = 300
+
 
 class Network(nn.Module):
-    """With a `forward` of its own: under DDP, torch.compile leaves a bare `nn.Sequential` uncompiled."""
+    """An MLP with its own `forward`: under DDP, torch.compile leaves a bare `nn.Sequential` uncompiled."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,27 +29,40 @@ class Network(nn.Module):
         return x
 
 
-distributed.init_process_group("gloo")
-models = {}
-for name, compiler in {"torch.compile": torch.compile, "compilehub": compilehub.compile}.items():
+def make_timed_step(compiler: Callable[[nn.Module], nn.Module]) -> Callable[[torch.Tensor], float]:
+    """Return a function that runs one training step of a compiled DDP model, and returns its seconds."""
     torch.manual_seed(0)
     model = compiler(nn.parallel.DistributedDataParallel(Network(), bucket_cap_mb=2))
-    models[name] = model, torch.optim.SGD(model.parameters(), lr=1e-3)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 
-batch, times = torch.randn(64, 512), {name: [] for name in models}
-for done in range(305):
-    for name in list(models)[:: -1 if done % 2 else 1]:
-        model, optimizer = models[name]
+    def timed_step(batch: torch.Tensor) -> float:
         distributed.barrier()
         start = time.perf_counter()
         model(batch).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
-        times[name].append(time.perf_counter() - start)
+        return time.perf_counter() - start
 
-report = compilehub.gather_reports()
-if distributed.get_rank() == 0:
-    ratios = [ours / theirs for ours, theirs in zip(times["compilehub"], times["torch.compile"], strict=True)][5:]
-    low, middle, high = statistics.quantiles(ratios)
-    print(f"{report}\n\na step takes {middle:.3f} times torch.compile's (quartiles {low:.3f} and {high:.3f})")
-distributed.destroy_process_group()
+    return timed_step
+
+
+def main() -> None:
+    distributed.init_process_group("gloo")
+    steps = {"torch.compile": make_timed_step(torch.compile), "compilehub": make_timed_step(compilehub.compile)}
+    batch = torch.randn(64, 512)
+    order = list(steps)
+    ratios = []
+    for _ in range(WARMUP_STEPS + TIMED_STEPS):
+        seconds = {name: steps[name](batch) for name in order}
+        ratios.append(seconds["compilehub"] / seconds["torch.compile"])
+        order.reverse()  # so that neither always goes first
+
+    report = compilehub.gather_reports()
+    if distributed.get_rank() == 0:
+        low, middle, high = statistics.quantiles(ratios[WARMUP_STEPS:])
+        print(f"{report}\n\na step takes {middle:.3f} times torch.compile's (quartiles {low:.3f} and {high:.3f})")
+    distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

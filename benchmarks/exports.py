@@ -12,30 +12,42 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class _Positional(torch.nn.Module):
-    def __init__(self, model: Any, names: list[str]) -> None:
+    """A model that takes its keyword arguments by position, and returns a tuple in place of a dict."""
+
+    def __init__(self, model: torch.nn.Module, keywords: list[str]) -> None:
         super().__init__()
-        self.model, self.names = model, names
+        self.model = model
+        self.keywords = keywords
 
     def forward(self, *values: torch.Tensor) -> Any:
-        output = self.model(**dict(zip(self.names, values, strict=True))) if self.names else self.model(*values)
+        if self.keywords:
+            kwargs = dict(zip(self.keywords, values, strict=True))
+            output = self.model(**kwargs)
+        else:
+            output = self.model(*values)
         return tuple(output.values()) if isinstance(output, dict) else output
 
 
-def _export(model: Any, args: list[Any], kwargs: dict[str, Any]) -> torch.export.ExportedProgram:
+def _export(model: torch.nn.Module, args: list[Any], kwargs: dict[str, Any]) -> torch.export.ExportedProgram:
     return torch.export.export(_Positional(model, list(kwargs)).eval(), (*args, *kwargs.values()))
 
 
-def openvino(model: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
+def openvino(model: torch.nn.Module, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
     import openvino as ov
 
     shapes = [list(value.shape) for value in (*args, *kwargs.values())]
     converted = ov.convert_model(_export(model, args, kwargs), input=shapes)
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": torch.get_num_threads()}
     request = ov.compile_model(converted, "CPU", settings).create_infer_request()
-    return lambda *args, **kwargs: request.infer([v.numpy() for v in (*args, *kwargs.values())], share_inputs=True)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        arrays = [tensor.numpy() for tensor in (*args, *kwargs.values())]
+        return request.infer(arrays, share_inputs=True)
+
+    return run
 
 
-def onnxruntime(model: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
+def onnxruntime(model: torch.nn.Module, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -46,6 +58,7 @@ def onnxruntime(model: Any, args: list[Any], kwargs: dict[str, Any]) -> Callable
     names = [value.name for value in session.get_inputs()]
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        return session.run(None, {name: v.numpy() for name, v in zip(names, (*args, *kwargs.values()), strict=True)})
+        arrays = [tensor.numpy() for tensor in (*args, *kwargs.values())]
+        return session.run(None, dict(zip(names, arrays, strict=True)))
 
     return run

@@ -14,9 +14,12 @@ from compilehub._util.device import Device
 
 
 def compare(title: str, calls: Mapping[str, Callable[[], Any]], rounds: int = 15, seconds: float = 20) -> None:
-    """Print each one's time, and how many times as fast as it the first one is."""
+    """Time the calls in turns. Print each one's median time, and in brackets its time over the first one's."""
     turns = {name: functools.partial(timing.time_turn, call, Device("cpu")) for name, call in calls.items()}
     times = timing.time_in_turns(turns, range(3, rounds), time.monotonic() + seconds)
-    first = times[next(iter(calls))]
-    cells = [f"{k} {statistics.median(v) * 1e3:.4g} ms ({timing.slowdown(v, first):.2f})" for k, v in times.items()]
+    first_times = times[next(iter(calls))]
+    cells = []
+    for name, own_times in times.items():
+        milliseconds = statistics.median(own_times) * 1e3
+        cells.append(f"{name} {milliseconds:.4g} ms ({timing.slowdown(own_times, first_times):.2f})")
     print(f"{title}: {', '.join(cells)}", flush=True)

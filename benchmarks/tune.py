@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from typing import Any
 
 import psutil
@@ -26,113 +27,10 @@ def sentences(count: int) -> list[str]:
     """Real text of varied length: the paragraphs of Python's own reference."""
     from pydoc_data.topics import topics
 
-    found = [" ".join(part.split()) for text in topics.values() for part in text.split("\n\n") if part[:1].isupper()]
-    return [text for text in dict.fromkeys(found) if 30 < len(text) < 400][:count]
-
-
-def megabytes() -> float:
-    release_memory()
-    return psutil.Process().memory_info().rss / 1e6
-
-
-def mlp() -> None:
-    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 8)).eval()
-    tuned, compiled = compilehub.tune(model, [(x := torch.randn(1, 64),)]), torch.compile(model)
-    compare("mlp", {"tune": lambda: tuned(x), "eager": lambda: model(x), "torch.compile": lambda: compiled(x)}, 41)
-    print(compilehub.report(tuned))
-
-
-def encode() -> None:
-    from sentence_transformers import SentenceTransformer
-
-    texts, model, rival = sentences(48), SentenceTransformer(MINILM).eval(), SentenceTransformer(MINILM).eval()
-    tuned = compilehub.tune(model, lambda m: [m.encode(text) for text in texts[:8]])
-    rival[0].auto_model.compile(dynamic=True)
-    models = {"tune": tuned, "eager": model, "torch.compile": rival}
-    compare("40 single sentences", {k: lambda m=m: [m.encode(text) for text in texts[8:]] for k, m in models.items()})
-    print(compilehub.report(tuned))
-
-    with tempfile.TemporaryDirectory() as folder:
-        compilehub.save(tuned, f"{folder}/saved")
-        features = {k: v.tolist() if torch.is_tensor(v) else v for k, v in model.preprocess(texts[:1]).items()}
-        call = f"{{k: torch.tensor(v) if isinstance(v, list) else v for k, v in {features!r}.items()}}"
-        starts = {
-            "load": f"import torch, compilehub; compilehub.load('{folder}/saved')({call})",
-            "import": "import torch",
-        }
-        times: dict[str, list[float]] = {name: [] for name in starts}
-        for name, code in [*starts.items()] * 7:
-            start = time.perf_counter()
-            subprocess.run([sys.executable, "-c", f"{code}; import os; os._exit(0)"], check=True)
-            times[name].append(time.perf_counter() - start)
-    first, bare = map(statistics.median, times.values())
-    print(f"a new process's first result: {first:.2f} s, {first / bare:.2f} times `import torch`")
-
-
-def generate(name: str = "distilbert/distilgpt2", backend: str = "fastest") -> None:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
-    tokens = AutoTokenizer.from_pretrained(name)(" ".join(sentences(40)), return_tensors="pt").input_ids
-
-    def write(writer: Any, length: int, count: int = 32, **keywords: Any) -> Any:
-        keywords |= {"max_new_tokens": count, "min_new_tokens": count, "do_sample": False, "pad_token_id": 0}
-        return writer.generate(tokens[:, :length], attention_mask=torch.ones(1, length).long(), **keywords)
-
-    write(model, 32)
-    before, start = megabytes(), time.monotonic()
-    tuned = compilehub.tune(model, lambda m: write(m, 16, 8), backend=backend)
-    weights = sum(weight.nbytes for weight in model.parameters()) / 1e6
-    print(
-        f"tune took {time.monotonic() - start:.0f} s, and {(megabytes() - before) / weights:.2f} copies of the weights"
-    )
-    source = torch.ones(int(weights * 250_000))
-    for length in (32, 512):
-        calls = {"tune": lambda n=length: write(tuned, n), "eager": lambda n=length: write(model, n)}
-        calls["reading the weights 32 times"] = lambda: [source.sum() for _ in range(32)]
-        compare(f"32 tokens after {length}, the same: {torch.equal(calls['tune'](), calls['eager']())}", calls, 5)
-    print(compilehub.report(tuned))
-
-
-def budget(name: str) -> None:
-    """At a cosine distance of 0.01, or 2% of changed answers. Half of the inputs are never shown to `tune`."""
-    from transformers import AutoTokenizer
-
-    model, example = workloads("pretrained")[name]()
-    if "input_ids" in example:
-        tokenizer, length = AutoTokenizer.from_pretrained(model.name_or_path), example["input_ids"].shape[1]
-        ids = tokenizer(" ".join(sentences(400)), return_tensors="pt").input_ids[0, : 64 * length].view(64, 1, length)
-        calls = [{**example, "input_ids": each} for each in ids]
-    else:
-        calls = [{"pixel_values": each} for each in pictures(64)]
-
-    def metric(got: Any, want: Any) -> float:
-        if "logits" in want:
-            return float((got.logits.argmax(-1) != want.logits.argmax(-1)).float().mean())
-        return float(1 - torch.cosine_similarity(got[0].mean(1), want[0].mean(1)).mean())
-
-    tuned = compilehub.tune(model.eval(), calls[::2], tolerance=0.01 if name == "minilm" else 0.02, metric=metric)
-    print(compilehub.report(tuned))
-    plot(name, compilehub.report(tuned).graphs[0].attempts)
-    print(f"error on unseen inputs: {statistics.fmean(metric(tuned(**c), model(**c)) for c in calls[1::2]):.4f}")
-    models = {"budget": tuned, "float32": compilehub.tune(model, calls[:1]), "torch.compile": torch.compile(model)}
-    compare(name, {key: lambda m=m: m(**calls[1]) for key, m in models.items()})
-
-
-def plot(name: str, attempts: list[compilehub.Attempt]) -> None:
-    """Write NAME.png, with the speed and the error of each candidate that was timed."""
-    from matplotlib import pyplot
-
-    eager = next(attempt.seconds for attempt in attempts if attempt.backend == "eager")
-    figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
-    for attempt in (attempt for attempt in attempts if attempt.seconds):
-        variant = attempt.reason.split("'")[1] if attempt.precision else "float32"
-        marker = {"openvino": "o", "onnxruntime": "^", "inductor": "x"}.get(attempt.backend, "s")
-        label = f"{attempt.backend} {variant}"
-        axes.scatter(attempt.metric_value or 0, eager / attempt.seconds, marker=marker, label=label)
-    axes.set(title=name, xlabel="error under the metric", ylabel="speed over eager's (higher is better)", ylim=0)
-    figure.legend(loc="outside right upper", fontsize="small")
-    figure.savefig(f"{name}.png", dpi=90)
+    paragraphs = []
+    for topic in topics.values():
+        paragraphs += [" ".join(part.split()) for part in topic.split("\n\n") if part[:1].isupper()]
+    return [text for text in dict.fromkeys(paragraphs) if 30 < len(text) < 400][:count]
 
 
 def pictures(count: int) -> list[torch.Tensor]:
@@ -141,10 +39,167 @@ def pictures(count: int) -> list[torch.Tensor]:
 
     photos = [torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1 for image in load_sample_images().images]
     corners = torch.randint(100, (count, 2), generator=torch.Generator().manual_seed(0)).tolist()
-    crops = [photos[i // 2 % 2][..., y : y + 320, 3 * x : 3 * x + 320] for i, (y, x) in enumerate(corners)]
-    return [nn.functional.interpolate(crop, 224, mode="bilinear").contiguous() for crop in crops]
+    crops = []
+    for index, (top, left) in enumerate(corners):
+        photo = photos[index // 2 % 2]  # in pairs, so that the even and the odd crops both show each photograph
+        crop = photo[..., top : top + 320, 3 * left : 3 * left + 320]
+        crops.append(nn.functional.interpolate(crop, 224, mode="bilinear").contiguous())
+    return crops
 
+
+def resident_megabytes() -> float:
+    release_memory()
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def mlp() -> None:
+    """Time a tiny MLP, whose call is mostly overhead."""
+    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 8)).eval()
+    x = torch.randn(1, 64)
+    tuned = compilehub.tune(model, [(x,)])
+    compiled = torch.compile(model)
+    calls = {"tune": lambda: tuned(x), "eager": lambda: model(x), "torch.compile": lambda: compiled(x)}
+    compare("mlp", calls, rounds=41)
+    print(compilehub.report(tuned))
+
+
+def encode() -> None:
+    """Time MiniLM on single sentences of varied length, and then a new process that loads it."""
+    from sentence_transformers import SentenceTransformer
+
+    def encode_each(texts: list[str], encoder: SentenceTransformer) -> list[Any]:
+        return [encoder.encode(text) for text in texts]
+
+    texts = sentences(48)
+    model = SentenceTransformer(MINILM).eval()
+    tuned = compilehub.tune(model, partial(encode_each, texts[:8]))
+    compiled = SentenceTransformer(MINILM).eval()
+    compiled[0].auto_model.compile(dynamic=True)
+    models = {"tune": tuned, "eager": model, "torch.compile": compiled}
+    compare("40 single sentences", {name: partial(encode_each, texts[8:], each) for name, each in models.items()})
+    print(compilehub.report(tuned))
+    time_cold_start(tuned, model.preprocess(texts[:1]))
+
+
+def time_cold_start(tuned: nn.Module, features: dict[str, Any]) -> None:
+    """Print how long a new process takes to load the saved model and get its first result."""
+    as_lists = {key: value.tolist() if torch.is_tensor(value) else value for key, value in features.items()}
+    features_code = f"{{k: torch.tensor(v) if isinstance(v, list) else v for k, v in {as_lists!r}.items()}}"
+    load_times = []
+    import_times = []
+    with tempfile.TemporaryDirectory() as folder:
+        compilehub.save(tuned, f"{folder}/saved")
+        load_code = f"import torch, compilehub; compilehub.load('{folder}/saved')({features_code})"
+        for _ in range(7):
+            load_times.append(process_seconds(load_code))
+            import_times.append(process_seconds("import torch"))
+    seconds = statistics.median(load_times)
+    ratio = seconds / statistics.median(import_times)
+    print(f"a new process's first result: {seconds:.2f} s, {ratio:.2f} times `import torch`")
+
+
+def process_seconds(code: str) -> float:
+    """The time that a new Python process takes to run `code`, without its shutdown."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", f"{code}; import os; os._exit(0)"], check=True)
+    return time.perf_counter() - start
+
+
+def generate(name: str = "distilbert/distilgpt2", backend: str = "fastest") -> None:
+    """Time greedy decoding after a short and a long prompt, and measure the memory that tuning takes."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokens = tokenizer(" ".join(sentences(40)), return_tensors="pt").input_ids
+
+    def decode(decoder: Any, prompt_length: int, new_tokens: int = 32) -> torch.Tensor:
+        return decoder.generate(
+            tokens[:, :prompt_length],
+            attention_mask=torch.ones(1, prompt_length).long(),
+            max_new_tokens=new_tokens,
+            min_new_tokens=new_tokens,
+            do_sample=False,
+            pad_token_id=0,
+        )
+
+    decode(model, 32)
+    megabytes_before = resident_megabytes()
+    start = time.monotonic()
+    tuned = compilehub.tune(model, partial(decode, prompt_length=16, new_tokens=8), backend=backend)
+    seconds = time.monotonic() - start
+    weight_bytes = sum(weight.nbytes for weight in model.parameters())
+    copies = (resident_megabytes() - megabytes_before) * 1e6 / weight_bytes
+    print(f"tune took {seconds:.0f} s, and {copies:.2f} copies of the weights")
+
+    as_large_as_weights = torch.ones(weight_bytes // 4, dtype=torch.float32)
+    for length in (32, 512):
+        calls = {
+            "tune": partial(decode, tuned, length),
+            "eager": partial(decode, model, length),
+            "reading the weights 32 times": lambda: [as_large_as_weights.sum() for _ in range(32)],
+        }
+        are_equal = torch.equal(calls["tune"](), calls["eager"]())
+        compare(f"32 tokens after {length}, the same: {are_equal}", calls, rounds=5)
+    print(compilehub.report(tuned))
+
+
+def budget(name: str) -> None:
+    """Tune within a cosine distance of 0.01, or 2% of changed answers. `tune` never sees half of the inputs."""
+    model, example = workloads("pretrained")[name]()
+    inputs = realistic_inputs(model, example, count=64)
+    seen = inputs[::2]
+    unseen = inputs[1::2]
+    tolerance = 0.01 if name == "minilm" else 0.02
+    tuned = compilehub.tune(model.eval(), seen, tolerance=tolerance, metric=output_error)
+    print(compilehub.report(tuned))
+    plot(name, compilehub.report(tuned).graphs[0].attempts)
+    errors = [output_error(tuned(**kwargs), model(**kwargs)) for kwargs in unseen]
+    print(f"error on unseen inputs: {statistics.fmean(errors):.4f}")
+    models = {"budget": tuned, "float32": compilehub.tune(model, seen[:1]), "torch.compile": torch.compile(model)}
+    compare(name, {label: partial(each, **unseen[0]) for label, each in models.items()})
+
+
+def realistic_inputs(model: Any, example: dict[str, torch.Tensor], count: int) -> list[dict[str, torch.Tensor]]:
+    """Keyword arguments shaped like `example`, with real text or photographs."""
+    from transformers import AutoTokenizer
+
+    if "input_ids" not in example:
+        return [{"pixel_values": picture} for picture in pictures(count)]
+    tokenizer = AutoTokenizer.from_pretrained(model.name_or_path)
+    tokens = tokenizer(" ".join(sentences(400)), return_tensors="pt").input_ids[0]
+    length = example["input_ids"].shape[1]
+    batches = tokens[: count * length].view(count, 1, length)
+    return [{**example, "input_ids": batch} for batch in batches]
+
+
+def output_error(got: Any, want: Any) -> float:
+    """The share of changed answers, or for an encoder the cosine distance of the mean embeddings."""
+    if "logits" in want:
+        return float((got.logits.argmax(-1) != want.logits.argmax(-1)).float().mean())
+    return float(1 - torch.cosine_similarity(got[0].mean(1), want[0].mean(1)).mean())
+
+
+def plot(name: str, attempts: list[compilehub.Attempt]) -> None:
+    """Write NAME.png, with the speed and the error of each candidate that was timed."""
+    from matplotlib import pyplot
+
+    eager_seconds = next(attempt.seconds for attempt in attempts if attempt.backend == "eager")
+    figure, axes = pyplot.subplots(figsize=(7.5, 4), layout="constrained")
+    for attempt in attempts:
+        if not attempt.seconds:
+            continue
+        marker = {"openvino": "o", "onnxruntime": "^", "inductor": "x"}.get(attempt.backend, "s")
+        label = f"{attempt.backend} {attempt.precision or 'float32'}"
+        axes.scatter(attempt.metric_value or 0, eager_seconds / attempt.seconds, marker=marker, label=label)
+    axes.set(title=name, xlabel="error under the metric", ylabel="speed over eager's (higher is better)", ylim=0)
+    figure.legend(loc="outside right upper", fontsize="small")
+    figure.savefig(f"{name}.png", dpi=90)
+
+
+PARTS = {"mlp": mlp, "encode": encode, "generate": generate, "budget": budget}
 
 if __name__ == "__main__":
+    part, *arguments = sys.argv[1:]
     with torch.no_grad():
-        {"mlp": mlp, "encode": encode, "generate": generate, "budget": budget}[sys.argv[1]](*sys.argv[2:])
+        PARTS[part](*arguments)

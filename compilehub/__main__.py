@@ -1,3 +1,5 @@
+"""`python -m compilehub`."""
+
 import sys
 
 from ._cli import main

@@ -7,12 +7,21 @@ from typing import Any
 # What a plugin may throw at us: some vendor packages call sys.exit() while they import.
 PLUGIN_FAULTS = (Exception, SystemExit)
 
+_OUT_OF_MEMORY_PHRASES = (
+    "can't allocate memory",
+    "not enough memory",
+    "out of memory",
+    "RESOURCE_EXHAUSTED",
+    "_ALLOC_FAILED",  # cuBLAS and cuDNN
+    "Allocation failed",  # Gaudi
+)
+
 
 class CompilehubError(RuntimeError):
     """The base of every error of ours. It is a RuntimeError, as torch.compile's errors are."""
 
     __module__ = "compilehub"
-    _fallback: Any = None  # under `strict`: the evaluation that it stands in for
+    _fallback: Any = None  # under `strict`: the evaluation of the fallback that was refused
 
     def __str__(self) -> str:
         return printable(super().__str__())
@@ -23,7 +32,8 @@ class MissingExtra(CompilehubError, ImportError):
 
     def __init__(self, message: str, name: str | None = None) -> None:
         super().__init__(message)
-        self.msg, self.name = message, name
+        self.msg = message
+        self.name = name
 
 
 class BadInput(CompilehubError, ValueError):
@@ -38,10 +48,9 @@ class FallbackWarning(UserWarning):
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether `error` says that memory ran out. torch has a type for that on some devices, and only words on others."""
-    words: tuple[str, ...] = ("can't allocate memory", "not enough memory", "out of memory", "RESOURCE_EXHAUSTED")
-    words += ("_ALLOC_FAILED", "Allocation failed")  # cuBLAS and cuDNN; Gaudi
-    is_typed = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    return is_typed or (isinstance(error, RuntimeError) and any(text in str(error) for text in words))
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def near_matches(name: object, known: Iterable[str], cutoff: float = 0.6) -> list[str]:
@@ -54,21 +63,29 @@ def near_matches(name: object, known: Iterable[str], cutoff: float = 0.6) -> lis
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, with the near matches or else the choices."""
     choices = sorted(set(known))
-    if near := near_matches(name, choices):
+    near = near_matches(name, choices)
+    if near:
         return f"unknown {kind} {name!r}; did you mean {' or '.join(map(repr, near))}?"
     return f"unknown {kind} {name!r}; the choices are {', '.join(choices)}"
 
 
 def printable(value: object) -> str:
     """`value` as text, with escapes for the characters that a terminal would obey, or cannot encode."""
-    text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+    text = "".join(map(_escape_control_character, str(value)))
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
+def _escape_control_character(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return repr(character)[1:-1]
+
+
 def summarize(error: BaseException, limit: int = 400) -> str:
     """An exception on one line, without the debugging advice that torch appends."""
-    text = str(error).strip().split("\n\n")[0].split("\nSet TORCH")[0]
+    first_paragraph = str(error).strip().split("\n\n")[0]
+    text = first_paragraph.split("\nSet TORCH")[0]
     text = printable(" ".join(text.split()))
     if len(text) > limit:
         text = text[: limit - 3] + "..."

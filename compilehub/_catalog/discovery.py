@@ -7,9 +7,9 @@ import sys
 import zipimport
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import entrypoints
+import tomli
 from packaging.utils import canonicalize_name
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
@@ -30,47 +30,32 @@ class Plugin(NamedTuple):
 
 
 def discover() -> list[Plugin]:
-    """Every installed plugin. It goes by distribution, as a scan of all entry points dies on one bad neighbour."""
+    """Every installed plugin."""
     plugins: list[Plugin] = []
-    seen: set[str] = set()
+    seen_projects: set[str] = set()
+    # One distribution at a time, because `importlib.metadata.entry_points()` raises if any of them is damaged.
     for distribution in importlib.metadata.distributions():
         try:
-            declared = list(_declarations((distribution.read_text("entry_points.txt") or "").lstrip("\ufeff")))
+            entry_points = [entry_point for entry_point in distribution.entry_points if entry_point.group == GROUP]
         except PLUGIN_FAULTS:
             continue
-        if not declared:
+        if not entry_points:
             continue
         project, origin = _identify(distribution)
-        if project not in seen:  # of a project that is on sys.path twice, imports get the first
-            seen.add(project)
-            plugins += [_read_plugin(name, target, origin) for name, target in declared]
+        if project not in seen_projects:  # of a project that is on sys.path twice, imports get the first
+            seen_projects.add(project)
+            plugins += [_read_plugin(entry_point, origin) for entry_point in entry_points]
     return plugins
 
 
-def read_package_file(package: str, filename: str) -> tuple[bytes, str]:
-    """A package's data file and its path, from a folder or a zip."""
-    for folder in _folders(package):
-        path = os.path.join(folder, filename)
-        try:
-            is_zip = not os.path.isdir(folder)
-            return zipimport.zipimporter(folder).get_data(path) if is_zip else read_bytes(Path(path), TOML_LIMIT), path
-        except (OSError, zipimport.ZipImportError):
-            continue
-    raise CompilehubError(f"no readable {filename} in the package {package!r}; ship it as package data")
-
-
-def _declarations(text: str) -> Iterator[tuple[str, str]]:
-    # By line, as the stock parsers reject the whole file for one bad line in any group.
-    section = ""
-    for line in map(str.strip, text.splitlines()):
-        if line.startswith("["):
-            section = line.strip("[] ")
-        elif section == GROUP and line and line[0] not in "#;":
-            name, _, target = line.partition("=")
-            yield name.strip(), target.strip()
+def read_bundled_toml(filename: str) -> dict[str, Any]:
+    """Parse a TOML file that ships with compilehub's own backends."""
+    data, _ = _read_package_file(BUNDLED_PACKAGE, filename)
+    return tomli.loads(data.decode("utf-8"))
 
 
 def _identify(distribution: importlib.metadata.Distribution) -> tuple[str, str]:
+    """A key that is equal for two copies of one project, and the distribution's name for messages."""
     try:
         metadata = distribution.metadata
         return canonicalize_name(metadata["Name"]), f"{metadata['Name']} {metadata['Version']}"
@@ -78,33 +63,57 @@ def _identify(distribution: importlib.metadata.Distribution) -> tuple[str, str]:
         return str(id(distribution)), f"a distribution in {distribution.locate_file('')}"
 
 
-def _read_plugin(name: str, target: str, origin: str) -> Plugin:
+def _read_plugin(entry_point: importlib.metadata.EntryPoint, origin: str) -> Plugin:
+    name = entry_point.name
     try:
-        package = entrypoints.EntryPoint.from_string(target, name).module_name
-    except entrypoints.BadEntryPoint:
-        fault = f"its entry point {target!r} should name the package that holds {name}.toml"
+        package = entry_point.module
+    except (AttributeError, AssertionError):  # which one a malformed value raises depends on Python's version
+        fault = f"its entry point {entry_point.value!r} should name the package that holds {name}.toml"
         return Plugin(name, origin, Manifest(fault=fault))
     try:
-        data, path = read_package_file(package, f"{name}.toml")
-        table = parse_toml(data, path)
-        try:
-            manifest = parse_manifest(table)
-        except CompilehubError as error:
-            raise CompilehubError(f"{path}: {error}") from None
+        manifest = _read_manifest(package, f"{name}.toml")
     except PLUGIN_FAULTS as error:
         manifest = Manifest(fault=summarize(error, limit=1000))
     return Plugin(name, origin, manifest, bundled=package == BUNDLED_PACKAGE)
 
 
-def _folders(package: str) -> Iterator[str]:
-    top, *rest = package.split(".")
+def _read_manifest(package: str, filename: str) -> Manifest:
+    if package == BUNDLED_PACKAGE:
+        return parse_manifest(read_bundled_toml(filename))
+    data, path = _read_package_file(package, filename)
+    table = parse_toml(data, path)
+    try:
+        return parse_manifest(table)
+    except CompilehubError as error:
+        raise CompilehubError(f"{path}: {error}") from None
+
+
+def _read_package_file(package: str, filename: str) -> tuple[bytes, str]:
+    """The bytes and the path of a package's data file, from a folder or a zip."""
+    for folder in _package_folders(package):
+        path = os.path.join(folder, filename)
+        try:
+            if os.path.isdir(folder):
+                return read_bytes(Path(path), TOML_LIMIT), path
+            return zipimport.zipimporter(folder).get_data(path), path
+        except (OSError, zipimport.ZipImportError):
+            continue
+    raise CompilehubError(f"no readable {filename} in the package {package!r}; ship it as package data")
+
+
+def _package_folders(package: str) -> Iterator[str]:
+    """Yield the folders that may hold a package's files, without importing it."""
+    top_level, *subpackages = package.split(".")
     # find_spec imports the parents of a dotted name, so ask it about the top alone.
-    spec = importlib.util.find_spec(top)
+    spec = importlib.util.find_spec(top_level)
     if spec is None:
         raise CompilehubError(f"the package {package!r} is not installed; reinstall the plugin")
     roots = spec.submodule_search_locations or [os.path.dirname(spec.origin or "")]
-    yield from (os.path.join(root, *rest) for root in roots)
-    if rest:  # an editable install may map a dotted name to any folder
-        for finder in sys.meta_path:
-            mapped = finder.find_spec(package, []) if hasattr(finder, "find_spec") else None
+    for root in roots:
+        yield os.path.join(root, *subpackages)
+    if not subpackages:
+        return
+    for finder in sys.meta_path:  # an editable install may map a dotted name to any folder
+        if hasattr(finder, "find_spec"):
+            mapped = finder.find_spec(package, [])
             yield from getattr(mapped, "submodule_search_locations", None) or ()

@@ -11,12 +11,13 @@ import torch
 
 from .._errors import PLUGIN_FAULTS, summarize
 from .._util.device import Device, as_device
+from .manifest import ANY_DEVICE
 from .registry import Backend, defaults
 from .selection import prepare_device
 
 
 def device_module(device_type: str) -> Any:
-    """What has the device's random state and name: `torch.cuda` and its like, or else an adapter's stand-in."""
+    """The module with the device's random state and name: `torch.cuda` and its like, or an adapter's stand-in."""
     stand_in = defaults()["device_modules"].get(device_type)
     return importlib.import_module(stand_in) if stand_in else getattr(torch, device_type, None)
 
@@ -33,11 +34,19 @@ def why_absent(device: Device) -> str | None:
 
 def usable_devices(backend: Backend) -> tuple[list[str], str]:
     """The devices that `backend` can run on here, and the reason if there are none."""
-    if reason := backend.why_unusable():
+    reason = backend.why_unusable()
+    if reason:
         return [], reason
-    devices = [as_device("cpu" if name == "*" else name) for name in backend.devices]
-    reasons = {str(device): backend.why_unusable(device) or why_absent(device) for device in devices}
-    return [name for name, why in reasons.items() if not why], "; ".join(filter(None, reasons.values()))
+    devices = [as_device("cpu" if name == ANY_DEVICE else name) for name in backend.devices]
+    usable = []
+    reasons = []
+    for device in dict.fromkeys(devices):
+        reason = backend.why_unusable(device) or why_absent(device)
+        if reason:
+            reasons.append(reason)
+        else:
+            usable.append(str(device))
+    return usable, "; ".join(reasons)
 
 
 @functools.cache
@@ -56,6 +65,7 @@ def architecture(device: Device) -> str:
         return platform.machine()
     with contextlib.suppress(Exception):
         if device == "rocm":
-            return str(torch.cuda.get_device_properties(device.ordinal).gcnArchName).split(":")[0]
+            properties = torch.cuda.get_device_properties(device.ordinal)
+            return str(properties.gcnArchName).split(":")[0]
         return str(device_module(device.type).get_device_name(device.ordinal))
     return "unknown"

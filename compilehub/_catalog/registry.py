@@ -1,4 +1,4 @@
-"""The known backends: who holds each name, whether it is usable here, and loading it."""
+"""The known backends: which one has each name, whether it is usable here, and loading it."""
 
 import contextlib
 import functools
@@ -8,14 +8,13 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._util.device import Device, as_device
-from .._util.files import parse_toml
-from .discovery import BUNDLED_PACKAGE, discover, read_package_file
+from .discovery import discover, read_bundled_toml
 from .manifest import ANY_DEVICE, RESERVED, Capabilities, Manifest, Target, load_target, parse_manifest
 
 
@@ -40,7 +39,7 @@ class Backend:
 
     @property
     def capabilities(self) -> Capabilities:
-        """What it declares that it can take."""
+        """The kinds of graph that it declares it can compile."""
         return self._manifest.capabilities
 
     def why_unusable(self, device: Any = None) -> str | None:
@@ -48,11 +47,14 @@ class Backend:
 
         This imports the backend's probe, if it declares one and its requirements are met.
         """
-        if reason := self._why_absent:
-            return reason
+        if self._why_absent:
+            return self._why_absent
         if device is None:
             reasons = [self._probe(Device(platform)) for platform in self.devices]
-            return "; ".join(dict.fromkeys(filter(None, reasons))) if all(reasons) else None
+            if not all(reasons):
+                return None
+            distinct_reasons = dict.fromkeys(map(str, reasons))
+            return "; ".join(distinct_reasons)
         device = as_device(device)
         if not self._manifest.accepts(device):
             return f"it accepts only {', '.join(self.devices)}, not {device}"
@@ -60,19 +62,22 @@ class Backend:
 
     @functools.cached_property
     def _why_absent(self) -> str | None:
-        """What the manifest and the installed metadata alone tell."""
+        """The reason that it is broken or not installed, or None. This imports nothing."""
         if self._manifest.fault:
             return self._manifest.fault
         return _why_missing(self._manifest.requires, self._manifest.install)
 
     def _why_variant_absent(self, name: str | None) -> str | None:
+        """The reason that a variant's own requirements are not met, or None."""
         variant = self._manifest.variants[name] if name else {}
         return _why_missing(variant.get("requires", ()), variant.get("install", ""))
 
     def _with_hint(self, reason: str) -> str:
+        """`reason`, followed by the manifest's advice on installing the backend."""
         return f"{reason}: {self._manifest.install}" if self._manifest.install else reason
 
     def _probe(self, device: Device) -> str | None:
+        """Ask the backend's probe why it cannot run on `device`. None means that it can."""
         if self._manifest.probe is None:
             return None
         try:
@@ -84,6 +89,7 @@ class Backend:
         return str(reason) if reason else None
 
     def _resolve(self, target: Target) -> Any:
+        """Import a function that the manifest names."""
         self._set_env_defaults()
         return load_target(target)
 
@@ -91,18 +97,21 @@ class Backend:
         for variable, value in self._manifest.env.items():
             os.environ.setdefault(variable, value)
 
+    def _import_modules(self) -> None:
+        """Import the modules that the manifest lists under `imports`."""
+        self._set_env_defaults()
+        for module in self._manifest.imports:
+            importlib.import_module(module)
+
     def _load(self, look_up_in_torch: Callable[[str], Callable[..., Any]]) -> Callable[..., Any]:
-        """The compile function. A failed import is not repeated: it may have left half a package behind."""
+        """Import the compile function, once. A failed import is not repeated: it may have left half a package."""
         if self._compiler is None and self._load_error is None:
-            manifest = self._manifest
             try:
-                self._set_env_defaults()
-                for module in manifest.imports:
-                    importlib.import_module(module)
-                if manifest.compile is None:
-                    self._compiler = look_up_in_torch(str(manifest.dynamo_backend))
+                self._import_modules()
+                if self._manifest.compile is None:
+                    self._compiler = look_up_in_torch(str(self._manifest.dynamo_backend))
                 else:
-                    self._compiler = load_target(manifest.compile)
+                    self._compiler = load_target(self._manifest.compile)
             except PLUGIN_FAULTS as error:
                 self._load_error = error
         if self._load_error is not None:
@@ -132,53 +141,69 @@ def register(name: str, manifest: Mapping[str, Any]) -> None:
 
 def list_backends() -> list[Backend]:
     """Every backend by name, the broken ones included. Imports none of them."""
-    return sorted([*backends().values(), *_installed()[1]], key=lambda backend: backend.name)
+    return sorted([*backends().values(), *_installed().rejected], key=lambda backend: backend.name)
 
 
 def backends() -> dict[str, Backend]:
-    """The backend that holds each name."""
-    return {**_installed()[0], **_registered}
+    """The backends by name. A registered one replaces an installed one."""
+    return {**_installed().by_name, **_registered}
 
 
 def undeclared(name: str, compiler: Callable[..., Any] | None = None) -> Backend:
-    """A callable, or a name that only torch knows. With no manifest to narrow it, it takes anything."""
-    manifest = Manifest({ANY_DEVICE: 0}, compile=compiler, dynamo_backend=None if compiler else name)
-    return Backend(name, manifest, "the caller" if compiler else "torch")
+    """A backend with no manifest, which accepts any graph: a callable, or a name that only torch knows."""
+    if compiler:
+        return Backend(name, Manifest({ANY_DEVICE: 0}, compile=compiler), "the caller")
+    return Backend(name, Manifest({ANY_DEVICE: 0}, dynamo_backend=name), "torch")
 
 
 @functools.cache
 def defaults() -> Mapping[str, Any]:
     """The vendor facts that belong to no one manifest."""
-    return MappingProxyType(parse_toml(*read_package_file(BUNDLED_PACKAGE, "_defaults.toml")))
+    return MappingProxyType(read_bundled_toml("_defaults.toml"))
+
+
+class _Installed(NamedTuple):
+    """The backends that come from entry points."""
+
+    by_name: dict[str, Backend]
+    rejected: list[Backend]  # broken plugins that did not get their name
 
 
 @functools.cache
-def _installed() -> tuple[dict[str, Backend], list[Backend]]:
-    """The holder of each name, and the broken plugins that hold none."""
-    bundled: dict[str, Backend] = {}
-    claims: dict[str, list[Backend]] = defaultdict(list)
+def _installed() -> _Installed:
+    """Discover the plugins, and decide which one gets each name."""
+    by_name: dict[str, Backend] = {}
+    third_party: dict[str, list[Backend]] = defaultdict(list)
     for plugin in sorted(discover(), key=lambda plugin: plugin.origin):
         backend = Backend(plugin.name, plugin.manifest, plugin.origin)
         if plugin.bundled:
-            bundled[plugin.name] = backend
+            by_name[plugin.name] = backend
         else:
-            claims[plugin.name].append(backend)
+            third_party[plugin.name].append(backend)
 
-    holders, rejected = dict(bundled), []
-    for name, claimants in claims.items():
-        if name in RESERVED or len(claimants) > 1:
-            origins = " and ".join(backend._origin for backend in claimants)
-            fault = f"the name {name!r} is " + (
-                "reserved; the plugin must choose another"
-                if name in RESERVED
-                else f"a duplicate, claimed by {origins}; uninstall all but one"
-            )
-            claimants = [Backend(name, Manifest(fault=fault), backend._origin) for backend in claimants]
+    rejected = []
+    for name, claimants in third_party.items():
+        conflict = _name_conflict(name, claimants)
+        if conflict:
+            claimants = [Backend(name, Manifest(fault=conflict), backend._origin) for backend in claimants]
+        is_broken = bool(claimants[0]._manifest.fault)
         # A broken plugin costs only itself, so it does not displace a bundled backend.
-        if name not in RESERVED and not (name in bundled and claimants[0]._manifest.fault):
-            holders[name] = claimants.pop(0)
-        rejected += claimants
-    return holders, rejected
+        if name in RESERVED or (is_broken and name in by_name):
+            rejected += claimants
+        else:
+            by_name[name] = claimants[0]
+            rejected += claimants[1:]
+    return _Installed(by_name, rejected)
+
+
+def _name_conflict(name: str, claimants: list[Backend]) -> str | None:
+    """The reason that none of these plugins may use the name, or None."""
+    if name in RESERVED:
+        return f"the name {name!r} is reserved; the plugin must choose another"
+    if len(claimants) > 1:
+        origins = " and ".join(backend._origin for backend in claimants)
+        return f"the name {name!r} is a duplicate, claimed by {origins}; uninstall all but one"
+    return None
 
 
 def installed_version(distribution: str) -> str | None:
@@ -190,8 +215,12 @@ def installed_version(distribution: str) -> str | None:
 
 
 def _why_missing(requirements: Iterable[str], hint: str) -> str | None:
-    unmet = [reason for line in requirements if (reason := _why_unmet(Requirement(line)))]
-    return f"it needs {' and '.join(unmet)}{': ' if hint else ''}{hint}" if unmet else None
+    """Say which requirements are unmet, followed by the install `hint`. None if all are met."""
+    reasons = [_why_unmet(Requirement(line)) for line in requirements]
+    unmet = " and ".join(reason for reason in reasons if reason)
+    if not unmet:
+        return None
+    return f"it needs {unmet}: {hint}" if hint else f"it needs {unmet}"
 
 
 def _why_unmet(requirement: Requirement) -> str | None:

@@ -1,4 +1,4 @@
-"""What the caller of `compile` asked for, checked."""
+"""The checked arguments of a `compile` call."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -23,7 +23,7 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
     torch_kwargs: Mapping[str, Any] = field(default_factory=dict)
 
-    def __deepcopy__(self, memo: Any) -> "Request":
+    def __deepcopy__(self, memo: object) -> "Request":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -32,16 +32,15 @@ class Request:
     def keywords_for(
         self, name: str, backends: dict[str, registry.Backend], settings: Settings, variant: str | None = None
     ) -> dict[str, Any]:
-        """`mode` and `options` for one backend. As in torch, an empty one is left out."""
-        receives = name == selection.options_recipient(self.backend, backends)
-        changes = backends[name]._manifest.variants[variant] if variant else {}
-        options = {
-            **backends[name]._manifest.options,
-            **changes.get("options", {}),
-            **settings.options.get(name, {}),
-            **(self.options if receives else {}),
-        }
-        mode = self.mode if receives and self.mode not in (None, "default") else changes.get("mode")
+        """The `mode` and `options` keywords for one backend. As in torch, an empty one is left out."""
+        manifest = backends[name]._manifest
+        variant_table = manifest.variants[variant] if variant else {}
+        mode = variant_table.get("mode")
+        options = {**manifest.options, **variant_table.get("options", {}), **settings.options.get(name, {})}
+        if name == selection.options_recipient(self.backend, backends):
+            options.update(self.options)
+            if self.mode not in (None, "default"):
+                mode = self.mode
         keywords = {"mode": mode, "options": options}
         return {key: value for key, value in keywords.items() if value}
 
@@ -52,7 +51,8 @@ def make_request(
     """The request for `compile`'s arguments. A bad one raises."""
     settings = current_settings()
     selection.check_settings(settings)
-    mode, options = torch_kwargs.pop("mode", None), torch_kwargs.pop("options", None)
+    mode = torch_kwargs.pop("mode", None)
+    options = torch_kwargs.pop("options", None)
     if mode is not None and options is not None:
         raise CompilehubError("Either mode or options can be specified, but both can't be specified at the same time.")
     if not isinstance(options, Mapping | None):
@@ -73,9 +73,12 @@ def make_request(
 
 def check_options(request: Request) -> None:
     """Let each backend that is given a mode or options refuse a typo now, not at the first call."""
-    backends, settings = registry.backends(), current_settings()
-    for name in {selection.options_recipient(request.backend, backends), *settings.options} & backends.keys():
-        backend, keywords = backends[name], request.keywords_for(name, backends, settings)
+    backends = registry.backends()
+    settings = current_settings()
+    recipients = {selection.options_recipient(request.backend, backends), *settings.options}
+    for name in recipients & backends.keys():
+        backend = backends[name]
+        keywords = request.keywords_for(name, backends, settings)
         if not keywords or backend._manifest.check_options is None or backend._why_absent:
             continue
         try:

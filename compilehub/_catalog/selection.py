@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -32,7 +31,9 @@ def preferred_backend(device: Any, *, usable: bool = True) -> str:
     check_settings(current_settings())
     plan, backends, _ = select(Facts(str(device)))
     names = [candidate.backend for candidate in plan.viable]
-    return next(n for n in names if n in (EAGER, CPU) or not usable or backends[n].why_unusable(device) is None)
+    if not usable:
+        return names[0]
+    return next(name for name in names if name in (EAGER, CPU) or backends[name].why_unusable(device) is None)
 
 
 def set_preferred_backend(device: Any, name: str | None) -> None:
@@ -43,15 +44,16 @@ def set_preferred_backend(device: Any, name: str | None) -> None:
     if specs is None:
         _preferences.pop(platform, None)
         return
-    for backend in filter(None, (registry.backends().get(str(spec)) for spec in specs)):
-        if not backend._manifest.fault and not backend._manifest.accepts(platform):
+    for spec in specs:
+        backend = registry.backends().get(str(spec))
+        if backend and not backend._manifest.fault and not backend._manifest.accepts(platform):
             raise CompilehubError(f"backend {backend.name!r} accepts only {', '.join(backend.devices)}, not {platform}")
     _preferences[platform] = specs
 
 
 @contextlib.contextmanager
 def preferences_kept() -> Iterator[None]:
-    """Undo afterwards what `set_preferred_backend` does inside."""
+    """A context that restores the preferred backends on exit."""
     before = dict(_preferences)
     try:
         yield
@@ -61,20 +63,21 @@ def preferences_kept() -> Iterator[None]:
 
 
 def prepare_device(device: Device) -> None:
-    """Import what the device's own backends import: torch knows some devices only after that."""
+    """Import the vendor modules of the device's own backends: torch knows some devices only after that."""
+    if device == CPU:
+        return
     for backend in registry.backends().values():
-        if device != CPU and backend.devices.get(device) and backend.why_unusable(device) is None:
-            backend._set_env_defaults()
-            for module in backend._manifest.imports:
-                importlib.import_module(module)
+        if backend.devices.get(device) and backend.why_unusable(device) is None:
+            backend._import_modules()
 
 
 def parse_backends(backend: Any) -> tuple[BackendSpec, ...] | None:
-    """The `backend` argument as a tuple. An unknown name raises."""
+    """The `backend` argument as a tuple, or None where the choice is left to the hub. An unknown name raises."""
     specs = tuple(backend) if isinstance(backend, list | tuple) else (backend,)
     if backend is None or specs == (HUB,):
         return None
-    if not specs or HUB in specs or not all(isinstance(spec, str) or callable(spec) for spec in specs):
+    are_names_or_callables = all(isinstance(spec, str) or callable(spec) for spec in specs)
+    if not specs or HUB in specs or not are_names_or_callables:
         raise CompilehubError(f"backend must be a name, a callable or a non-empty list of them, not {backend!r}")
     for spec in specs:
         if isinstance(spec, str) and not _is_known(spec):
@@ -83,81 +86,121 @@ def parse_backends(backend: Any) -> tuple[BackendSpec, ...] | None:
 
 
 def check_settings(settings: Settings) -> None:
-    """Raise for a misspelt name. A shared file may well name a plugin that this machine lacks, so that may stand."""
-    in_use = {
+    """Raise for a misspelt backend or device in the settings, and warn of a misspelt device in a manifest."""
+    _check_backend_names(settings)
+    _check_preferred_devices(settings)
+    for backend in registry.backends().values():
+        platforms = set(backend.devices)
+        for variant in backend._manifest.variants.values():
+            platforms.update(variant.get("devices", ()))
+        for platform in platforms:
+            _warn_if_mistyped(platform, f"the manifest of {backend.name!r}")
+
+
+def _check_backend_names(settings: Settings) -> None:
+    names_by_setting = {
         "backend": settings.backend,
         "prefer": [name for names in settings.prefer.values() for name in names],
         "disable": settings.disable,
         "options": settings.options,
     }
-    for key, names in in_use.items():
+    for setting, names in names_by_setting.items():
         for name in names:
-            if not _is_known(name) and (key == "backend" or near_matches(name, _known_names(), cutoff=0.8)):
-                raise CompilehubError(f"{settings.sources[key]}: {unknown('backend', name, _known_names())}")
+            if _is_known(name):
+                continue
+            # A shared file may well name a plugin that this machine lacks, so there only a likely typo raises.
+            if setting == "backend" or near_matches(name, _known_names(), cutoff=0.8):
+                raise CompilehubError(f"{settings.sources[setting]}: {unknown('backend', name, _known_names())}")
+
+
+def _check_preferred_devices(settings: Settings) -> None:
     platforms = {platform for backend in registry.backends().values() for platform in backend.devices}
     for platform in settings.prefer.keys() - platforms:
         if platform == "gpu" or near_matches(platform, platforms, cutoff=0.75):
             raise CompilehubError(f"{settings.sources['prefer']}: {unknown('device', platform, platforms)}")
         _warn_if_mistyped(platform, settings.sources["prefer"])
-    for backend in registry.backends().values():
-        variants = backend._manifest.variants.values()
-        for platform in {*backend.devices, *(name for variant in variants for name in variant.get("devices", ()))}:
-            _warn_if_mistyped(platform, f"the manifest of {backend.name!r}")
 
 
 def _warn_if_mistyped(platform: str, source: str) -> None:
-    """Any name may be a new chip's, so this warns only of one that is very near a known one."""
-    if platform not in (known := [*registry.defaults()["platforms"], ANY_DEVICE]):
-        meant = [name for name in known if sorted(name) == sorted(platform) or platform.startswith(f"{name}:")]
-        if meant := ["cuda"] if platform == "gpu" else meant or near_matches(platform, known, cutoff=0.8):
-            warnings.warn(printable(f"{source}: unknown device {platform!r}; did you mean {meant[0]!r}?"), stacklevel=2)
+    """Warn of a device name that is very near a known one. Any other name may be a new chip's."""
+    intended = _intended_platform(platform)
+    if intended:
+        warnings.warn(printable(f"{source}: unknown device {platform!r}; did you mean {intended!r}?"), stacklevel=2)
+
+
+def _intended_platform(platform: str) -> str | None:
+    """The known platform that `platform` is a typo for, or None."""
+    known: list[str] = [*registry.defaults()["platforms"], ANY_DEVICE]
+    if platform in known:
+        return None
+    if platform == "gpu":
+        return "cuda"
+    for name in known:
+        is_anagram = sorted(name) == sorted(platform)
+        if is_anagram or platform.startswith(f"{name}:"):
+            return name
+    near = near_matches(platform, known, cutoff=0.8)
+    return near[0] if near else None
 
 
 def select(
     facts: Facts, specs: Sequence[BackendSpec] | None = None, frozen: bool = False
 ) -> tuple[Plan, dict[str, Backend], Settings]:
     """The plan for a graph, with the backends and the settings that it was made from."""
-    settings, backends = current_settings(), registry.backends()
+    settings = current_settings()
+    backends = registry.backends()
     platform = facts.platform
     default = backends.get(registry.defaults()["torch_default"])
     if default and not default._manifest.accepts(platform) and _has_codegen(platform):
-        backends[default.name] = _also_on(default, platform)
+        backends[default.name] = _with_platform(default, platform)
 
-    def listing(names: Iterable[BackendSpec]) -> list[BackendSpec]:
-        return [name for name in names if name not in backends or backends[str(name)]._manifest.accepts(platform)]
-
-    stronger_than_file = resolve_names([*_preferences.get(platform, ()), *listing(settings.backend)], backends)
+    from_process = _preferences.get(platform, ())
+    from_environment = _accepting(platform, settings.backend, backends)
+    overrides = resolve_names([*from_process, *from_environment], backends)  # these outrank the file's `disable`
+    named = None if specs is None else resolve_names(specs, backends)
+    from_file = settings.prefer.get(platform, ())
+    from_torch = _accepting(platform, _torch_default(), backends)
     policy = Policy(
-        named=None if specs is None else resolve_names(specs, backends),
-        preferred=stronger_than_file
-        + resolve_names([*settings.prefer.get(platform, ()), *listing(_torch_default())], backends),
-        disabled=frozenset(settings.disable).difference(stronger_than_file),
+        named=named,
+        preferred=overrides + resolve_names([*from_file, *from_torch], backends),
+        disabled=frozenset(settings.disable).difference(overrides),
         frozen=frozen,
         last_resorts=registry.defaults()["last_resorts"],
     )
-    plan = make_plan(facts, {name: backend._manifest for name, backend in backends.items()}, policy)
-    return plan, backends, settings
+    manifests = {name: backend._manifest for name, backend in backends.items()}
+    return make_plan(facts, manifests, policy), backends, settings
+
+
+def _accepting(platform: str, specs: Iterable[BackendSpec], backends: dict[str, Backend]) -> list[BackendSpec]:
+    """`specs`, without those whose manifests rule out `platform`."""
+    return [spec for spec in specs if spec not in backends or backends[str(spec)]._manifest.accepts(platform)]
 
 
 def resolve_names(specs: Iterable[BackendSpec], backends: dict[str, Backend]) -> tuple[str, ...]:
-    """The backends' names, adding to `backends` those that have no manifest."""
+    """The names of `specs`. Those that have no manifest are added to `backends`."""
     names = []
     for spec in specs:
         if isinstance(spec, str):
             name = spec
             if name not in backends and name not in RESERVED and name in _torch_names():
-                backends[name] = _known_to_torch(name)
+                backends[name] = _torch_backend(name)
         else:
-            name = str(getattr(spec, "__name__", type(spec).__name__))
-            while name in RESERVED or (name in backends and backends[name]._manifest.compile is not spec):
-                name += "'"
+            name = _name_for_callable(spec, backends)
             backends.setdefault(name, registry.undeclared(name, spec))
         names.append(name)
     return tuple(name for name in names if name != HUB)
 
 
+def _name_for_callable(compiler: Callable[..., Any], backends: dict[str, Backend]) -> str:
+    """The callable's own name, with primes added until no other backend has it."""
+    name = str(getattr(compiler, "__name__", type(compiler).__name__))
+    while name in RESERVED or (name in backends and backends[name]._manifest.compile is not compiler):
+        name += "'"
+    return name
+
+
 def options_recipient(specs: Sequence[BackendSpec] | None, backends: dict[str, Backend]) -> str:
-    """Who gets the caller's `mode` and `options`."""
+    """The name of the backend that gets the caller's `mode` and `options`."""
     named = [name for name in resolve_names(specs or (), dict(backends)) if name not in (FASTEST, CPU)]
     return named[0] if named else str(registry.defaults()["torch_default"])
 
@@ -167,17 +210,18 @@ def state() -> tuple[Any, ...]:
     return current_settings(), dict(_preferences), _torch_default(), registry.backends()
 
 
-_known_to_torch = functools.cache(registry.undeclared)
+_torch_backend = functools.cache(registry.undeclared)
 
 
 @functools.cache
-def _also_on(backend: Backend, platform: str) -> Backend:
-    """torch's default backend, on a device whose vendor has plugged into it."""
+def _with_platform(backend: Backend, platform: str) -> Backend:
+    """A copy of `backend` that also accepts `platform`, at its highest priority."""
     devices = {**backend.devices, platform: max(backend.devices.values())}
     return Backend(backend.name, replace(backend._manifest, devices=devices), backend._origin)
 
 
 def _has_codegen(platform: str) -> bool:
+    """Whether a vendor has plugged a code generator for `platform` into torch's default backend."""
     try:
         return "torch" in sys.modules and _torch.has_codegen(platform)
     except Exception:  # Dynamo cannot be imported
@@ -200,9 +244,14 @@ def _torch_names() -> list[str]:
 
 
 def _torch_default() -> tuple[BackendSpec, ...]:
+    """The backend given to `torch.compiler.set_default_backend`, or nothing where the user chose none."""
     compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    if compiler is None:
+        return ()
     try:
-        default = compiler.get_default_backend() if compiler else HUB
+        default = compiler.get_default_backend()
     except Exception:  # absent before torch 2.13, and it imports Dynamo
         return ()
-    return () if default in (HUB, registry.defaults()["torch_default"]) else (default,)
+    if default in (HUB, registry.defaults()["torch_default"]):
+        return ()
+    return (default,)

@@ -16,7 +16,10 @@ from .._util.files import TOML_LIMIT, parse_toml, read_bytes
 
 Verify = bool | Literal["always", "sampled"]
 
-_SWITCHES = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+_SWITCHES = {
+    **dict.fromkeys(("1", "true", "yes", "on"), True),
+    **dict.fromkeys(("0", "false", "no", "off"), False),
+}
 _FROM_ENVIRONMENT = {f"COMPILEHUB_{key.upper()}": key for key in ("backend", "strict", "verify", "search_seconds")}
 _VARIABLES = (*_FROM_ENVIRONMENT, "COMPILEHUB_CONFIG", "COMPILEHUB_CACHE_DIR")
 
@@ -38,10 +41,13 @@ class Settings:
 def current_settings() -> Settings:
     """The settings file's values, overridden by the environment's."""
     from_file, path = _read_file(os.environ.get("COMPILEHUB_CONFIG", "").strip())
-    values, sources = dict(from_file), dict.fromkeys(from_file, path)
+    values = dict(from_file)
+    sources = dict.fromkeys(from_file, path)
     for variable, key in _FROM_ENVIRONMENT.items():
-        if text := os.environ.get(variable, "").strip():
-            values[key], sources[key] = _READERS[key](variable, text), variable
+        text = os.environ.get(variable, "").strip()
+        if text:
+            values[key] = _READERS[key](variable, text)
+            sources[key] = variable
     if os.environ.get("COMPILEHUB_CACHE_DIR"):
         sources["cache_dir"] = "COMPILEHUB_CACHE_DIR"
     return Settings(**values, sources=sources)
@@ -70,72 +76,99 @@ def read_verify(what: str, value: Any) -> Verify:
     return _SWITCHES[text]
 
 
-def _seconds(what: str, value: Any) -> float:
+def _read_seconds(what: str, value: Any) -> float:
     try:
         seconds = float(str(value))
     except ValueError:
         seconds = math.nan
-    if not seconds >= 0:
+    if math.isnan(seconds) or seconds < 0:
         raise CompilehubError(f"{what} must be a number of seconds, not {value!r}")
     return seconds
 
 
-def _names(what: str, value: Any) -> tuple[str, ...]:
+def _read_names(what: str, value: Any) -> tuple[str, ...]:
     names = value.split(",") if isinstance(value, str) else value
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise CompilehubError(f"{what} must be a backend's name or a list of names, not {value!r}")
     return tuple(name.strip() for name in names if name.strip())
 
 
-def _table(what: str, value: Any) -> dict[str, Any]:
+def _read_table(what: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise CompilehubError(f"{what} must be a table, not {value!r}")
     return value
 
 
+def _read_preferences(what: str, value: Any) -> dict[str, tuple[str, ...]]:
+    table = _read_table(what, value)
+    return {device.lower(): _read_names(f"{what}.{device}", names) for device, names in table.items()}
+
+
+def _read_options(what: str, value: Any) -> dict[str, dict[str, Any]]:
+    table = _read_table(what, value)
+    return {backend: _read_table(f"{what}.{backend}", options) for backend, options in table.items()}
+
+
+# Each reader takes the setting's name for messages and its raw value, and returns the checked value.
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    "backend": _names,
+    "backend": _read_names,
     "strict": read_switch,
     "verify": read_verify,
-    "search_seconds": _seconds,
-    "disable": _names,
-    "prefer": lambda what, table: {k.lower(): _names(f"{what}.{k}", v) for k, v in _table(what, table).items()},
-    "options": lambda what, table: {k: _table(f"{what}.{k}", v) for k, v in _table(what, table).items()},
+    "search_seconds": _read_seconds,
+    "disable": _read_names,
+    "prefer": _read_preferences,
+    "options": _read_options,
 }
 
 
 @functools.cache
-def _read_file(named: str) -> tuple[dict[str, Any], str]:
-    for variable in os.environ:
-        suffixes = [known.removeprefix("COMPILEHUB_").lower() for known in _VARIABLES]
-        stray = variable.startswith("COMPILEHUB_") and variable not in _VARIABLES
-        if stray and (near := near_matches(variable.removeprefix("COMPILEHUB_"), suffixes, cutoff=0.75)):
-            warnings.warn(f"unknown setting {variable}; did you mean COMPILEHUB_{near[0].upper()}?", stacklevel=2)
-
-    path = Path(named).expanduser() if named else _find_file()
+def _read_file(configured_path: str) -> tuple[dict[str, Any], str]:
+    """The checked values of the settings file, and its path. With no `configured_path`, the file is searched for."""
+    _warn_of_mistyped_variables()  # here, so that the cache makes it happen once
+    path = Path(configured_path).expanduser() if configured_path else _find_file()
     if path is None:
         return {}, ""
     try:
-        table = parse_toml(read_bytes(path, TOML_LIMIT), path)
+        table = _read_settings_table(path)
     except OSError as error:
-        remedy = "correct or unset COMPILEHUB_CONFIG" if named else "make it readable or remove it"
+        remedy = "correct or unset COMPILEHUB_CONFIG" if configured_path else "make it readable or remove it"
         raise CompilehubError(f"cannot read the settings file {path} ({error.strerror}); {remedy}") from None
-    if path.name == "pyproject.toml" or list(table) == ["tool"]:
-        table = _table(f"{path}: tool.compilehub", _table(f"{path}: tool", table.get("tool", {})).get("compilehub", {}))
 
-    keys = _READERS.keys() - {"backend"}  # the file says that per device, under [prefer]
-    for key in table.keys() - keys:
-        raise CompilehubError(f"{path}: {unknown('setting', key, keys)}")
+    allowed_keys = _READERS.keys() - {"backend"}  # the file says that per device, under [prefer]
+    for key in table:
+        if key not in allowed_keys:
+            raise CompilehubError(f"{path}: {unknown('setting', key, allowed_keys)}")
     values = {key: _READERS[key](f"{path}: {key}", value) for key, value in table.items()}
-    if not named and values.pop("options", None):
+    if not configured_path:
         # Options can name a program, and a file that was merely found must never run code.
-        warnings.warn(
-            f"{path}: [options] is ignored; it counts only when COMPILEHUB_CONFIG names the file", stacklevel=2
-        )
+        ignored_options = values.pop("options", None)
+        if ignored_options:
+            message = f"{path}: [options] is ignored; it counts only when COMPILEHUB_CONFIG names the file"
+            warnings.warn(message, stacklevel=2)
     return values, str(path)
 
 
+def _read_settings_table(path: Path) -> dict[str, Any]:
+    """The table that holds our settings: the whole file, or [tool.compilehub] in one like pyproject.toml."""
+    table = parse_toml(read_bytes(path, TOML_LIMIT), path)
+    if path.name != "pyproject.toml" and list(table) != ["tool"]:
+        return table
+    tools = _read_table(f"{path}: tool", table.get("tool", {}))
+    return _read_table(f"{path}: tool.compilehub", tools.get("compilehub", {}))
+
+
+def _warn_of_mistyped_variables() -> None:
+    known_suffixes = [variable.removeprefix("COMPILEHUB_").lower() for variable in _VARIABLES]
+    for variable in os.environ:
+        if not variable.startswith("COMPILEHUB_") or variable in _VARIABLES:
+            continue
+        near = near_matches(variable.removeprefix("COMPILEHUB_"), known_suffixes, cutoff=0.75)
+        if near:
+            warnings.warn(f"unknown setting {variable}; did you mean COMPILEHUB_{near[0].upper()}?", stacklevel=2)
+
+
 def _find_file() -> Path | None:
+    """The nearest settings file, from the working directory up to the root of its repository."""
     try:
         start = Path.cwd()
     except OSError:
@@ -151,9 +184,14 @@ def _find_file() -> Path | None:
 
 
 def _has_our_table(pyproject: Path) -> bool:
-    data = b""
+    """Whether a pyproject.toml has [tool.compilehub]."""
     try:
-        tool = parse_toml(data := read_bytes(pyproject, TOML_LIMIT), pyproject).get("tool")
+        data = read_bytes(pyproject, TOML_LIMIT)
     except (OSError, CompilehubError):
-        return b"tool.compilehub" in data.replace(b"\0", b"")  # otherwise the damage is not ours to report
+        return False
+    try:
+        tool = parse_toml(data, pyproject).get("tool")
+    except CompilehubError:
+        # The damage is ours to report only if the file names our table. UTF-16 has zero bytes between the letters.
+        return b"tool.compilehub" in data.replace(b"\0", b"")
     return isinstance(tool, dict) and "compilehub" in tool

@@ -1,12 +1,11 @@
 """The `compilehub` command. Exit status: 0 fine, 1 a check failed, 2 bad usage or input."""
 
 import argparse
-import contextlib
 import importlib
 import os
 import sys
 import warnings
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import compilehub
 
@@ -28,7 +27,8 @@ _COMMANDS = {
 def make_parser(chosen: Container[str] = _COMMANDS) -> argparse.ArgumentParser:
     """The parser, with the arguments of the `chosen` commands."""
     parser = argparse.ArgumentParser(prog="compilehub", description=compilehub.__doc__)
-    parser.add_argument("--version", action="version", version=f"compilehub {compilehub.__version__}")  # type: ignore[attr-defined]
+    version = compilehub.__version__  # type: ignore[attr-defined]
+    parser.add_argument("--version", action="version", version=f"compilehub {version}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -44,10 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else [*argv]
     try:
         arguments = make_parser(argv[:1]).parse_args(argv)
-        with warnings.catch_warnings() if arguments.command != "run" else contextlib.nullcontext():
-            if arguments.command != "run":
-                warnings.showwarning = _show_warning
-            outcome = arguments.run(arguments)
+        outcome = _run_command(arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
@@ -56,8 +53,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    return int(outcome() if callable(outcome) else outcome)  # a user's program runs here, and keeps its own errors
+    if callable(outcome):  # a user's program runs outside the `try`, so that it keeps its own errors
+        return outcome()
+    return outcome
 
 
-def _show_warning(message: object, *where: object, **more: object) -> None:
+def _run_command(arguments: argparse.Namespace) -> int | Callable[[], int]:
+    """Run the chosen command. Returns its exit status, or for `run` the user's program."""
+    command: Callable[[argparse.Namespace], int | Callable[[], int]] = arguments.run
+    if arguments.command == "run":  # the user's program shows its warnings in Python's usual way
+        return command(arguments)
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        return command(arguments)
+
+
+def _show_warning(message: object, *args: object, **kwargs: object) -> None:
     print(f"compilehub: warning: {printable(message)}", file=sys.stderr)

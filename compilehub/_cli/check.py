@@ -1,15 +1,19 @@
-"""`compilehub check`."""
+"""`compilehub check`: run the conformance suite on a backend."""
 
 import argparse
 import contextlib
 import sys
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Container, Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from .._errors import CompilehubError, printable, unknown
 from .._util.progress import progress
 from .common import add_json, add_timeout, plugins_off_stdout, print_json, print_table
+
+if TYPE_CHECKING:  # the suite imports torch, which --help does not need
+    from .._conformance import Examination, Result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from .._conformance import CHECKS, Examination, Unusable, opinfo
+    from .._conformance import CHECKS, Examination, Unusable
 
     examination = Examination(arguments.backend, arguments.device, arguments.timeout, arguments.in_process)
-    results, wants_opinfo = [], arguments.opinfo or any(name.startswith(opinfo.PREFIX) for name in arguments.only or ())
     try:
         with contextlib.closing(examination):
-            known = [*CHECKS, *(examination.opinfo_checks() if wants_opinfo else ())]
-            for name in set(names := arguments.only or known).difference(known):
-                raise CompilehubError(unknown("check", name, known))
-            with progress("check", len(names)) as begin, plugins_off_stdout() if arguments.json else nullcontext():
-                for name in names:
-                    begin(name)
-                    results.append(examination.run(name))
+            names = _choose_checks(examination, arguments)
+            with plugins_off_stdout() if arguments.json else contextlib.nullcontext():
+                results = _run_checks(examination, names)
     except Unusable as reason:
         print(f"compilehub: {printable(reason)}", file=sys.stderr)
         return 1
@@ -43,10 +42,39 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json([asdict(result) for result in results])
     else:
-        for result in (result for result in results if result.evidence):
-            print(printable(f"==== {result.check} ====\n{result.evidence}\n"))
-        shown = [r for r in results if r.status == "failed" or arguments.only or r.check in CHECKS]  # opinfo has 700
-        print_table(("check", "status", "detail"), ((r.check, r.status, r.detail) for r in shown))
+        _print_results(results, always_listed=arguments.only or CHECKS)  # opinfo has 700 checks
         totals = ", ".join(f"{count} {status}" for status, count in counts.items())
         print(printable(f"\n{arguments.backend} on {examination.device or 'no device'}: {totals}"))
-    return int("failed" in counts)
+    return 1 if "failed" in counts else 0
+
+
+def _choose_checks(examination: "Examination", arguments: argparse.Namespace) -> list[str]:
+    """The names of the checks to run. An unknown one raises."""
+    from .._conformance import CHECKS, opinfo
+
+    chosen = arguments.only or []
+    known = list(CHECKS)
+    if arguments.opinfo or any(name.startswith(opinfo.PREFIX) for name in chosen):
+        known += examination.opinfo_checks()
+    for name in chosen:
+        if name not in known:
+            raise CompilehubError(unknown("check", name, known))
+    return chosen or known
+
+
+def _run_checks(examination: "Examination", names: Sequence[str]) -> "list[Result]":
+    results = []
+    with progress("check", len(names)) as begin_step:
+        for name in names:
+            begin_step(name)
+            results.append(examination.run(name))
+    return results
+
+
+def _print_results(results: "Sequence[Result]", always_listed: Container[str]) -> None:
+    """Print the evidence, and then a table of the checks that failed or are in `always_listed`."""
+    for result in results:
+        if result.evidence:
+            print(printable(f"==== {result.check} ====\n{result.evidence}\n"))
+    listed = [result for result in results if result.status == "failed" or result.check in always_listed]
+    print_table(("check", "status", "detail"), [(result.check, result.status, result.detail) for result in listed])

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -14,44 +13,52 @@ from rich.text import Text
 
 from .._errors import printable
 
+_MOST_FOLDED_ROWS = 1000  # folding takes a millisecond a row
+
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
 
 
-def add_timeout(parser: argparse.ArgumentParser, default: float, of: str) -> None:
+def add_timeout(parser: argparse.ArgumentParser, default: float, subject: str) -> None:
     parser.add_argument(
         "--timeout",
-        type=positive,
+        type=_positive_number,
         default=default,
         metavar="SECONDS",
-        help=f"the time limit of {of} (default: %(default)g)",
+        help=f"the time limit of {subject} (default: %(default)g)",
     )
 
 
-def positive(text: str) -> float:
+def _positive_number(text: str) -> float:
     with contextlib.suppress(ValueError):
         if float(text) > 0:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print `rows` under `header`, each cell as plain text."""
+    """Print `rows` under `header`, each cell as plain text. On a terminal, long cells are folded to fit."""
     lines = [list(map(printable, row)) for row in (header, *rows)]
-    if not sys.stdout.isatty() or len(lines) > 1000:  # one line for each row; folding takes a millisecond a row
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    if sys.stdout.isatty() and len(lines) <= _MOST_FOLDED_ROWS:
+        _print_folded(header, lines[1:])
         return
-    table, console = Table(box=None, pad_edge=False), Console()
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _print_folded(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
     for title in header:
         table.add_column(title, overflow="fold")
-    for line in lines[1:]:
-        table.add_row(*map(Text, line))  # as Text, so that nothing is read as markup
+    for row in rows:
+        table.add_row(*map(Text, row))  # as Text, so that nothing is read as markup
+    console = Console()
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
@@ -59,13 +66,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 @contextlib.contextmanager
 def plugins_off_stdout() -> Iterator[None]:
-    """Send stdout to stderr inside. Vendor packages print banners as they load, which would spoil our output."""
+    """Redirect stdout to stderr. Vendor packages print banners as they load, which would spoil our output."""
     sys.stdout.flush()
-    saved = os.dup(1)
+    real_stdout = os.dup(1)
     os.dup2(2, 1)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     finally:
-        os.dup2(saved, 1)
-        os.close(saved)
+        os.dup2(real_stdout, 1)
+        os.close(real_stdout)

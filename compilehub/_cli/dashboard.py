@@ -1,4 +1,4 @@
-"""`compilehub dashboard`."""
+"""`compilehub dashboard`: write benchmark results as one web page."""
 
 import argparse
 from pathlib import Path
@@ -18,6 +18,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output.is_file():
         raise CompilehubError(f"{arguments.output} is a file; -o names the folder that index.html goes in")
     rows = load(arguments.paths)
-    write_atomically(page := arguments.output / "index.html", render(rows))
+    page = arguments.output / "index.html"
+    write_atomically(page, render(rows))
     print(printable(f"wrote {len(rows)} results to {page}"))
     return 0

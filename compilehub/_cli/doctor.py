@@ -1,20 +1,30 @@
-"""`compilehub doctor`."""
+"""`compilehub doctor`: compile a small model on each usable backend, and show the settings."""
 
 import argparse
 import platform
 import time
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import compilehub
 
 from .._catalog import selection
 from .._catalog.registry import Backend, backends, installed_version
 from .._catalog.settings import Settings, cache_dir, current_settings
-from .._errors import printable
+from .._errors import CompilehubError, printable
 from .._util.child import Child, ChildFailure
+from .._util.device import as_device
 from .._util.progress import progress
 from .common import add_json, add_timeout, plugins_off_stdout, print_json, print_table
+
+
+class _Diagnosis(NamedTuple):
+    """How one backend did on one device."""
+
+    backend: str
+    device: str
+    status: str  # ok, untested, unusable, broken or failed
+    detail: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,62 +36,79 @@ def run(arguments: argparse.Namespace) -> int:
     settings = current_settings()
     with plugins_off_stdout():
         selection.check_settings(settings)
-    known, rows = compilehub.list_backends(), []
-    notes = [f"{backend.name}: {key}" for backend in known for key in backend._manifest.unknown_keys]
-    with progress("doctor", len(known)) as begin:
-        for backend in known:
-            begin(backend.name)
-            rows += _examine(backend, arguments.timeout, notes)
-    versions = {"python": platform.python_version()} | {
-        name: installed_version(name) for name in ("compilehub", "torch")
+    diagnoses, manifest_notes = _examine_all(arguments.timeout)
+    versions = {
+        "python": platform.python_version(),
+        "compilehub": installed_version("compilehub"),
+        "torch": installed_version("torch"),
     }
-    in_force = _settings_rows(settings)
+    settings_rows = _describe_settings(settings)
 
     if arguments.json:
-        print_json({"versions": versions, "settings": in_force, "backends": rows, "manifest_notes": notes})
+        rows = [diagnosis._asdict() for diagnosis in diagnoses]
+        print_json(
+            {"versions": versions, "settings": settings_rows, "backends": rows, "manifest_notes": manifest_notes}
+        )
     else:
         print(", ".join(f"{name} {version}" for name, version in versions.items()), end="\n\n")
-        print_table(("setting", "value", "from"), (row.values() for row in in_force))  # type: ignore[misc]
+        print_table(("setting", "value", "from"), [list(row.values()) for row in settings_rows])
         print()
-        print_table(("backend", "device", "status", "detail"), (row.values() for row in rows))  # type: ignore[misc]
-        for note in notes:
+        print_table(_Diagnosis._fields, diagnoses)
+        for note in manifest_notes:
             print(f"ignored in the manifest of {printable(note)}")
-    statuses = {row["status"] for row in rows}
-    return int("ok" not in statuses or not statuses.isdisjoint({"failed", "broken"}))
+    statuses = {diagnosis.status for diagnosis in diagnoses}
+    is_healthy = "ok" in statuses and statuses.isdisjoint({"failed", "broken"})
+    return 0 if is_healthy else 1
 
 
-def _settings_rows(settings: Settings) -> list[dict[str, Any]]:
-    names = [field.name for field in fields(settings) if field.name != "sources"]
-    values = {name: getattr(settings, name) for name in names} | {"cache_dir": str(cache_dir())}
-    return [
-        {
-            "setting": name,
-            "value": list(value) if isinstance(value, tuple) else value,
-            "source": settings.sources.get(name, "default"),
-        }
-        for name, value in values.items()
-    ]
+def _describe_settings(settings: Settings) -> list[dict[str, Any]]:
+    """Each setting's name, value and source."""
+    values = {field.name: getattr(settings, field.name) for field in fields(settings) if field.name != "sources"}
+    values["cache_dir"] = str(cache_dir())
+    rows = []
+    for name, value in values.items():
+        shown = list(value) if isinstance(value, tuple) else value
+        rows.append({"setting": name, "value": shown, "source": settings.sources.get(name, "default")})
+    return rows
 
 
-def _examine(backend: Backend, seconds: float, notes: list[str]) -> list[dict[str, str]]:
-    """The backend's row for each device. What its manifest gets wrong is added to `notes`."""
+def _examine_all(seconds: float) -> tuple[list[_Diagnosis], list[str]]:
+    """Every backend's diagnoses, and notes on what is ignored in the manifests."""
+    known = compilehub.list_backends()
+    diagnoses = []
+    manifest_notes = [f"{backend.name}: {key}" for backend in known for key in backend._manifest.unknown_keys]
+    with progress("doctor", len(known)) as begin_step:
+        for backend in known:
+            begin_step(backend.name)
+            diagnoses += _examine(backend, seconds, manifest_notes)
+    return diagnoses, manifest_notes
 
-    def row(device: str, status: str, detail: str) -> dict[str, str]:
-        return {"backend": backend.name, "device": device, "status": status, "detail": detail}
 
-    if reason := backend._why_absent:
-        return [row("-", "broken" if backend._manifest.fault else "unusable", reason)]
-    rows, device = [], "-"
+def _examine(backend: Backend, seconds: float, manifest_notes: list[str]) -> list[_Diagnosis]:
+    """The backend's diagnosis for each device. Unknown operators in its manifest are added to `manifest_notes`."""
+    name = backend.name
+    if backend._why_absent:
+        status = "broken" if backend._manifest.fault else "unusable"
+        return [_Diagnosis(name, "-", status, backend._why_absent)]
+    diagnoses = []
+    device = "-"
     with Child() as child:  # even a probe imports the vendor's code
         try:
-            devices, reason = child.call(_usable_devices, backend.name, seconds=seconds)
-            if backend._manifest.operators and devices:
-                notes += [f"{backend.name}: {n}" for n in child.call(_unknown_operators, backend.name, seconds=seconds)]
+            devices, reason = child.call(_usable_devices, name, seconds=seconds)
+            if not devices:
+                return [_Diagnosis(name, "-", "unusable", reason)]
+            if backend._manifest.operators:
+                operators = child.call(_unknown_operators, name, seconds=seconds)
+                manifest_notes.extend(f"{name}: {operator}" for operator in operators)
             for device in devices:
-                rows.append(row(device, *child.call(_compile_a_graph, backend.name, device, seconds=seconds)))
+                status, detail = child.call(_compile_a_graph, name, device, seconds=seconds)
+                diagnoses.append(_Diagnosis(name, device, status, detail))
         except ChildFailure as failure:
-            return [*rows, row(device, "failed", str(failure))]
-    return rows or [row("-", "unusable", reason)]
+            diagnoses.append(_Diagnosis(name, device, "failed", str(failure)))
+    return diagnoses
+
+
+# The functions below run in the child process, so only the child imports torch.
 
 
 def _usable_devices(name: str) -> tuple[list[str], str]:
@@ -97,25 +124,31 @@ def _unknown_operators(name: str) -> list[str]:
 
 
 def _compile_a_graph(name: str, device: str) -> tuple[str, str]:
+    """Compile and run a small MLP with the backend. Returns a status and its detail."""
     import torch
+    from torch import nn
 
-    from .._util.device import as_device
+    manifest = backends()[name]._manifest
+    dtype_names = manifest.capabilities_on(device).dtypes or ("float32",)
+    dtype = getattr(torch, "float32" if "float32" in dtype_names else dtype_names[0])
+    device_type = as_device(device).type
+    model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 4), nn.Tanh())
+    model = model.to(device_type, dtype).eval()
+    x = torch.randn(4, 16).to(device_type, dtype)
 
-    dtypes = backends()[name]._manifest.capabilities_on(device).dtypes or ("float32",)
-    place = {"device": as_device(device).type, "dtype": getattr(torch, "float32" if "float32" in dtypes else dtypes[0])}
-    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.ReLU(), torch.nn.Linear(16, 4), torch.nn.Tanh()).to(
-        **place
-    )
-    baked = backends()[name]._manifest.weights == "baked"
-    start, x = time.perf_counter(), torch.randn(4, 16).to(**place)
-    if backends()[name]._manifest.takes(exported=False):
-        compiled = compilehub.compile(model.eval(), backend=name, strict=True, verify=True, frozen=baked)
+    start = time.perf_counter()
+    if manifest.takes(exported=False):
+        compiled = compilehub.compile(model, backend=name, strict=True, verify=True, frozen=manifest.weights == "baked")
     else:
-        compiled = compilehub.tune(model.eval(), [(x,)], backend=name, strict=True)
+        compiled = compilehub.tune(model, [(x,)], backend=name, strict=True)
     with torch.no_grad():
         compiled(x)
-    for decision in compilehub.report(compiled).graphs:
-        if decision.attempts[0].code == "no_operators":
-            return "untested", f"it declares no operator of a small MLP; run `compilehub check {name}`"
-        return "ok", f"compiled and ran in {time.perf_counter() - start:.1f} s; {decision.attempts[0].reason}"
-    raise compilehub.CompilehubError("Dynamo compiled nothing; is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")
+    seconds = time.perf_counter() - start
+
+    decisions = compilehub.report(compiled).graphs
+    if not decisions:
+        raise CompilehubError("Dynamo compiled nothing; is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")
+    attempt = decisions[0].attempts[0]
+    if attempt.code == "no_operators":
+        return "untested", f"it declares no operator of a small MLP; run `compilehub check {name}`"
+    return "ok", f"compiled and ran in {seconds:.1f} s; {attempt.reason}"

@@ -1,4 +1,4 @@
-"""`compilehub list`."""
+"""`compilehub list`: show every backend, and whether it is usable here."""
 
 import argparse
 from dataclasses import asdict
@@ -16,21 +16,8 @@ def run(arguments: argparse.Namespace) -> int:
         rows = [_describe(backend) for backend in list_backends()]
     if arguments.json:
         print_json(rows)
-        return 0
-    print_table(
-        ("backend", "devices (priority)", "capabilities", "here"),
-        (
-            (
-                row["name"],
-                " ".join(f"{device}({priority})" for device, priority in row["devices"].items()),
-                _in_words(Capabilities(**row["capabilities"])) if row["devices"] else "",
-                f"unusable: {row['why_unusable']}"
-                if row["why_unusable"]
-                else f"usable on {', '.join(row['usable_on'])}",
-            )
-            for row in rows
-        ),
-    )
+    else:
+        print_table(("backend", "devices (priority)", "capabilities", "here"), map(_cells, rows))
     return 0
 
 
@@ -48,7 +35,16 @@ def _describe(backend: Backend) -> dict[str, Any]:
     }
 
 
-def _in_words(capabilities: Capabilities) -> str:
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    devices = " ".join(f"{device}({priority})" for device, priority in row["devices"].items())
+    limits = _describe_limits(Capabilities(**row["capabilities"])) if devices else ""
+    if row["why_unusable"]:
+        return row["name"], devices, limits, f"unusable: {row['why_unusable']}"
+    return row["name"], devices, limits, f"usable on {', '.join(row['usable_on'])}"
+
+
+def _describe_limits(capabilities: Capabilities) -> str:
+    """Such as "no training, float32 only", or "all" where there is no limit."""
     limits = [f"no {name}" for name, value in asdict(capabilities).items() if value is False]
     if capabilities.dtypes is not None:
         limits.append("/".join(capabilities.dtypes) + " only")

@@ -1,4 +1,4 @@
-"""`compilehub run`."""
+"""`compilehub run`: run a program with its `torch.compile` calls routed through compilehub."""
 
 import argparse
 import atexit
@@ -32,32 +32,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Callable[[], int]:
     """Check the usage, and return the program to run."""
     is_module = arguments.module is not None
-    words = [*arguments.module, *arguments.script] if is_module else arguments.script
-    words = words[1:] if words[:1] == ["--"] else words
-    if not words:
+    argv = [*(arguments.module or ()), *arguments.script]
+    if argv[:1] == ["--"]:
+        del argv[0]
+    if not argv:
         raise CompilehubError("name the program to run: compilehub run train.py, or compilehub run -m package.train")
-    target = words[0]
-    if not is_module and not os.path.exists(target):
-        raise CompilehubError(f"there is no file {target!r}; for a module, use -m")
-    home = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
-    sys.path[: 0 if getattr(sys.flags, "safe_path", False) else 1] = [home]
-    if is_module and (target.startswith(".") or importlib.util.find_spec(target.split(".")[0]) is None):
-        raise CompilehubError(f"there is no module {target!r}; install it, or run from its folder")
-    destination = arguments.report and arguments.report.absolute()
-    if destination and (destination.is_dir() or not os.access(destination.parent, os.W_OK)):
-        raise CompilehubError(f"cannot write the report to {destination}; name a file in a writable folder")
+    target = argv[0]
+    if is_module:
+        _prepare_module(target)
+    else:
+        _prepare_script(target)
+    report_path = arguments.report.absolute() if arguments.report else None
+    if report_path and (report_path.is_dir() or not os.access(report_path.parent, os.W_OK)):
+        raise CompilehubError(f"cannot write the report to {report_path}; name a file in a writable folder")
 
     from .._api.takeover import take_over
 
     take_over(arguments.backend)
-    atexit.register(_tell, destination, os.getpid())
-    sys.argv = list(words)
+    atexit.register(_write_report, report_path, os.getpid())
+    sys.argv = argv
     return functools.partial(_execute, target, is_module)
+
+
+def _prepare_module(name: str) -> None:
+    """Set `sys.path` as `python -m` does, and check that the module can be found."""
+    _put_first_on_path(os.getcwd())
+    if name.startswith(".") or importlib.util.find_spec(name.split(".")[0]) is None:
+        raise CompilehubError(f"there is no module {name!r}; install it, or run from its folder")
+
+
+def _prepare_script(path: str) -> None:
+    """Check that the script exists, and set `sys.path` as `python SCRIPT` does."""
+    if not os.path.exists(path):
+        raise CompilehubError(f"there is no file {path!r}; for a module, use -m")
+    _put_first_on_path(os.path.dirname(os.path.realpath(path)))
+
+
+def _put_first_on_path(folder: str) -> None:
+    if getattr(sys.flags, "safe_path", False):  # Python put no folder of ours there to replace
+        sys.path.insert(0, folder)
+    else:
+        sys.path[:1] = [folder]
 
 
 def _run_as_main(target: str, is_module: bool) -> None:
     """Run the program in a `__main__` that stays, unlike runpy's: exit handlers may yet pickle its classes."""
-    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main = types.ModuleType("__main__")
+    sys.modules["__main__"] = main
     vars(main)["__builtins__"] = builtins
     if is_module:
         runpy._run_module_as_main(target)  # type: ignore[attr-defined]
@@ -65,10 +86,12 @@ def _run_as_main(target: str, is_module: bool) -> None:
         runpy.run_path(target, run_name="__main__")
     else:
         main.__file__ = os.path.abspath(target)
-        exec(compile(Path(target).read_bytes(), main.__file__, "exec", dont_inherit=True), vars(main))
+        code = compile(Path(target).read_bytes(), main.__file__, "exec", dont_inherit=True)
+        exec(code, vars(main))
 
 
 def _execute(target: str, is_module: bool) -> int:
+    """Run the program, and return its exit status. A traceback is printed without our frames and runpy's."""
     try:
         _run_as_main(target, is_module)
     except Exception as error:
@@ -83,18 +106,19 @@ def _execute(target: str, is_module: bool) -> int:
     return 0
 
 
-def _tell(destination: Path | None, process: int) -> None:
-    if os.getpid() != process:
+def _write_report(path: Path | None, main_pid: int) -> None:
+    """The exit handler: write the report to `path`, or else to stderr."""
+    if os.getpid() != main_pid:  # a forked child inherits the handler
         return
     report = compilehub.report()
-    if destination:
+    if path:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            destination = destination.with_suffix(f".rank{os.environ.get('RANK', '0')}{destination.suffix}")
-        text = json.dumps(report.to_dict(), indent=2) if destination.suffix == ".json" else str(report)
+            path = path.with_suffix(f".rank{os.environ.get('RANK', '0')}{path.suffix}")
+        text = json.dumps(report.to_dict(), indent=2) if path.suffix == ".json" else str(report)
         try:
-            destination.write_text(text + "\n", encoding="utf-8")
+            path.write_text(text + "\n", encoding="utf-8")
             return
         except OSError as error:
-            print(f"compilehub: cannot write {destination}: {error.strerror}", file=sys.stderr)
+            print(f"compilehub: cannot write {path}: {error.strerror}", file=sys.stderr)
     sys.stdout.flush()
     sys.stderr.write(f"\n{report}\n")  # in one piece, as ranks share the terminal

@@ -1,4 +1,4 @@
-"""`compilehub summary`."""
+"""`compilehub summary`: summarize benchmark results, and compare them with a baseline."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import CompilehubError, printable
 from .._results.files import load
 from .._results.row import UNKNOWN, Configuration, Row
-from .._results.runs import Case, current
+from .._results.runs import Case, current_rows
 from .._results.summary import regression, summarize
 from .common import add_json, print_json, print_table
 
@@ -20,40 +20,67 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    rows = current(load(arguments.paths))
+    rows = current_rows(load(arguments.paths))
     summaries = summarize(rows.values())
-    regressions = _compare(current(load(arguments.baseline)), rows) if arguments.baseline else []
+    regressions = []
+    if arguments.baseline:
+        regressions = _find_regressions(current_rows(load(arguments.baseline)), rows)
+
     if arguments.json:
-        print_json([{k: v for k, v in each.items() if (k, v) != ("machine", UNKNOWN)} for each in summaries])
+        _print_as_json(summaries)
     else:
-        labels = Configuration._fields[: None if len({each["machine"] for each in summaries}) > 1 else -1]
-        cells = ([*map(each.get, labels), *_figures(each)] for each in summaries)
-        print_table((*labels, "passed", "speed-up", "compile time", "memory ratio"), cells)
+        _print_as_table(summaries)
+        if arguments.baseline and not regressions:
+            print("no regression beyond the noise")
     for text in regressions:
         print(printable(f"regression: {text}"), file=sys.stderr if arguments.json else sys.stdout)
-    if arguments.baseline and not regressions and not arguments.json:
-        print("no regression beyond the noise")
-    return int(bool(regressions))
+    return 1 if regressions else 0
 
 
-def _compare(baseline: dict[Case, Row], rows: dict[Case, Row]) -> list[str]:
-    if not (shared := [case for case in baseline if case in rows]):
-        remedy = "results from another machine are never compared; is it the right one?"
-        raise CompilehubError(f"the baseline shares no model and configuration with these results: {remedy}")
-    for case in baseline:
+def _find_regressions(baseline: dict[Case, Row], rows: dict[Case, Row]) -> list[str]:
+    """Describe each case that got worse, and warn of each that is missing from `rows`."""
+    if baseline.keys().isdisjoint(rows):
+        raise CompilehubError(
+            "the baseline shares no model and configuration with these results: "
+            "results from another machine are never compared; is it the right one?"
+        )
+    regressions = []
+    for case, base in baseline.items():
         if case not in rows:
-            print(printable(f"compilehub: warning: {_name(case)} is missing from the new results"), file=sys.stderr)
-    return [f"{_name(case)}: {problem}" for case in shared if (problem := regression(baseline[case], rows[case]))]
+            warning = f"compilehub: warning: {_describe_case(case)} is missing from the new results"
+            print(printable(warning), file=sys.stderr)
+            continue
+        problem = regression(base, rows[case])
+        if problem:
+            regressions.append(f"{_describe_case(case)}: {problem}")
+    return regressions
 
 
-def _name(case: Case) -> str:
-    return f"{case[1]} ({' '.join(label for label in case[0] if label != UNKNOWN)})"
+def _describe_case(case: Case) -> str:
+    configuration, model = case
+    labels = " ".join(label for label in configuration if label != UNKNOWN)
+    return f"{model} ({labels})"
 
 
-def _figures(summary: dict[str, Any]) -> list[str]:
-    passed, total = summary["passed"], summary["total"]
-    figures = {"speedup": "{:.2f}x", "compile_seconds": "{:.1f} s", "memory_ratio": "{:.2f}x"}
-    return [
-        "-" if passed is None else f"{passed}/{total} ({100 * passed // total}%)",
-        *("-" if summary[name] is None else form.format(summary[name]) for name, form in figures.items()),
-    ]
+def _print_as_json(summaries: list[dict[str, Any]]) -> None:
+    for summary in summaries:
+        if summary["machine"] == UNKNOWN:
+            del summary["machine"]
+    print_json(summaries)
+
+
+def _print_as_table(summaries: list[dict[str, Any]]) -> None:
+    labels = list(Configuration._fields)
+    if len({summary["machine"] for summary in summaries}) == 1:
+        labels.remove("machine")
+    rows = [[*map(summary.get, labels), *_format_totals(summary)] for summary in summaries]
+    print_table((*labels, "passed", "speed-up", "compile time", "memory ratio"), rows)
+
+
+def _format_totals(summary: dict[str, Any]) -> list[str]:
+    passed = summary["passed"]
+    total = summary["total"]
+    cells = ["-" if passed is None else f"{passed}/{total} ({100 * passed // total}%)"]
+    for name, template in (("speedup", "{:.2f}x"), ("compile_seconds", "{:.1f} s"), ("memory_ratio", "{:.2f}x")):
+        cells.append("-" if summary[name] is None else template.format(summary[name]))
+    return cells

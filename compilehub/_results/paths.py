@@ -1,4 +1,4 @@
-"""What PyTorch's benchmark runner says only in a file's path: backend_suite_dtype_mode_device_arch_kind.csv."""
+"""The labels that PyTorch's benchmark runner gives only in a path: backend_suite_dtype_mode_device_arch_kind.csv."""
 
 import functools
 import re
@@ -10,34 +10,51 @@ _SUITE = re.compile(r"(?:^|_)(torchbench|huggingface|timm_models|timm)(?:_|$)")
 _DEVICES = ("rocm", "cuda", "cpu", "xpu", "mps", "hpu", "xla", "mtia", "npu")
 _DTYPES = ("amp", "float16", "bfloat16", "float32", "quant")
 _MODES = ("inference", "training")
+_FILE_KINDS = ("accuracy", "performance")
 
 
 @functools.lru_cache(maxsize=1024)
-def configuration_in(path: str) -> Configuration:
-    """The labels that a file's path gives."""
+def configuration_from_path(path: str) -> Configuration:
+    """The labels in a result file's name and its three nearest folders. Any other label is `UNKNOWN`."""
     file = PurePosixPath(path.replace("\\", "/").lower())
     stem = re.sub(r"[ -].*", "", file.stem)  # as in "results - copy"
-    before, suite, after = [*_SUITE.split(stem, maxsplit=1), "", ""][:3]
-    words, folders = stem.split("_"), [folder.name for folder in file.parents][:3]
+    words = stem.split("_")
+    folders = [folder.name for folder in file.parents][:3]
 
-    def first(choices: tuple[str, ...], among: list[str]) -> str:
-        return next((choice for choice in choices if choice in among), UNKNOWN)
-
-    device = first(_DEVICES, words + [name for name in folders if name == "rocm"])
-    device = first(_DEVICES, folders) if device == UNKNOWN else device
-    arch = [word for word in after.partition(f"{device}_")[2].split("_") if word not in ("accuracy", "performance")]
-    backend = [word for word in before.split("_") if word not in (*_DEVICES, *_DTYPES)] if suite else []
-    return Configuration(
+    device = _first_present(_DEVICES, words)
+    if device == UNKNOWN or "rocm" in folders:
+        device = _first_present(_DEVICES, folders)
+    configuration = Configuration(
         device=device,
-        arch="_".join(arch) or UNKNOWN,
-        suite={"timm": "timm_models", "": UNKNOWN}.get(suite, suite),
-        mode=first(_MODES, words),
-        dtype=first(_DTYPES, words),
-        backend="_".join(backend) or UNKNOWN,
+        arch=UNKNOWN,
+        suite=UNKNOWN,
+        mode=_first_present(_MODES, words),
+        dtype=_first_present(_DTYPES, words),
+        backend=UNKNOWN,
+    )
+    if not _SUITE.search(stem):  # the backend and the architecture are known only by their places around the suite
+        return configuration
+
+    before_suite, suite, after_suite = _SUITE.split(stem, maxsplit=1)
+    after_device = after_suite.partition(f"{device}_")[2]
+    return configuration._replace(
+        arch=_without_words(after_device, _FILE_KINDS),
+        suite="timm_models" if suite == "timm" else suite,
+        backend=_without_words(before_suite, _DEVICES + _DTYPES),
     )
 
 
-def device_of(named: str | None, in_path: str) -> str:
-    """A ROCm run calls its device "cuda", and only the path says otherwise."""
-    named = named and named.lower().partition(":")[0]
-    return in_path if not named or (named, in_path) == ("cuda", "rocm") else named
+def resolve_device(recorded: str | None, from_path: str) -> str:
+    """A result's device: the recorded one, or else the path's. ROCm records "cuda", and only the path says "rocm"."""
+    device = (recorded or "").lower().partition(":")[0]
+    if not device or (device == "cuda" and from_path == "rocm"):
+        return from_path
+    return device
+
+
+def _first_present(choices: tuple[str, ...], words: list[str]) -> str:
+    return next((choice for choice in choices if choice in words), UNKNOWN)
+
+
+def _without_words(text: str, unwanted: tuple[str, ...]) -> str:
+    return "_".join(word for word in text.split("_") if word not in unwanted) or UNKNOWN

@@ -6,9 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .._errors import CompilehubError
+
 UNKNOWN = "unknown"
 _PASSING = ("pass", "eager_variation", "pass_due_to_skip")
-_FAILING = ("fail", "eager_", "model_fail", "timeout", "oom", "infra_error", "skip", "0.0000")  # by how they begin
+_FAILING_PREFIXES = ("fail", "eager_", "model_fail", "timeout", "oom", "infra_error", "skip", "0.0000")
+
+
+class NotResults(CompilehubError):
+    """A file holds something other than benchmark results."""
 
 
 class Configuration(NamedTuple):
@@ -36,27 +42,38 @@ class Row:
     reason: str = ""
     served_by: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
-    spread: float | None = None  # of the speed-up, as a share of it
+    spread: float | None = None  # half the speed-up's interquartile range, over its median
 
-    def measure(self, name: str, values: Sequence[float]) -> None:
-        if values := [value for value in values if math.isfinite(value)]:
-            self.metrics[name] = middle = statistics.median(values)
-            if name == "speedup" and len(values) > 1 and middle > 0:
-                low, _, high = statistics.quantiles(values, method="inclusive")
-                self.spread = (high - low) / 2 / middle
+    def add_metric(self, name: str, samples: Sequence[float]) -> None:
+        """Store the median of the finite samples, and for the speed-up their spread too."""
+        finite = [sample for sample in samples if math.isfinite(sample)]
+        if not finite:
+            return
+        median = statistics.median(finite)
+        self.metrics[name] = median
+        if name == "speedup" and len(finite) > 1 and median > 0:
+            lower_quartile, _, upper_quartile = statistics.quantiles(finite, method="inclusive")
+            self.spread = (upper_quartile - lower_quartile) / 2 / median
 
     @property
     def has_unknown_accuracy(self) -> bool:
-        return bool(self.accuracy and self.accuracy not in _PASSING and not self.accuracy.lower().startswith(_FAILING))
+        """Whether the accuracy is a word that PyTorch's runner does not write."""
+        if not self.accuracy or self.accuracy in _PASSING:
+            return False
+        return not self.accuracy.lower().startswith(_FAILING_PREFIXES)
 
     @property
     def passed(self) -> bool | None:
-        """Whether it passed, by PyTorch's rule. None where the file says nothing about it."""
+        """Whether the model passed, by PyTorch's rule. None where the file says nothing about it."""
         speedup = self.metrics.get("speedup")
         if self.accuracy is None:
             return None if speedup is None else speedup > 0
-        return self.accuracy in _PASSING and (speedup != 0 or self.accuracy == "pass_due_to_skip")
+        if self.accuracy == "pass_due_to_skip":
+            return True
+        return self.accuracy in _PASSING and speedup != 0
 
-    def figure(self, name: str) -> float | None:
-        """PyTorch's runner writes 0 for what it did not measure, and a failed model's figures mean nothing."""
-        return None if self.passed is False else self.metrics.get(name) or None
+    def valid_metric(self, name: str) -> float | None:
+        """A metric's value, or None where it is missing or means nothing, as for a model that failed."""
+        if self.passed is False:
+            return None
+        return self.metrics.get(name) or None  # PyTorch's runner writes 0 for what it did not measure

@@ -1,69 +1,110 @@
-"""The one model of runs, which `summary` and the dashboard share.
+"""Grouping results into runs and revisions, in the one way that `summary` and the dashboard share.
 
 A *case* is a model on a configuration, the machine included. A *revision* is a commit, or a run that has none.
 Revisions are in the order in which they were first measured, so measuring an old commit again does not make it new.
 At one revision a case's last run counts, and a case's *current* result is that of the last revision that has it.
 """
 
-import re
+import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .row import Configuration, Row
 
 Case = tuple[Configuration, str]
-_AGE_BY_NAME = {"old|base|baseline|before|prev|previous": -1, "new|after|latest|current": 1}
-_COPIED_WITHIN = 10  # seconds; files that close in time were copied or checked out together
+_COPIED_WITHIN_SECONDS = 10  # files that close in time were copied or checked out together
 
 
-def join(parts: Iterable[Row]) -> list[Row]:
-    """One row for each case at each revision, oldest revision first. Each part holds some of a row's metrics."""
+class _CsvRun(NamedTuple):
+    """The rows of one run, and the first of the folders that they came from."""
+
+    folder: Path
+    rows: list[Row]
+
+
+def merge_rows(partial_rows: Iterable[Row]) -> list[Row]:
+    """Merge rows that each hold some metrics into one row for each case and revision, oldest revision first."""
     rows: dict[tuple[Configuration, str, str], Row] = {}
     first_measured: dict[str, float] = {}
-    for part in parts:
-        first_measured[part.revision] = min(part.timestamp or 0, first_measured.get(part.revision, float("inf")))
-        row = rows.get(key := (part.configuration, part.model, part.revision))
-        is_older = row is not None and (part.timestamp or 0) < (row.timestamp or 0)
-        if row is None or (part.run != row.run and not is_older):
-            rows[key] = part
-        elif part.run == row.run:
-            old, new = (part, row) if is_older else (row, part)
-            row.metrics, row.timestamp = old.metrics | new.metrics, new.timestamp
-            row.spread = new.spread if "speedup" in part.metrics else row.spread
-            row.accuracy, row.reason = new.accuracy or old.accuracy, new.reason or old.reason
-            row.served_by = new.served_by or old.served_by
-    places = {revision: (time, place) for place, (revision, time) in enumerate(first_measured.items())}
-    return sorted(rows.values(), key=lambda row: places[row.revision])
+    for partial in partial_rows:
+        first_measured[partial.revision] = min(_time(partial), first_measured.get(partial.revision, math.inf))
+        key = (partial.configuration, partial.model, partial.revision)
+        row = rows.get(key)
+        if row is not None and row.run == partial.run:
+            _merge_into(row, partial)
+        elif row is None or _time(partial) >= _time(row):
+            rows[key] = partial
+    revisions = sorted(first_measured, key=lambda revision: first_measured[revision])
+    positions = {revision: position for position, revision in enumerate(revisions)}
+    return sorted(rows.values(), key=lambda row: positions[row.revision])
 
 
-def current(rows: Iterable[Row]) -> dict[Case, Row]:
-    """Each case's current result, of rows in the order that `join` gives."""
+def _time(row: Row) -> float:
+    return row.timestamp or 0
+
+
+def _merge_into(row: Row, partial: Row) -> None:
+    """Add to `row` what another record of the same run says. Where both give a value, the later one counts."""
+    older, newer = sorted((row, partial), key=_time)
+    row.metrics = older.metrics | newer.metrics
+    row.timestamp = newer.timestamp
+    row.accuracy = newer.accuracy or older.accuracy
+    row.reason = newer.reason or older.reason
+    row.served_by = newer.served_by or older.served_by
+    if "speedup" in partial.metrics:
+        row.spread = newer.spread
+
+
+def current_rows(rows: Iterable[Row]) -> dict[Case, Row]:
+    """Each case's current result, from rows in the order that `merge_rows` gives."""
     return {(row.configuration, row.model): row for row in rows}
 
 
-def in_runs(by_folder: Mapping[Path, Sequence[Row]]) -> Iterator[Row]:
-    """The rows of CSV files, which name no run. A folder that measures a case again begins a new one."""
-    times = {folder: max(file.stat().st_mtime for file in folder.glob("*") if file.is_file()) for folder in by_folder}
-    has_times = bool(times) and max(times.values()) - min(times.values()) > _COPIED_WITHIN
-
-    def age(folder: Path) -> tuple[int, float]:
-        words = re.split(r"[^a-z]+", folder.name.lower())
-        by_name = sum(rank for names, rank in _AGE_BY_NAME.items() if set(names.split("|")).intersection(words))
-        return by_name, times[folder] * has_times
-
-    runs: list[tuple[Path, list[Row]]] = []
-    seen: set[object] = set()
-    for folder in sorted(by_folder, key=age):
-        measured = {(row.configuration, row.model, row.accuracy is None) for row in by_folder[folder]}
-        if not runs or not seen.isdisjoint(measured):
-            runs, seen = [*runs, (folder, [])], set()
-        runs[-1][1].extend(by_folder[folder])
-        seen |= measured
-    if len(runs) > 1:
-        warnings.warn(f"the CSV files hold {len(runs)} runs, and {runs[-1][0]} is taken as the newest", stacklevel=2)
-    has_own_names = len({folder.name for folder, _ in runs}) == len(runs)
-    for folder, rows in runs:
-        for row in rows:
-            row.revision = "" if len(runs) == 1 else folder.name if has_own_names else str(folder)
+def assign_csv_revisions(rows_by_folder: Mapping[Path, Sequence[Row]]) -> Iterator[Row]:
+    """Yield the rows of CSV files, oldest run first. They name no revision, so a run's folder stands in for one."""
+    runs = _group_into_runs(rows_by_folder)
+    if len(runs) == 1:
+        yield from runs[0].rows
+        return
+    if runs:
+        warnings.warn(
+            f"the CSV files hold {len(runs)} runs, and {runs[-1].folder} is taken as the newest; "
+            "if it is not, name only the folder that you mean",
+            stacklevel=2,
+        )
+    names_are_unique = len({run.folder.name for run in runs}) == len(runs)
+    for run in runs:
+        for row in run.rows:
+            row.revision = run.folder.name if names_are_unique else str(run.folder)
             yield row
+
+
+def _group_into_runs(rows_by_folder: Mapping[Path, Sequence[Row]]) -> list[_CsvRun]:
+    """Group folders into runs. A folder that measures a case again begins a new one."""
+    runs: list[_CsvRun] = []
+    measured_in_run: set[tuple[Configuration, str, bool]] = set()
+    for folder in _oldest_first(rows_by_folder):
+        rows = rows_by_folder[folder]
+        # One run has two files for a case: one for accuracy, and one for performance.
+        measured = {(row.configuration, row.model, row.accuracy is None) for row in rows}
+        if not runs or not measured_in_run.isdisjoint(measured):
+            runs.append(_CsvRun(folder, []))
+            measured_in_run = set()
+        runs[-1].rows.extend(rows)
+        measured_in_run |= measured
+    return runs
+
+
+def _oldest_first(folders: Collection[Path]) -> list[Path]:
+    """The folders in order of their newest files, or as given where those times tell nothing."""
+    modified = {folder: _last_modified(folder) for folder in folders}
+    if not modified or max(modified.values()) - min(modified.values()) <= _COPIED_WITHIN_SECONDS:
+        return list(folders)
+    return sorted(folders, key=lambda folder: modified[folder])
+
+
+def _last_modified(folder: Path) -> float:
+    # A pipe, as from the shell's <(...), has no regular file beside it.
+    return max((file.stat().st_mtime for file in folder.glob("*") if file.is_file()), default=0)

@@ -20,7 +20,7 @@ from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 _Result = TypeVar("_Result")
 _OUTPUT_BYTES = 20_000
 # Backends print and may read, so the child keeps its real streams for itself before it imports anything.
-_BOOT = """
+_STARTUP_CODE = """
 import os, pickle, sys
 requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -40,17 +40,21 @@ class ChildTimeout(ChildFailure):
 
 
 class Child:
-    """A worker that serves calls until it dies. Functions and results travel by pickle."""
+    """A child process that answers calls until it dies. Functions and results travel by pickle."""
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._read_to, self._unread = 0, ""
-        pipe = subprocess.PIPE
+        self._log_offset = 0
+        self._unread_output = ""
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOT], stdin=pipe, stdout=pipe, stderr=self._log, start_new_session=True
+            [sys.executable, "-c", _STARTUP_CODE],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            start_new_session=True,
         )
         self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
-        threading.Thread(target=_relay, args=(self._process.stdout, self._replies), daemon=True).start()
+        threading.Thread(target=_queue_messages, args=(self._process.stdout, self._replies), daemon=True).start()
         self._send(sys.path)
 
     def __enter__(self) -> "Child":
@@ -64,7 +68,7 @@ class Child:
         return self._process.poll() is None
 
     def call(self, function: Callable[..., _Result], *args: Any, seconds: float) -> _Result:
-        """`function(*args)`, computed in the child. If that fails in any way, `ChildFailure` says how."""
+        """Compute `function(*args)` in the child. If that fails in any way, `ChildFailure` says how."""
         self._send(cloudpickle.dumps((function, args)))
         try:
             reply = self._replies.get(timeout=min(seconds, threading.TIMEOUT_MAX))
@@ -82,12 +86,15 @@ class Child:
         """The end of what the child has printed since this was last asked."""
         if not self._log.closed:
             end = self._log.seek(0, os.SEEK_END)
-            self._log.seek(max(self._read_to, end - _OUTPUT_BYTES))
-            self._unread, self._read_to = self._unread + self._log.read().decode(errors="replace"), end
-        text, self._unread = self._unread, ""
+            self._log.seek(max(self._log_offset, end - _OUTPUT_BYTES))
+            self._unread_output += self._log.read().decode(errors="replace")
+            self._log_offset = end
+        text = self._unread_output
+        self._unread_output = ""
         return text
 
     def close(self) -> None:
+        """Kill the child."""
         if self._log.closed:
             return
         with contextlib.suppress(OSError):
@@ -106,22 +113,29 @@ class Child:
             self._process.stdin.flush()
 
     def _cause_of_death(self) -> str:
+        """Say how the child ended, with the last lines that it printed before faulthandler's dump."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
-        self._unread = self.output()
-        before_dump = self._unread.split("Fatal Python error")[0]
-        last_words = " ".join(line.strip() for line in before_dump.strip().splitlines()[-2:])[-300:]
+        self._unread_output = self.output()  # the caller may still ask for it
         self.close()
+
         status = self._process.returncode
-        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-        return f"it crashed: the process {how}" + (f" ({last_words})" if last_words else "")
+        if status < 0:
+            cause = f"it crashed: the process was killed by {signal.Signals(-status).name}"
+        else:
+            cause = f"it crashed: the process exited with status {status}"
+        before_dump = self._unread_output.split("Fatal Python error")[0]
+        last_lines = before_dump.strip().splitlines()[-2:]
+        last_output = " ".join(line.strip() for line in last_lines)[-300:]
+        return f"{cause} ({last_output})" if last_output else cause
 
 
-def _relay(stream: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:
+def _queue_messages(stream: IO[bytes], messages: queue.SimpleQueue[Any]) -> None:
+    """Put each pickle from `stream` on the queue, and then None when the stream ends."""
     with stream, contextlib.suppress(Exception):
         while True:
-            replies.put(pickle.load(stream))
-    replies.put(None)
+            messages.put(pickle.load(stream))
+    messages.put(None)
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -130,11 +144,11 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def listen() -> None:
-        _relay(requests, calls)
+        _queue_messages(requests, calls)
         os._exit(0)  # the parent is gone, so even a hung call must end
 
     threading.Thread(target=listen, daemon=True).start()
-    while (message := calls.get()) is not None:
+    for message in iter(calls.get, None):
         try:
             function, args = pickle.loads(message)
             reply = pickle.dumps((True, function(*args)))

@@ -8,27 +8,32 @@ from .._errors import CompilehubError
 
 
 class Device(str):
-    """What a probe is given: the platform's name, with torch's `type` and the device's `ordinal`."""
+    """A platform's name, with torch's `type` and the device's `ordinal`. A backend's probe is given one."""
 
     ordinal: int | None = None
 
     @property
     def type(self) -> str:
+        """torch's device type."""
         return "cuda" if self == "rocm" else str(self)
 
     @property
     def for_torch(self) -> str:
+        """The string that `torch.device` takes, such as "cuda:1"."""
         return self.type if self.ordinal is None else f"{self.type}:{self.ordinal}"
 
     def as_current(self) -> contextlib.AbstractContextManager[Any]:
         """A context in which calls that name no device, such as `synchronize()`, mean this one."""
         import torch
 
-        select = getattr(getattr(torch, self.type, None), "device", None)
-        return select(self.ordinal) if select and self.ordinal is not None else contextlib.nullcontext()
+        device_module = getattr(torch, self.type, None)
+        device_context = getattr(device_module, "device", None)
+        if device_context is None or self.ordinal is None:
+            return contextlib.nullcontext()
+        return device_context(self.ordinal)  # type: ignore[no-any-return]
 
 
-def as_device(device: Any) -> Device:
+def as_device(device: object) -> Device:
     """The platform of a `torch.device`, or of a string such as "cpu", "cuda:1" or "rocm"."""
     if isinstance(device, Device):
         return device
@@ -39,7 +44,8 @@ def as_device(device: Any) -> Device:
     if name == "cuda":
         import torch
 
-        name = "rocm" if torch.version.hip else name
+        if torch.version.hip:
+            name = "rocm"
     result = Device(name)
     result.ordinal = int(ordinal) if ordinal else None
     return result

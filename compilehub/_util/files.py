@@ -1,4 +1,4 @@
-"""Reading text and TOML files the way people really save them, and writing files atomically."""
+"""Reading users' text and TOML files, and writing files atomically."""
 
 import contextlib
 import os
@@ -13,29 +13,36 @@ import tomli
 from .._errors import CompilehubError
 
 TOML_LIMIT = 1 << 20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # PowerShell writes the second, and Windows calls the third "ANSI"
+# PowerShell writes UTF-16. Windows-1252 is left out, because the detector takes some valid UTF-8 for it.
+_ENCODINGS = ["utf_8", "utf_16"]
 
 
 def decode(data: bytes, origin: object) -> str:
-    """The text of a file's bytes, with Unix line ends."""
+    """The text of a user's file, without its byte order mark. An error names the file as `origin`."""
     from charset_normalizer import from_bytes
 
-    # Not `best()`, which takes some valid UTF-8 for cp1252.
-    for reading in sorted(from_bytes(data, cp_isolation=_ENCODINGS, threshold=9), key=lambda r: r.encoding == "cp1252"):
-        return str(reading).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise CompilehubError(f"{origin} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    # So high a threshold refuses no text for merely looking odd.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=9).best()
+    if match is None:
+        raise CompilehubError(
+            f'{origin} is not text in UTF-8 or UTF-16, and may be in Windows\'s "ANSI"; '
+            'save it as UTF-8 (in Excel, as "CSV UTF-8")'
+        )
+    return str(match)
 
 
 def read_bytes(path: Path, limit: int, remedy: str = "is it the right file?") -> bytes:
-    """A file's bytes. One of more than `limit` is refused, unread where its size is known."""
+    """Read a file of at most `limit` bytes. A larger one raises, with `remedy` in the message."""
     with path.open("rb") as file:
-        if path.stat().st_size <= limit and len(data := file.read(limit + 1)) <= limit:
-            return data
+        if path.stat().st_size <= limit:
+            data = file.read(limit + 1)  # a pipe's size is known only by reading it
+            if len(data) <= limit:
+                return data
     raise CompilehubError(f"{path} is larger than the limit of {limit >> 20} MiB; {remedy}")
 
 
 def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
-    """The table in a TOML file. An error names `origin` and the line."""
+    """Parse a user's TOML file. An error names `origin` and the line."""
     text = decode(data, origin)
     try:
         return tomli.loads(text + "\n")
@@ -47,14 +54,17 @@ def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """A context that gives a path to write a file or a folder to, which then takes `path`'s place in one step."""
+    """Yield a temporary path to write a file or a folder to. On success it replaces `path` in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
     try:
         yield draft
         os.replace(draft, path)
     finally:
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, text: str) -> None:

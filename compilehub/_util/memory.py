@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -10,24 +11,38 @@ import psutil
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 # For cgroup versions 2 and 1, by controller: the file with the limit, and the statistic that cannot be reclaimed.
-_ACCOUNTS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+_CGROUP_FIELDS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def free_memory() -> int:
     """The bytes that are available on the host, and under the limits of a container, which psutil does not see."""
-    free: int = psutil.virtual_memory().available
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+    free_on_host: int = psutil.virtual_memory().available
+    return min([free_on_host, *_free_in_cgroups()])
+
+
+def _free_in_cgroups() -> Iterator[int]:
+    """Yield the bytes left under each memory limit of this process's cgroups and of their ancestors."""
+    if not _MEMBERSHIP.exists():
+        return
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controller, path = line.split(":", 2)
-        for group in (own := Path(path.lstrip("/")), *own.parents) if controller in _ACCOUNTS else ():
-            (limit, used), folder = _ACCOUNTS[controller], _CGROUPS / controller / group
-            with contextlib.suppress(OSError, ValueError, KeyError):  # no such group here, or no limit
+        if controller not in _CGROUP_FIELDS:
+            continue
+        limit_file, used_statistic = _CGROUP_FIELDS[controller]
+        own_group = Path(path.lstrip("/"))
+        for group in (own_group, *own_group.parents):
+            folder = _CGROUPS / controller / group
+            try:
                 statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                free = min(free, int((folder / limit).read_text()) - int(statistics[used]))
-    return free
+                limit = int((folder / limit_file).read_text())
+                used = int(statistics[used_statistic])
+            except (OSError, ValueError, KeyError):  # no such group here, or no limit
+                continue
+            yield limit - used
 
 
 def release_memory() -> None:
-    """Free what only cycles hold, and hand it back to the system."""
+    """Collect garbage, and hand the freed memory back to the system."""
     gc.collect()
     with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
         ctypes.CDLL(None).malloc_trim(0)

@@ -8,13 +8,21 @@ from .._errors import printable
 
 @contextlib.contextmanager
 def progress(title: str, total: int | None = None) -> Iterator[Callable[[str], None]]:
-    """A context that gives a function to call as each step begins. No thread redraws the line, to disturb timings."""
-    from rich import console, progress
+    """Show a progress line, and yield the function to call with each step's name as that step begins."""
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
 
-    terminal = console.Console(stderr=True)
-    of = f"/{total}" if total else ""
-    text = progress.TextColumn(f"compilehub {title} [{{task.completed}}{of}] {{task.description}}", markup=False)
-    quiet = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False, "transient": True}
-    with progress.Progress(text, console=terminal, disable=not terminal.is_interactive, **quiet) as line:  # type: ignore[arg-type]
-        task = line.add_task("", total=total)
-        yield lambda step: line.update(task, advance=1, description=printable(step), refresh=True)
+    console = Console(stderr=True)
+    out_of = f"/{total}" if total else ""
+    column = TextColumn(f"compilehub {title} [{{task.completed}}{out_of}] {{task.description}}", markup=False)
+    with Progress(
+        column,
+        console=console,
+        disable=not console.is_interactive,
+        auto_refresh=False,  # a thread that redraws the line would disturb timings
+        redirect_stdout=False,
+        redirect_stderr=False,
+        transient=True,
+    ) as display:
+        task = display.add_task("", total=total)
+        yield lambda step: display.update(task, advance=1, description=printable(step), refresh=True)

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from helpers import cli, run
@@ -12,9 +13,12 @@ def double(x):
     return x * 2
 
 x = torch.ones(2)
-wrapped, in_place = torch.compile(nn.Linear(2, 2), backend="inductor"), nn.Sequential(nn.Linear(2, 2))
+wrapped = torch.compile(nn.Linear(2, 2), backend="inductor")
+in_place = nn.Sequential(nn.Linear(2, 2))
 in_place.compile()
-double(x), wrapped(x), in_place(x)
+double(x)
+wrapped(x)
+in_place(x)
 assert torch.cond(x.sum() > 0, lambda x: x + 1, lambda x: x - 1, (x,))[0] == 2
 import copy, pickle
 assert torch.equal(pickle.loads(pickle.dumps(copy.deepcopy(wrapped))).weight, wrapped.weight)
@@ -39,18 +43,19 @@ def test_an_unmodified_program(tmp_path, form):
     output = run("-m", "compilehub", "run", *flags, *form, "--report", "-m", "--", "x y", cwd=tmp_path, status=3)
     assert "__main__ ['--report', '-m', '--', 'x y'] ['_orig_mod.weight', '_orig_mod.bias']" in output
     assert "saved True" in output
-    assert [graph["backend"] for graph in json.loads((tmp_path / "report.json").read_text())["graphs"]] == [
-        "aot_eager"
-    ] * 3
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert [graph["backend"] for graph in report["graphs"]] == ["aot_eager"] * 3
 
 
 def test_a_programs_error_is_its_own_and_the_report_still_prints(tmp_path):
     (tmp_path / "broken.py").write_text("open('absent.txt')")
     output = run("-m", "compilehub", "run", tmp_path / "broken.py", status=1)
-    assert "FileNotFoundError" in output and "runpy" not in output and "no graph has run" in output
+    assert "FileNotFoundError" in output
+    assert "runpy" not in output
+    assert "no graph has run" in output
 
 
 @pytest.mark.parametrize("arguments", [[], ["absent.py"], ["-m", "absent"], ["--backend", "inducter", __file__]])
 def test_bad_usage(arguments, monkeypatch):
-    monkeypatch.setattr("sys.path", list(__import__("sys").path))
+    monkeypatch.setattr("sys.path", list(sys.path))
     assert cli("run", *arguments, status=2).err.startswith("compilehub: error: ")

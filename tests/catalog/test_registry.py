@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import shutil
 import sys
 import zipfile
@@ -34,15 +36,19 @@ def test_importing_and_listing_load_no_torch_and_no_plugin(site):
         print([each.name for each in compilehub.list_backends()], compilehub.preferred_backend("hpu", usable=False))
         assert not {"torch", "loud_pkg", "compilehub_backends", "openvino", "hypothesis"} & set(sys.modules)
     """)
-    assert "'loud'" in output and output.split()[-1] == "hpu_backend"
+    assert "'loud'" in output
+    assert output.split()[-1] == "hpu_backend"
 
 
 @pytest.mark.parametrize("form", ["wheel", "editable"])
 @pytest.mark.slow
 def test_the_example_package_installs_and_serves(form, tmp_path):
-    source, target = shutil.copytree(ROOT / "examples/acme-compiler", tmp_path / "source"), tmp_path / "target"
+    source = shutil.copytree(ROOT / "examples/acme-compiler", tmp_path / "source")
+    target = tmp_path / "target"
     flags = ["-q", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
-    run("-m", "pip", "install", *flags, *(["-e"] if form == "editable" else []), source)
+    if form == "editable":
+        flags.append("-e")
+    run("-m", "pip", "install", *flags, source)
     output = python(f"""
         import site; site.addsitedir({str(target)!r})
         import compilehub, helpers, torch
@@ -54,7 +60,8 @@ def test_the_example_package_installs_and_serves(form, tmp_path):
 
 def test_a_zipped_plugin_with_a_dotted_package_is_read_without_importing_it(site, tmp_path, monkeypatch):
     files = {"outer/__init__.py": "1 / 0", "outer/inner/zipped.toml": MANIFEST.format("outer.inner", 7)}
-    install(folder := tmp_path / "unzipped", "zipped", files, "[compilehub.backends]\nzipped = outer.inner\n")
+    folder = tmp_path / "unzipped"
+    install(folder, "zipped", files, "[compilehub.backends]\nzipped = outer.inner\n")
     with zipfile.ZipFile(tmp_path / "plugin.zip", "w") as archive:
         for path in folder.rglob("*"):
             archive.write(path, path.relative_to(folder))
@@ -91,17 +98,27 @@ def test_a_plugin_that_cannot_load_hands_the_graph_on(site, name, code):
 )
 def test_a_bad_manifest_costs_only_its_plugin(site, manifest, reason):
     plugin(site, "bad", manifest=manifest)
-    with pytest.raises(AssertionError, match=reason):
-        raise AssertionError(listed()["bad"].why_unusable())
+    assert re.search(reason, listed()["bad"].why_unusable())
     assert compilehub.preferred_backend("cpu") == "inductor"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+WINDOWS_MANIFEST = ("# café\n" + MANIFEST.format("saved_pkg", 5)).replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_manifest_as_windows_saves_it(site, encoding):
-    plugin(
-        site, "saved", manifest=("# café\n" + MANIFEST.format("saved_pkg", 5)).replace("\n", "\r\n").encode(encoding)
-    )
+    plugin(site, "saved", manifest=WINDOWS_MANIFEST.encode(encoding))
     assert listed()["saved"].devices == {"cpu": 5}
+
+
+def test_a_manifest_in_a_legacy_encoding_gets_the_remedy(site):
+    plugin(site, "saved", manifest=WINDOWS_MANIFEST.encode("cp1252"))
+    assert re.search(r"saved\.toml is not text in UTF-8.*save it as UTF-8", listed()["saved"].why_unusable())
+
+
+def test_a_malformed_entry_point_names_its_value(site):
+    install(site, "odd", {}, "[compilehub.backends]\nodd = some/folder\n")
+    assert "'some/folder' should name the package" in listed()["odd"].why_unusable()
 
 
 def test_a_broken_neighbor_hides_nothing(site):
@@ -111,14 +128,17 @@ def test_a_broken_neighbor_hides_nothing(site):
     assert compilehub.preferred_backend("cpu") == "sound"
 
 
-def test_who_holds_a_name(site):
+def test_reserved_duplicate_and_overriding_names(site):
     plugin(site, "twice", project="one")
     plugin(site, "twice", project="two")
     plugin(site, "eager")
     plugin(site, "inductor", project="fork", priority=51)
-    reasons = [(b.name, b.why_unusable()) for b in compilehub.list_backends() if b.name in ("twice", "eager")]
+    reasons = [
+        (each.name, each.why_unusable()) for each in compilehub.list_backends() if each.name in ("twice", "eager")
+    ]
     assert [name for name, _ in reasons] == ["eager", "twice", "twice"]
-    assert "reserved" in reasons[0][1] and "one 1.0 and two 1.0" in reasons[1][1]
+    assert "reserved" in reasons[0][1]
+    assert "one 1.0 and two 1.0" in reasons[1][1]
     assert listed()["inductor"].devices == {"cpu": 51}
     backend("inductor", devices={"cpu": 52})
     assert listed()["inductor"].devices == {"cpu": 52}
@@ -129,7 +149,7 @@ def test_who_holds_a_name(site):
 def test_env_holds_defaults_only(monkeypatch):
     monkeypatch.setattr("os.environ", {"ACME_KEPT": "mine"})
     seen = {}
-    backend("acme", env={"ACME_KEPT": "0", "ACME_NEW": "0"}, probe=lambda device: seen.update(__import__("os").environ))
+    backend("acme", env={"ACME_KEPT": "0", "ACME_NEW": "0"}, probe=lambda device: seen.update(os.environ))
     assert listed()["acme"].why_unusable() is None
     assert seen == {"ACME_KEPT": "mine", "ACME_NEW": "0"}
 
@@ -174,7 +194,8 @@ def test_doctor_survives_crashes_and_hangs(site, monkeypatch):
     plugin(site, "crashes", "import os\ndef build(graph, inputs): os._exit(7)", priority=0)
     plugin(site, "works", manifest="colour = 1\n" + MANIFEST.format("works_pkg", 0))
     monkeypatch.setenv("COMPILEHUB_STRICT", "0")
-    monkeypatch.setattr(compilehub, "list_backends", lambda known=listed(): [known["crashes"], known["works"]])  # noqa: B008
+    known = listed()
+    monkeypatch.setattr(compilehub, "list_backends", lambda: [known["crashes"], known["works"]])
     found = json.loads(cli("doctor", "--json", status=1).out)
     assert [row["status"] for row in found["backends"]] == ["failed", "ok"]
     assert "exited with status 7" in found["backends"][0]["detail"]

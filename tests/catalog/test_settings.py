@@ -25,7 +25,8 @@ def test_the_strongest_source_wins(project, monkeypatch):
     (project / "pyproject.toml").write_text('[tool.compilehub.prefer]\ncpu = ["file"]\n')
     assert preferred_backend("cpu") == "file"
     monkeypatch.setenv("COMPILEHUB_BACKEND", "env")
-    assert (preferred_backend("cpu"), preferred_backend("cuda", usable=False)) == ("env", "inductor")
+    assert preferred_backend("cpu") == "env"
+    assert preferred_backend("cuda", usable=False) == "inductor"
     compilehub.set_preferred_backend("cpu", "call")
     assert preferred_backend(torch.device("cpu")) == "call"
     for keywords in ({}, {"backend": "argument"}):
@@ -68,7 +69,8 @@ def test_a_bad_file_names_the_cause(project, text, message):
 
 def test_options_count_only_in_a_named_file(project, monkeypatch):
     seen = backend("acme")
-    (path := project / "compilehub.toml").write_text("[options.acme]\nlevel = 3\n")
+    path = project / "compilehub.toml"
+    path.write_text("[options.acme]\nlevel = 3\n")
     with pytest.warns(UserWarning, match="is ignored"):
         compilehub.compile(gate, backend="acme")(torch.ones(2))
     assert seen.keywords == {}
@@ -83,7 +85,8 @@ def test_options_count_only_in_a_named_file(project, monkeypatch):
 def test_strict_from_the_environment(monkeypatch, value, is_strict):
     backend("broken", compile=fail)
     monkeypatch.setenv("COMPILEHUB_STRICT", value)
-    with pytest.raises(CompilehubError) if is_strict else falls_back():
+    expectation = pytest.raises(CompilehubError) if is_strict else falls_back()
+    with expectation:
         compilehub.compile(gate, backend="broken")(torch.ones(2))
 
 
@@ -102,7 +105,8 @@ LINES = [
 
 @given(data=st.binary(max_size=20) | st.lists(st.sampled_from(LINES)).map(lambda lines: "\n".join(lines).encode()))
 def test_any_file_is_read_or_refused_by_name(tmp_path, data):
-    (path := tmp_path / "any.toml").write_bytes(data)
+    path = tmp_path / "any.toml"
+    path.write_bytes(data)
     settings._read_file.cache_clear()
     with contextlib.suppress(CompilehubError):
         assert settings._read_file(str(path))[1] == str(path)

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from helpers import TESTS, cli
@@ -17,22 +18,23 @@ NAME = "inductor_huggingface_amp_training_cuda_performance.csv"
 
 
 def record(metric, values, model="alpha", sha="a" * 40, time=1_700_000_000, device="cpu", reason=""):
-    is_status = isinstance(values, str)
+    """A v3 record. `values` is a list of numbers, or an accuracy word."""
+    fields = {"benchmark_values": values}
+    if isinstance(values, str):
+        fields = {"extra_info": {"benchmark_values": [values]}}
     return {
         "timestamp": time,
         "head_sha": sha,
         "benchmark": {"name": "suite", "mode": "inference", "dtype": "float32", "extra_info": {"device": device}},
         "model": {"name": model, "backend": "acme", "extra_info": {"reason": reason}},
-        "metric": {
-            "name": metric,
-            **({"extra_info": {"benchmark_values": [values]}} if is_status else {"benchmark_values": values}),
-        },
+        "metric": {"name": metric, **fields},
     }
 
 
 def write(path, content):
     path.parent.mkdir(exist_ok=True)
-    content = "".join(json.dumps(line) + "\n" for line in content) if isinstance(content, list) else content
+    if isinstance(content, list):
+        content = "".join(json.dumps(line) + "\n" for line in content)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
 
@@ -55,7 +57,7 @@ def test_pytorchs_csv_files_join_and_take_their_labels_from_the_path(tmp_path):
     [
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         CSV.replace(",", "\t").encode("utf-16"),
-        ("sep=;\n" + CSV.replace(",", ";").replace(".", ",").replace("1200", "1.200")).encode("cp1252"),
+        ("sep=;\n" + CSV.replace(",", ";").replace(".", ",").replace("1200", "1.200")).encode(),
         CSV.replace("\n", ",,\r").replace("name", '" Name"').replace("1200.5", '"1,200.5"') + ",,,,\r",
         CSV.rstrip(),
         'Results; of "May,,,\n,,,\n' + CSV.replace("abs_latency", "Abs Latency"),
@@ -80,10 +82,10 @@ def test_lists_lines_and_records_without_a_metric(tmp_path):
 @given(cut=st.integers(1, 250))
 def test_a_truncated_last_line_is_skipped_with_a_warning(tmp_path, cut):
     last = json.dumps(record("speedup", [1.5e-3, None], model="béta"))
-    done = cli(
-        "summary", "--json", write(tmp_path / "cut.jsonl", json.dumps(record("accuracy", "pass")) + "\n" + last[:-cut])
-    )
-    assert json.loads(done.out)[0]["total"] == 1 and "line 2: the last line is truncated" in done.err
+    text = json.dumps(record("accuracy", "pass")) + "\n" + last[:-cut]
+    done = cli("summary", "--json", write(tmp_path / "cut.jsonl", text))
+    assert json.loads(done.out)[0]["total"] == 1
+    assert "line 2: the last line is truncated" in done.err
 
 
 def test_a_truncated_csv(tmp_path):
@@ -103,6 +105,9 @@ def test_a_truncated_csv(tmp_path):
         ("a.csv", 'name,accuracy,note\na,pass,"see\nb,fail,x\nc,fail,log"\n', "line 2: a quote is not closed"),
         ("a.csv", 'name,speedup\na,"1,2,3"\n', "which is not a number"),
         ("a.csv", 'name,speedup\na,"1,200"\n', "may be 1200 or 1.2"),
+        ("a.csv", 'name,speedup,compilation_latency\na,1.25,"1,200"\n', "line 2: compilation_latency is '1,200'"),
+        ("a.csv", "name;speedup;compilation_latency\na;1,25;1.200\n", "write it with ',' as the decimal mark"),
+        ("a.csv", CSV.encode("cp1252"), "save it as UTF-8"),
         ("a.csv", "x,y\n1,2\n", "needs the column 'name'"),
         ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
     ],
@@ -146,15 +151,15 @@ def test_no_file_gives_a_traceback(tmp_path, changes, text):
 )
 def test_a_regression_beyond_the_noise_exits_1(tmp_path, new, problem):
     base = write(tmp_path / "base.jsonl", [record("speedup", [2.0])])
-    done = cli("summary", write(tmp_path / "new.jsonl", [new]), "--baseline", base, status=int(bool(problem)))
+    done = cli("summary", write(tmp_path / "new.jsonl", [new]), "--baseline", base, status=1 if problem else 0)
     assert (problem or "no regression") in done.out
 
 
 @pytest.mark.parametrize(
     ("text", "figures", "warning"),
     [
-        ('name,speedup,compilation_latency\na,1.25,"1,200"\n', {"compile_seconds": 1200}, ""),
-        ("name;speedup;compilation_latency\na;1,25;1.200\n", {"compile_seconds": 1200}, ""),
+        ('name,speedup,compilation_latency\na,1.25,"1,200.0"\n', {"compile_seconds": 1200}, ""),
+        ("name;speedup;compilation_latency\na;1,250;1200.5\n", {"speedup": 1.25, "compile_seconds": 1200.5}, ""),
         ("name,speedup\na,1.200\n", {"speedup": pytest.approx(1.2)}, ""),
         ("name,accuracy\na,pass\nb,pass\nname,size,speedup\na,4,2\nb,4,2\n", {"passed": 2, "speedup": 2}, ""),
         ("name,speedup\na,1.5\nb,0.", {"total": 1}, "truncated"),
@@ -162,25 +167,56 @@ def test_a_regression_beyond_the_noise_exits_1(tmp_path, new, problem):
     ],
 )
 def test_a_csv_is_read_rightly_or_warned_of(tmp_path, text, figures, warning):
-    write(tmp_path / "a.csv", text), warning and write(tmp_path / "shapes.json", "[1, 2]")
-    done = cli("summary", "--json", tmp_path)
-    assert {key: json.loads(done.out)[0][key] for key in figures} == figures
-    assert (warning in done.err and "skipped" in done.err) if warning else not done.err
+    done = cli("summary", "--json", write(tmp_path / "a.csv", text))
+    (totals,) = json.loads(done.out)
+    assert {key: totals[key] for key in figures} == figures
+    if warning:
+        assert warning in done.err
+    else:
+        assert not done.err
+
+
+def test_a_file_of_another_kind_in_a_folder_is_skipped(tmp_path):
+    write(tmp_path / NAME, CSV)
+    write(tmp_path / "shapes.json", "[1, 2]")
+    assert "skipped" in cli("summary", tmp_path).err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_name_in_another_script_keeps_its_letters(tmp_path, encoding):
+    name = "модель"
+    (row,) = files.load([write(tmp_path / "a.csv", f"name,speedup\n{name},1.5\n".encode(encoding))])
+    assert row.model == name
 
 
 def test_machines_are_kept_apart_and_an_old_commit_stays_old(tmp_path):
-    here, there = ({"runners": [{"type": "x86_64", "cpu_info": cpu, "cpu_count": 2}]} for cpu in ("EPYC", "Xeon"))
+    here = {"runners": [{"type": "x86_64", "cpu_info": "EPYC", "cpu_count": 2}]}
+    there = {"runners": [{"type": "x86_64", "cpu_info": "Xeon", "cpu_count": 2}]}
     history = [(2, "a", 1), (1, "b", 2), (2, "a", 3)]
-    records = [record("speedup", [x], sha=sha, time=1_700_000_000 + at) | here for x, sha, at in history]
+    records = [record("speedup", [speedup], sha=sha, time=1_700_000_000 + at) | here for speedup, sha, at in history]
     found = summary(write(tmp_path / "r.jsonl", [*records, record("speedup", [4]) | there]))
     assert [(row["machine"], round(row["speedup"])) for row in found] == [("EPYC, 2 cores", 1), ("Xeon, 2 cores", 4)]
 
 
-def test_of_two_runs_in_csv_files_the_new_one_counts(tmp_path):
-    for folder, word in (("new", "fail_accuracy"), ("old", "pass")):
-        write(tmp_path / folder / NAME.replace("performance", "accuracy"), f"name,accuracy\nalpha,{word}\n")
+def write_two_csv_runs(root):
+    """Write a run that fails to `root/a`, and one that passes to `root/b`. Returns the second's file."""
+    name = NAME.replace("performance", "accuracy")
+    write(root / "a" / name, "name,accuracy\nalpha,fail_accuracy\n")
+    return write(root / "b" / name, "name,accuracy\nalpha,pass\n")
+
+
+def test_of_two_csv_runs_the_one_with_newer_files_counts(tmp_path):
+    passing = write_two_csv_runs(tmp_path)
+    os.utime(passing, (1_700_000_000, 1_700_000_000))
     done = cli("summary", "--json", tmp_path)
-    assert json.loads(done.out)[0]["passed"] == 0 and "new is taken as the newest" in done.err
+    assert json.loads(done.out)[0]["passed"] == 0
+    assert f"{tmp_path / 'a'} is taken as the newest" in done.err
+
+
+def test_of_two_csv_runs_copied_together_the_last_given_counts(tmp_path):
+    write_two_csv_runs(tmp_path)
+    assert summary(tmp_path / "a", tmp_path / "b")[0]["passed"] == 1
+    assert summary(tmp_path / "b", tmp_path / "a")[0]["passed"] == 0
 
 
 def test_the_latest_commit_is_summarized(tmp_path):
@@ -190,6 +226,7 @@ def test_the_latest_commit_is_summarized(tmp_path):
 
 def test_results_of_release_0_1_open_whole():
     path = TESTS / "data" / "results-0.1.jsonl"
-    records, rows = [json.loads(line) for line in path.read_text().splitlines()], files.load([path])
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    rows = files.load([path])
     assert sum(len(row.metrics) + 1 for row in rows) == len(records)
     assert all(row.passed and row.served_by and row.spread is not None and row.revision for row in rows)

@@ -19,15 +19,36 @@ def softmax(x: Array, dim: int, half_to_float: bool) -> Array:
     return powers / powers.sum(dim, keepdims=True)
 
 
-def layer_norm(x: Array, shape: Sequence[int], weight: Any, bias: Any, eps: float) -> tuple[Array, Array, Array]:
+def layer_norm(
+    x: Array, shape: Sequence[int], weight: Array | None, bias: Array | None, eps: float
+) -> tuple[Array, Array, Array]:
     axes = tuple(range(-len(shape), 0))
     mean = x.mean(axes, np.float64, keepdims=True).astype(x.dtype)
-    scale = 1 / np.sqrt(np.square(x - mean).mean(axes, keepdims=True) + eps)
-    return (x - mean) * scale * (1 if weight is None else weight) + (0 if bias is None else bias), mean, scale
+    inverse_std = 1 / np.sqrt(np.square(x - mean).mean(axes, keepdims=True) + eps)
+    result = (x - mean) * inverse_std
+    if weight is not None:
+        result = result * weight
+    if bias is not None:
+        result = result + bias
+    return result, mean, inverse_std
 
 
 def expand(x: Array, sizes: Sequence[int]) -> Array:
-    return np.broadcast_to(x, [x.shape[axis] if size == -1 else size for axis, size in enumerate(sizes, -len(sizes))])
+    # Axes are counted from the end, because new ones go in front. A size of -1 keeps the axis as it is.
+    shape = [x.shape[axis] if size == -1 else size for axis, size in enumerate(sizes, -len(sizes))]
+    return np.broadcast_to(x, shape)
+
+
+def addmm(bias: Array, x: Array, y: Array, beta: float = 1, alpha: float = 1) -> Array:
+    product = alpha * (x @ y)
+    if beta == 0:  # torch then ignores the bias, even its NaNs
+        return product
+    return product + beta * bias
+
+
+def sum_dims(x: Array, dims: Sequence[int] | None, keepdim: bool = False) -> Array:
+    axes = tuple(dims) if dims else None  # to torch, an empty list means every axis
+    return x.sum(axes, keepdims=keepdim)
 
 
 KERNELS: dict[Any, Callable[..., Any]] = {
@@ -42,8 +63,8 @@ KERNELS: dict[Any, Callable[..., Any]] = {
     aten.relu.default: lambda x: np.maximum(x, 0),
     aten.mm.default: np.matmul,
     aten.bmm.default: np.matmul,
-    aten.addmm.default: lambda bias, x, y, beta=1, alpha=1: alpha * (x @ y) + (beta * bias if beta else 0),
-    aten.sum.dim_IntList: lambda x, dims, keepdim=False: x.sum(tuple(dims) if dims else None, keepdims=keepdim),
+    aten.addmm.default: addmm,
+    aten.sum.dim_IntList: sum_dims,
     aten._softmax.default: softmax,
     aten.native_layer_norm.default: layer_norm,
     aten.view.default: np.reshape,
@@ -56,7 +77,7 @@ KERNELS: dict[Any, Callable[..., Any]] = {
 
 
 def why_not(node: torch.fx.Node) -> str | None:
-    """The limits of the kernels: None for a node that they can take, or else the reason."""
+    """The reason that the kernels cannot run `node`, or None if they can."""
     values = [each.meta["val"] for each in (*node.all_input_nodes, node)]
     tensors = [value for value in values if isinstance(value, torch.Tensor)]
     if any(tensor.dtype != torch.float32 for tensor in tensors) or "dtype" in node.kwargs:
@@ -74,7 +95,7 @@ class NumPyInterpreter(torch.fx.Interpreter):
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    """torch's own contract for a backend. A real compiler would generate code here."""
+    """Compile a graph, with the signature of a torch.compile backend. A real compiler would generate code here."""
 
     def run(*args: Any) -> list[torch.Tensor]:
         arrays = [np.from_dlpack(value.detach()) if isinstance(value, torch.Tensor) else value for value in args]
