@@ -1,4 +1,4 @@
-"""Checks that several adapters share."""
+"""Checks and helpers that several adapters share."""
 
 import contextlib
 import importlib.metadata
@@ -7,16 +7,19 @@ from typing import Any
 
 from packaging.version import Version
 
+NO_TRIAL_OF_CUDA_GRAPHS = "an extra run would disturb its CUDA graphs"
+
 
 def why_mismatched(distribution: str, built_for: str | None = None) -> str | None:
     """The reason that a package was built for another torch, by its version, or None. Importing it could crash."""
-    version, ours = importlib.metadata.version(distribution), Version(importlib.metadata.version("torch"))
-    theirs = Version(built_for or version)
-    if theirs.release[:2] == ours.release[:2]:
+    version = importlib.metadata.version(distribution)
+    needed = Version(built_for or version)
+    installed = Version(importlib.metadata.version("torch"))
+    if needed.release[:2] == installed.release[:2]:
         return None
     return (
-        f"{distribution} {version} is built for torch {theirs.major}.{theirs.minor}, and torch {ours} is installed; "
-        "install the two with the same minor version"
+        f"{distribution} {version} is built for torch {needed.major}.{needed.minor}, "
+        f"and torch {installed} is installed; install the two with the same minor version"
     )
 
 
@@ -33,13 +36,6 @@ def lazy_backward() -> contextlib.AbstractContextManager[Any]:
 
     name = "force_non_lazy_backward_lowering"
     return config.patch({name: False} if hasattr(config, name) else {})  # type: ignore[no-any-return]
-
-
-def really_compiled(graph: Any, result: Callable[..., Any], why_not: str) -> Callable[..., Any]:
-    """`result`, unless it is the graph handed back, which some backends do when they cannot compile it."""
-    if result is graph or getattr(result, "__self__", None) is graph:
-        raise RuntimeError(f"it returned the graph uncompiled; {why_not}")
-    return result
 
 
 def refuse_keywords(**keywords: Any) -> None:

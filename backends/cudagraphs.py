@@ -1,22 +1,22 @@
-"""torch's `cudagraphs` backend, held to really capturing the graph."""
+"""torch's `cudagraphs` backend, made to raise where it would run the graph without capturing it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from ._vendor import lazy_backward, look_up
+from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward, look_up
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     from torch._dynamo.utils import counters
 
-    skips = counters["inductor"]["cudagraph_skips"]
+    skips_before = counters["inductor"]["cudagraph_skips"]
     with lazy_backward():
         compiled: Callable[..., Any] = look_up("cudagraphs")(graph, example_inputs)
-    if counters["inductor"]["cudagraph_skips"] > skips:
+    if counters["inductor"]["cudagraph_skips"] > skips_before:
         raise RuntimeError("it cannot capture this graph; TORCH_LOGS=cudagraphs shows the op or device in the way")
-    compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]
+    compiled.compilehub_no_trial = NO_TRIAL_OF_CUDA_GRAPHS  # type: ignore[attr-defined]
     return compiled
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from packaging.version import Version
 
-_BRIDGE, _MODE = "habana_frameworks.torch", "PT_HPU_LAZY_MODE"
+_BRIDGE = "habana_frameworks.torch"
+_MODE = "PT_HPU_LAZY_MODE"
 
 
 def why_unusable(device: Any) -> str | None:

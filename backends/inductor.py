@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ._vendor import lazy_backward
+from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward
 
 _TRITON_BACKENDS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mtia": "mtia"}
 
@@ -27,31 +27,47 @@ def compile_graph(
     """Compile with inductor. With `frozen`, the graph's parameters become constants."""
     from torch._inductor import config
 
+    compiler = _make_compiler(mode, options)
     # Only the hub knows when baked weights go stale, so only the hub turns freezing on.
-    compiler = _configure(mode, options)
     if frozen or config.freezing or compiler.config.get("freezing"):
         compiler.config.update(freezing=frozen, freezing_discard_parameters=False)
-    _keep_snapshots(graph)
+    _keep_clones_for_mutating_ops(graph)
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
-    captures = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
-    nothing = contextlib.nullcontext()
-    with holding_no_weights() if frozen else nothing, lazy_backward() if captures else nothing:
+    uses_cuda_graphs = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
+    with contextlib.ExitStack() as stack:
+        if frozen:
+            stack.enter_context(holding_no_weights())
+        if uses_cuda_graphs:
+            stack.enter_context(lazy_backward())
         compiled: Callable[..., Any] = compiler(graph, list(example_inputs))
-    if captures:
-        compiled.compilehub_no_trial = "an extra run would disturb its CUDA graphs"  # type: ignore[attr-defined]
+    if uses_cuda_graphs:
+        compiled.compilehub_no_trial = NO_TRIAL_OF_CUDA_GRAPHS  # type: ignore[attr-defined]
     return compiled
 
 
-def _keep_snapshots(module: torch.fx.GraphModule) -> None:
+def _keep_clones_for_mutating_ops(module: torch.fx.GraphModule) -> None:
     """Keep a clone that a mutating custom op reads. Inductor would hand the op the very tensor that it is changing."""
-    for clone in (node for node in list(module.graph.nodes) if node.target in ("clone", torch.clone)):
-        schemas = [getattr(user.target, "_schema", None) for user in clone.users]
-        if any(schema and schema.is_mutable and not schema.name.startswith("aten::") for schema in schemas):
-            dims = list(range(value.dim())) if (value := clone.meta.get("example_value")) is not None else [0]
-            with module.graph.inserting_before(clone):
-                flipped = module.graph.call_function(torch.flip, (clone.args[0], dims))  # two flips make a real copy
-            clone.op, clone.target, clone.args, clone.kwargs = "call_function", torch.flip, (flipped, dims), {}
+    for node in list(module.graph.nodes):
+        if node.target in ("clone", torch.clone) and any(map(_is_mutating_custom_op, node.users)):
+            _replace_by_two_flips(node)
             module.recompile()
+
+
+def _is_mutating_custom_op(node: torch.fx.Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return schema is not None and schema.is_mutable and not schema.name.startswith("aten::")
+
+
+def _replace_by_two_flips(clone: torch.fx.Node) -> None:
+    """Turn a clone into two flips, which make a real copy that inductor does not remove."""
+    example = clone.meta.get("example_value")
+    dims = [0] if example is None else list(range(example.dim()))
+    with clone.graph.inserting_before(clone):
+        flipped = clone.graph.call_function(torch.flip, (clone.args[0], dims))
+    clone.op = "call_function"
+    clone.target = torch.flip
+    clone.args = (flipped, dims)
+    clone.kwargs = {}
 
 
 @contextlib.contextmanager
@@ -59,11 +75,11 @@ def holding_no_weights() -> Iterator[None]:
     """Have inductor forget the modules generated inside. It keeps them for good, with their frozen weights."""
     from torch._inductor.codecache import PyCodeCache
 
-    known = len(PyCodeCache.modules)
+    known_count = len(PyCodeCache.modules)
     try:
         yield
     finally:
-        for module in PyCodeCache.modules[known:]:
+        for module in PyCodeCache.modules[known_count:]:
             if any(isinstance(value, torch.Tensor) for value in vars(module).values()):
                 PyCodeCache.modules.remove(module)
                 if sys.modules.get(module.__name__) is module:
@@ -80,17 +96,19 @@ def check_options(*, mode: str | None = None, options: Mapping[str, Any] | None 
             near = " or ".join(map(repr, difflib.get_close_matches(key, known)))
             remedy = f"did you mean {near}?" if near else "see torch._inductor.list_options()"
             raise ValueError(f"Unexpected optimization option {key!r}; {remedy}")
-    _configure(mode, options)
+    _make_compiler(mode, options)
 
 
-def _configure(mode: str | None, options: Mapping[str, Any] | None) -> Any:
+def _make_compiler(mode: str | None, options: Mapping[str, Any] | None) -> Any:
+    """The wrapper of inductor that `torch.compile` makes for this mode and these options."""
     options = dict(options or {})
     wrapper = "_TorchCompileAOTInductorWrapper" if options.pop("use_aoti", False) else "_TorchCompileInductorWrapper"
     return getattr(torch, wrapper)(mode, options, None)
 
 
 def _reset() -> None:
-    if trees := sys.modules.get("torch._inductor.cudagraph_trees") if torch.cuda.is_initialized() else None:
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    if trees and torch.cuda.is_initialized():
         trees.reset_cudagraph_trees()
 
 
@@ -103,37 +121,52 @@ def why_unusable(device: Any) -> str | None:
         return why_no_cxx()
     if device.type == "cuda" and bool(torch.version.hip) != (device == "rocm"):
         return f"this torch is not built for {device}"
-    if not getattr(getattr(torch, device.type, None), "is_available", bool)():
+    is_available = getattr(getattr(torch, device.type, None), "is_available", None)
+    if is_available is None or not is_available():
         return f"torch sees no {device} device"
-    if device == "cuda" and (capability := torch.cuda.get_device_capability(device.ordinal)) < (7, 0):
-        name = torch.cuda.get_device_name(device.ordinal)
-        return (
-            f"{name} is too old for Triton (compute capability {capability[0]}.{capability[1]}, and 7.0 is needed); "
-            'use a newer GPU, or backend="cudagraphs"'
-        )
+    if device == "cuda":
+        return _why_gpu_too_old(device.ordinal) or _why_no_triton(device)
     return _why_no_triton(device) if device in _TRITON_BACKENDS else None
+
+
+def _why_gpu_too_old(ordinal: int | None) -> str | None:
+    major, minor = torch.cuda.get_device_capability(ordinal)
+    if major >= 7:
+        return None
+    name = torch.cuda.get_device_name(ordinal)
+    return (
+        f"{name} is too old for Triton (compute capability {major}.{minor}, and 7.0 is needed); "
+        'use a newer GPU, or backend="cudagraphs"'
+    )
 
 
 def why_no_cxx() -> str | None:
     """The reason that inductor would find no C++ compiler, or None."""
-    usual = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
-    # Inductor reads $CXX once, into its config, where a user may also set it.
-    config = sys.modules.get("torch._inductor.config")
-    names = config.cpp.cxx if config and sys.platform != "win32" else os.environ.get("CXX", usual)
-    names = [name for name in ([names] if isinstance(names, str) else names) if name]
+    default = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
+    names = _cxx_names(default)
     if any(map(shutil.which, names)) or os.environ.get("TORCH_INDUCTOR_INSTALL_GXX"):
         return None
-    return f"no C++ compiler ({', '.join(names)} was not found); install {usual}, or set CXX to one"
+    return f"no C++ compiler ({', '.join(names)} was not found); install {default}, or set CXX to one"
+
+
+def _cxx_names(default: str) -> list[str]:
+    """The C++ compilers that inductor would look for."""
+    # Inductor reads $CXX once, into its config, where a user may also set it.
+    config = sys.modules.get("torch._inductor.config")
+    setting = config.cpp.cxx if config and sys.platform != "win32" else os.environ.get("CXX", default)
+    names = [setting] if isinstance(setting, str) else setting
+    return [name for name in names if name]
 
 
 def _why_no_triton(device: Any) -> str | None:
     target = str(device)
     if device == "rocm":
-        target += f" ({torch.cuda.get_device_properties(device.ordinal).gcnArchName.split(':')[0]})"
-    package = "triton-windows" if sys.platform == "win32" else "triton"
-    remedy = (
-        f"pip install {package}" if device == "cuda" else f"install the Triton that comes with torch's {device} build"
-    )
+        architecture = torch.cuda.get_device_properties(device.ordinal).gcnArchName.split(":")[0]
+        target += f" ({architecture})"
+    if device == "cuda":
+        remedy = "pip install triton-windows" if sys.platform == "win32" else "pip install triton"
+    else:
+        remedy = f"install the Triton that comes with torch's {device} build"
     if importlib.util.find_spec("triton") is None:
         return f"Triton is not installed, and {target} needs it; {remedy}"
     if _TRITON_BACKENDS[device] not in importlib.import_module("triton.backends").backends:

@@ -1,4 +1,4 @@
-"""Ascend's `npu` backend, held to really compiling."""
+"""Ascend's `npu` backend, made to raise where it would hand the graph back uncompiled."""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
-from ._vendor import look_up, really_compiled
+from ._vendor import look_up
 
 
 def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    compiled = look_up("npu")(graph, example_inputs)
-    return really_compiled(graph, compiled, "install a torch-npu that was built with torchair")
+    compiled: Callable[..., Any] = look_up("npu")(graph, example_inputs)
+    if compiled is graph or getattr(compiled, "__self__", None) is graph:
+        raise RuntimeError("it returned the graph uncompiled; install a torch-npu that was built with torchair")
+    return compiled
 
 
 def why_unusable(device: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""torch's `openxla` backend with its dropout mended, and torch_xla's probe and SPMD mode."""
+"""torch's `openxla` backend with a workaround for its dropout, and torch_xla's probe and SPMD mode."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -13,10 +13,11 @@ def compile_graph(graph: Any, example_inputs: Sequence[Any], **keywords: Any) ->
     from torch._dynamo.backends.common import aot_autograd
     from torch._dynamo.backends.torchxla import openxla_eval_boxed
 
-    # torch_xla 2.9 lowers native_dropout with a scale of 1/p where 1/(1-p) is due, so it gets the op's parts.
+    # torch_xla 2.9 lowers native_dropout with a scale of 1/p where 1/(1-p) is due, so the op is decomposed.
     # The lowering is that of https://github.com/pytorch/xla/pull/5643
-    parts = get_decompositions([torch.ops.aten.native_dropout, torch.ops.aten.native_dropout_backward])
-    return aot_autograd(fw_compiler=openxla_eval_boxed, decompositions=parts)(graph, example_inputs, **keywords)
+    decompositions = get_decompositions([torch.ops.aten.native_dropout, torch.ops.aten.native_dropout_backward])
+    compiler = aot_autograd(fw_compiler=openxla_eval_boxed, decompositions=decompositions)
+    return compiler(graph, example_inputs, **keywords)
 
 
 def why_unusable(device: Any) -> str | None:
@@ -29,7 +30,9 @@ def spmd_is_active() -> bool:
 
 
 def enter_spmd() -> None:
-    if reason := why_unusable("xla"):
+    """Turn on torch_xla's SPMD mode, or raise the reason that it cannot be."""
+    reason = why_unusable("xla")
+    if reason:
         raise RuntimeError(reason)
     import torch_xla.runtime
 

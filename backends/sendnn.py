@@ -13,5 +13,8 @@ def why_unusable(device: Any) -> str | None:
 
 
 def warmup_mode() -> Any:
+    """The context in which sendnn compiles. Its releases keep it in either of two modules."""
     module = importlib.import_module("torch_sendnn.torch_sendnn")
-    return (module if hasattr(module, "warmup_mode") else importlib.import_module("torch_sendnn")).warmup_mode()
+    if not hasattr(module, "warmup_mode"):
+        module = importlib.import_module("torch_sendnn")
+    return module.warmup_mode()

@@ -1,4 +1,4 @@
-"""Torch-TensorRT, held to really building an engine."""
+"""Torch-TensorRT, made to raise where it would run the graph without building an engine."""
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
@@ -17,13 +17,21 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
     gpus = [value.device for value in example_inputs if isinstance(value, torch.Tensor) and value.is_cuda]
-    options = {**({"device": gpus[0]} if gpus else {}), **(options or {})}  # or it builds for the current one
+    options = dict(options or {})
+    if gpus:
+        options.setdefault("device", gpus[0])  # or it builds for the current one
     compiled: Callable[..., Any] = look_up("tensorrt")(graph, example_inputs, options=options)
-    # Where it builds nothing it returns a plain graph: ours, or the one that it has lowered.
-    returned = getattr(compiled, "__self__", compiled)
-    if isinstance(returned, torch.fx.GraphModule) and not any("_run_on_acc" in n for n, _ in returned.named_children()):
+    if _is_graph_without_engine(compiled):
         raise RuntimeError("it returned the graph uncompiled; its build failed, or it is under min_block_size")
     return compiled
+
+
+def _is_graph_without_engine(compiled: Callable[..., Any]) -> bool:
+    """Whether TensorRT built nothing, in which case it returns a plain graph: ours, or the one that it has lowered."""
+    module = getattr(compiled, "__self__", compiled)
+    if not isinstance(module, torch.fx.GraphModule):
+        return False
+    return not any("_run_on_acc" in name for name, _ in module.named_children())
 
 
 def why_unusable(device: Any) -> str | None:

@@ -1,6 +1,7 @@
 """AMD's zentorch, with its changes to inductor's global settings contained."""
 
 import importlib
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from importlib.metadata import distributions
@@ -26,8 +27,8 @@ def compile_graph(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) ->
 def why_unusable(device: Any) -> str | None:
     if os.environ.get("ZENDNNL_MATMUL_WEIGHT_CACHE") != "0":
         return "its weight cache would rewrite the model's weights in place; set ZENDNNL_MATMUL_WEIGHT_CACHE=0"
-    installed = next(found for name in ("zentorch", "zentorch-weekly") for found in distributions(name=name))
+    installed = next(itertools.chain(distributions(name="zentorch"), distributions(name="zentorch-weekly")))
     release = ".".join(installed.version.split(".")[:3])
-    if release.startswith("5.") and release not in _BUILT_FOR:  # its number does not tell
+    if release.startswith("5.") and release not in _BUILT_FOR:  # its number does not tell its torch
         return why_no_cxx()
     return why_mismatched(installed.name, _BUILT_FOR.get(release)) or why_no_cxx()

@@ -20,19 +20,45 @@ if TYPE_CHECKING:
 
 # Resolved on first use, so that importing compilehub imports neither torch nor a backend.
 _HOMES = {
-    **dict.fromkeys(("Backend", "list_backends", "register"), "_catalog.registry"),
-    **dict.fromkeys(("preferred_backend", "set_preferred_backend"), "_catalog.selection"),
-    **dict.fromkeys(("is_spmd", "use_spmd"), "_catalog.spmd"),
-    **dict.fromkeys(("Attempt", "Decision", "Report"), "_records.report"),
-    **dict.fromkeys(("gather_reports", "report"), "_api.reporting"),
-    **dict.fromkeys(("load", "save"), "_api.saving"),
-    "tune": "_api.tune",
+    "Attempt": "_records.report",
+    "Backend": "_catalog.registry",
+    "Decision": "_records.report",
+    "Report": "_records.report",
     "compile": "_api.compile",
+    "gather_reports": "_api.reporting",
+    "is_spmd": "_catalog.spmd",
+    "list_backends": "_catalog.registry",
+    "load": "_api.saving",
+    "preferred_backend": "_catalog.selection",
+    "register": "_catalog.registry",
+    "report": "_api.reporting",
+    "save": "_api.saving",
+    "set_preferred_backend": "_catalog.selection",
+    "tune": "_api.tune",
+    "use_spmd": "_catalog.spmd",
     "warmup": "_api.warmup",
 }
-__all__ = ["Attempt", "Backend", "CompilehubError", "Decision", "FallbackWarning", "Report", "compile", "is_spmd"]
-__all__ += ["gather_reports", "list_backends", "preferred_backend", "register", "report", "set_preferred_backend"]
-__all__ += ["load", "save", "tune", "use_spmd", "warmup"]
+__all__ = [
+    "Attempt",
+    "Backend",
+    "CompilehubError",
+    "Decision",
+    "FallbackWarning",
+    "Report",
+    "compile",
+    "gather_reports",
+    "is_spmd",
+    "list_backends",
+    "load",
+    "preferred_backend",
+    "register",
+    "report",
+    "save",
+    "set_preferred_backend",
+    "tune",
+    "use_spmd",
+    "warmup",
+]
 
 # Release 0.1's pickles name these modules.
 for _old in ("_compilation", "_frames", "_journal", "_report", "_request", "_router", "_view"):
@@ -50,5 +76,6 @@ if not TYPE_CHECKING:
             return _import_module("importlib.metadata").version("compilehub")
         if name not in _HOMES:
             raise AttributeError(f"module 'compilehub' has no attribute {name!r}")
-        value = globals()[name] = getattr(_import_module(f"compilehub.{_HOMES[name]}"), name)
+        value = getattr(_import_module(f"compilehub.{_HOMES[name]}"), name)
+        globals()[name] = value
         return value

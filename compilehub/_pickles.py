@@ -9,14 +9,20 @@ import types
 from typing import Any
 
 _HOMES = {
-    **dict.fromkeys(("Attempt", "Decision", "Report"), "_records.report"),
-    **dict.fromkeys(("Router", "Supervisor", "dynamo_backend"), "_dynamo.router"),
-    **dict.fromkeys(("CompiledCallable", "compile_callable"), "_api.callable"),
-    **dict.fromkeys(("Compilation", "_Entry"), "_api.compilation"),
-    "Request": "_catalog.request",
+    "Attempt": "_records.report",
+    "Compilation": "_api.compilation",
+    "CompiledCallable": "_api.callable",
+    "Decision": "_records.report",
     "Program": "_fuzz.program",
+    "Report": "_records.report",
+    "Request": "_catalog.request",
+    "Router": "_dynamo.router",
+    "Supervisor": "_dynamo.supervisor",
+    "_Entry": "_api.compilation",
+    "_SupervisedCallback": "_torch.frames",
+    "compile_callable": "_api.callable",
+    "dynamo_backend": "_dynamo.router",
     "make_view": "_api.view",
-    "_SupervisedCallback": "_torch",
 }
 Journal = types.SimpleNamespace  # release 0.1 pickled an empty log, of which only `strict` matters
 
@@ -27,7 +33,7 @@ def reduce(name: str, *arguments: Any) -> tuple[Any, ...]:
 
 
 def load(name: str, *arguments: Any) -> Any:
-    """Make an object again."""
+    """Make an object again, by calling the class or function that `name` stands for."""
     return __getattr__(name)(*arguments)
 
 

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, overload
 import torch
 from torch import nn
 
+from .. import _torch
 from .._catalog.request import Request, check_options, make_request
-from .._dynamo.identity import identity
+from .._dynamo.sharing import sharing_key
 from .._errors import CompilehubError, summarize
-from . import view
 from .callable import CompiledCallable
-from .compilation import Compilation, Mark, dynamo_fault, uncompiled
+from .compilation import Compilation, Mark, uncompiled
+from .ddp import viewable_in_ddp
+from .link import can_view, is_view, original_of
 from .reporting import left_uncompiled
+from .view import compile_link, make_view, point_at
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -78,15 +81,21 @@ def compile(
     """
     if torch.compiler.is_dynamo_compiling():  # the outer compile takes it in
         return (lambda model: model) if model is None else model
-    has_dynamo = dynamo_fault() is None
-    request = make_request(backend, strict, verify, frozen, **torch_kwargs)
+    request = checked_request(backend=backend, strict=strict, verify=verify, frozen=frozen, **torch_kwargs)
+    decorator = functools.partial(_compile, request=request, inplace=inplace)
+    return decorator if model is None else decorator(model)
+
+
+def checked_request(**keywords: Any) -> Request:
+    """The request for `compile`'s keywords. A typo in them, or in a backend's options, raises here."""
+    has_dynamo = _torch.dynamo_fault() is None  # first, since reading the request may try to import Dynamo too
+    request = make_request(**keywords)
     if has_dynamo:
         check_options(request)
-    apply = functools.partial(_apply, request=request, inplace=inplace)
-    return apply if model is None else apply(model)
+    return request
 
 
-def _apply(model: Any, request: Request, inplace: bool) -> Any:
+def _compile(model: Any, request: Request, inplace: bool) -> Any:
     if not callable(model):
         raise CompilehubError(f"compile() takes a module or a callable, not {type(model).__name__}")
     if request.torch_kwargs.get("disable"):
@@ -94,46 +103,61 @@ def _apply(model: Any, request: Request, inplace: bool) -> Any:
             left_uncompiled[id(model)] = model
         return model
     if inspect.isclass(model):
-        name = "forward" if issubclass(model, nn.Module) else "__call__"
-        setattr(model, name, CompiledCallable.of(getattr(model, name), request, now=True).func)
-        return model
-    if not isinstance(model, nn.Module):
-        if inplace:
-            raise CompilehubError("inplace=True needs a module; for a function, assign what compile() returns")
-        return CompiledCallable.of(model, request, now=True)
+        return _compile_class(model, request)
+    if isinstance(model, nn.Module):
+        return _compile_module(model, request, inplace)
+    if inplace:
+        raise CompilehubError("inplace=True needs a module; for a function, assign what compile() returns")
+    return CompiledCallable.of(model, request, now=True)
 
-    if isinstance(model, torch.jit.ScriptModule) or not (inplace or view.can_view(view.original_of(model))):
+
+def _compile_class(kind: type, request: Request) -> type:
+    """Replace the method through which a class's instances are called by its compiled form."""
+    name = "forward" if issubclass(kind, nn.Module) else "__call__"
+    compiled = CompiledCallable.of(getattr(kind, name), request, now=True)
+    setattr(kind, name, compiled.func)
+    return kind
+
+
+def _compile_module(model: nn.Module, request: Request, inplace: bool) -> Any:
+    original = original_of(model)
+    if isinstance(model, torch.jit.ScriptModule) or not (inplace or can_view(original)):
         return wrap_as_torch_does(uncompiled(model), request)
-    module = view.original_of(model)
-    if view.is_view(module):  # its class changed, so the plain twin no longer stands for it
-        module._compilehub_link.recompile(request)
-        return module
+    if is_view(original):  # a view whose class has changed, so that the plain module no longer stands for it
+        compile_link(original._compilehub_link, request)
+        return original
     if not inplace:
-        return view.make_view(module, request, now=True)
-    if view.is_view(model):
-        view.point_at(model, module, request, now=True)
+        return make_view(original, request, now=True)
+    if is_view(model):
+        point_at(model, original, request, now=True)
         return model
-    inner = view.viewable_in_ddp(module)
-    inner = module if inner is None else inner
-    inner.forward = CompiledCallable.of(inner.forward, request, now=True)
-    return module
+    inner = viewable_in_ddp(original)
+    target = original if inner is None else inner
+    target.forward = CompiledCallable.of(target.forward, request, now=True)
+    return original
 
 
 def wrap_as_torch_does(module: nn.Module, request: Request) -> nn.Module:
-    """torch's own wrapper of `module`, with the hub as its backend."""
-    compilation = Compilation(request, functools.partial(identity, type(module).__call__, module))
+    """torch's own wrapper of `module`, with the hub as its backend. Where there can be none, `module` itself."""
+    compilation = Compilation(request, functools.partial(sharing_key, type(module).__call__, module))
     compilation.why_no_graph = "It was never called, or Dynamo found nothing to compile."
     compilation.start()
+    fault = _torch.dynamo_fault()
+    if fault is not None:
+        compilation.give_up(module, str(fault), fault.__cause__)
+        return module
     try:
-        if fault := dynamo_fault():
-            raise fault
-        wrapper: nn.Module = compilation.program.torch_compile(module)
+        wrapper: nn.Module = compilation.graph_cache.torch_compile(module)
     except (RuntimeError, OSError) as error:  # some versions of torch refuse scripted modules
         compilation.give_up(module, f"it cannot take this module: {summarize(error)}", error)
         return module
-    if wrapper is not module and view.viewable_in_ddp(module) is not None:
-        wrapper.forward = view.make_view(module, request).__call__
-    elif wrapper is not module:
-        wrapper.forward = compilation.program.supervised(wrapper.forward)
-        wrapper.forward._compilehub = Mark(0, module, compilation)  # type: ignore[attr-defined]
+
+    if wrapper is module:  # compilation is switched off
+        return module
+    if viewable_in_ddp(module) is not None:
+        wrapper.forward = make_view(module, request).__call__
+        return wrapper
+    wrapper.forward = compilation.graph_cache.supervised(wrapper.forward)
+    # The report finds it by this mark. It has no owner, since `module` is not what this `forward` unwraps to.
+    wrapper.forward._compilehub = Mark(0, module, compilation)  # type: ignore[attr-defined]
     return wrapper

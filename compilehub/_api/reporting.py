@@ -15,8 +15,9 @@ from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Report, disagreements, process_decisions
 from .._tune.tuned import Loaded, Tuned
-from . import view
-from .compilation import Compilation, dynamo_fault, off_switch
+from .compilation import Compilation
+from .dynamo_controls import disabled_by
+from .link import Link, is_view
 
 # What `disable=True` returned, by id. It is the user's own object, so it can carry no mark.
 left_uncompiled = weakref.WeakValueDictionary[int, Any]()
@@ -27,10 +28,17 @@ def report(compiled: Any = None) -> Report:
 
     `compiled` may also be a module with compiled parts, such as DDP's wrapper.
     """
-    decisions = list(process_decisions) if compiled is None else [d for log in logs_of(compiled) for d in log.decisions]
-    notes = [note for part in _parts_of(compiled) if view.is_view(part) for note in _parts_left_out(part)]
-    graphs = [decision._snapshot() for decision in decisions]
-    return Report(graphs, notes=notes if graphs else _why_no_graph(compiled))
+    if compiled is None:
+        decisions = list(process_decisions)
+    else:
+        decisions = [decision for log in logs_of(compiled) for decision in log.decisions]
+    if not decisions:
+        return Report([], notes=_why_no_graph(compiled))
+    notes: list[str] = []
+    for part in _parts_of(compiled):
+        if is_view(part):
+            notes += map(_note_on_uncompiled, _uncompiled_submodules(part._compilehub_link))
+    return Report([decision._snapshot() for decision in decisions], notes=notes)
 
 
 def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
@@ -41,38 +49,56 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
     distributed = torch.distributed
     if not (distributed.is_available() and distributed.is_initialized()):
         return report(compiled)
+    by_rank = {}
+    notes: list[str] = []
+    for rank, theirs in _all_gather_reports(compiled, group):
+        if isinstance(theirs, CompilehubError):
+            raise CompilehubError(f"[rank {rank}] {theirs}")
+        by_rank[rank] = [replace(decision, rank=rank) for decision in theirs.graphs]
+        notes += theirs.notes
+    graphs = [decision for decisions in by_rank.values() for decision in decisions]
+    return Report(graphs, disagreements(by_rank), list(dict.fromkeys(notes)))
+
+
+def _all_gather_reports(compiled: Any, group: Any) -> list[tuple[int, Report | CompilehubError]]:
+    """Each rank's number, with its report or the error that kept it from making one."""
     mine: Report | CompilehubError
     try:
         mine = report(compiled)
     except CompilehubError as error:  # raising now would leave the other ranks waiting
         mine = error
-    rank = distributed.get_rank()
-    gathered: list[Any] = [None] * distributed.get_world_size(group)
-    distributed.all_gather_object(gathered, (rank, mine), group=group)
-    for rank, theirs in gathered:
-        if isinstance(theirs, CompilehubError):
-            raise CompilehubError(f"[rank {rank}] {theirs}")
-    by_rank = {rank: [replace(decision, rank=rank) for decision in theirs.graphs] for rank, theirs in gathered}
-    notes = list(dict.fromkeys(note for _, theirs in gathered for note in theirs.notes))
-    return Report([decision for graphs in by_rank.values() for decision in graphs], disagreements(by_rank), notes)
+    gathered: list[Any] = [None] * torch.distributed.get_world_size(group)
+    torch.distributed.all_gather_object(gathered, (torch.distributed.get_rank(), mine), group=group)
+    return gathered
 
 
 def logs_of(compiled: Any, *, start: bool = False) -> list[DecisionLog]:
     """The log of each compiled part of `compiled`. With `start`, also of those that have not been called yet."""
     parts = _parts_of(compiled)
-    logs = [found.start() if start else found.log for found in map(compilation_of, parts) if found]
-    if dynamo_fault() is None:
-        from .._dynamo.router import Router, dynamo_backend, plain_routers
-
-        for part in parts:
-            if (backend := _torch.backend_of(part)) is dynamo_backend:
-                logs += [router.log for router in plain_routers(*_torch.wrapper_parts(part))] or [DecisionLog(False)]
-            elif isinstance(backend, Router):
-                logs.append(backend.log)
-    if not logs and left_uncompiled.get(id(compiled)) is not compiled and not off_switch():
+    logs = [compilation.start() if start else compilation.log for compilation in _compilations_of(parts)]
+    for part in parts:
+        logs += _logs_behind_torch_wrapper(part)
+    if not logs and left_uncompiled.get(id(compiled)) is not compiled and not disabled_by():
         name = type(compiled).__name__
         raise CompilehubError(f"this {name} was not compiled by compilehub; pass what compile() returned")
     return list(dict.fromkeys(logs))
+
+
+def _logs_behind_torch_wrapper(part: Any) -> list[DecisionLog]:
+    """The logs of `part`, if it is torch's own wrapper with the hub as its backend."""
+    if _torch.dynamo_fault() is not None:
+        return []
+    from .._dynamo.router import Router, dynamo_backend, plain_routers  # it imports Dynamo
+
+    backend = _torch.backend_of(part)
+    if isinstance(backend, Router):
+        return [backend.log]
+    if backend is not dynamo_backend:
+        return []
+    routers = plain_routers(_torch.wrapper_parts(part))
+    if not routers:  # it is ours, but has not been called yet
+        return [DecisionLog(False)]
+    return [router.log for router in routers]
 
 
 def fallbacks_of(compiled: Any) -> list[Evaluation]:
@@ -81,47 +107,77 @@ def fallbacks_of(compiled: Any) -> list[Evaluation]:
 
 
 def compilation_of(part: Any) -> Compilation | Tuned | None:
-    """What is behind something that `compile`, `tune` or `load` returned, or None."""
+    """The `Compilation` or `Tuned` behind something that `compile`, `tune` or `load` returned, or None."""
     if isinstance(part, Loaded):
         return part._compilehub_tuned
-    if inspect.ismethod(part) and view.is_view(part.__self__):
+    if inspect.ismethod(part) and is_view(part.__self__):
         part = part.__self__
-    if view.is_view(part):
+    if is_view(part):
         return part._compilehub_link.compilation  # type: ignore[no-any-return]
     mark = None if isinstance(part, nn.Module) else getattr(part, "_compilehub", None)
     return mark.compilation if mark else None
 
 
+def _compilations_of(parts: list[Any]) -> list[Compilation | Tuned]:
+    return [compilation for compilation in map(compilation_of, parts) if compilation is not None]
+
+
 def _parts_of(compiled: Any) -> list[Any]:
     """All that may have been compiled: `compiled`, its submodules, and the functions that they are called through."""
-    modules = list(_torch.modules_in(compiled).values()) if isinstance(compiled, nn.Module) else []
-    functions = [inspect.getattr_static(m, name) for m in modules for name in ("forward", "_compiled_call_impl")]
-    return [*modules, *functions] or [compiled]
+    if not isinstance(compiled, nn.Module):
+        return [compiled]
+    modules = list(_torch.modules_in(compiled).values())
+    functions = []
+    for module in modules:
+        functions.append(inspect.getattr_static(module, "forward"))
+        functions.append(inspect.getattr_static(module, "_compiled_call_impl"))  # what `Module.compile` sets
+    return [*modules, *functions]
 
 
 def _why_no_graph(compiled: Any) -> list[str]:
-    reasons = [found.why_no_graph for found in map(compilation_of, _parts_of(compiled)) if found]
-    is_disabled = bool(left_uncompiled) if compiled is None else id(compiled) in left_uncompiled and not reasons
-    if switch := "disable=True" if is_disabled else off_switch():
+    """The notes of a report that has no graph."""
+    reasons = [compilation.why_no_graph for compilation in _compilations_of(_parts_of(compiled))]
+    switch = "disable=True" if _was_left_uncompiled(compiled) and not reasons else disabled_by()
+    if switch:
         return [f"Compilation is switched off by {switch}."]
     return list(dict.fromkeys(reasons)) or ["No compiled model was called, or Dynamo found nothing to compile."]
 
 
-def _parts_left_out(compiled: Any) -> list[str]:
-    """A note for each submodule that a method such as `generate` reached on its own, and that no graph holds."""
-    link, notes, covered = compiled._compilehub_link, [], list[str]()
-    weights = _torch.weights_in(link.original) if link.reached else {}
-    in_graphs = link.compilation.log.weights_in_graphs
-    uses = Counter(map(id, weights.values()))  # a tied weight says nothing about either of its owners
-    for prefix, module in _torch.modules_in(link.original).items() if weights and in_graphs else ():
-        if prefix.partition(".")[0] in link.reached and not prefix.startswith(tuple(covered)):
-            own = [prefix + name for name, weight in _torch.weights_in(module).items() if uses[id(weight)] == 1]
-            parts = _parts_of(module)
-            if own and in_graphs.isdisjoint(own) and len(parts) > 3:  # a lone layer is not worth a note
-                covered.append(prefix)
-                if not any(map(compilation_of, parts)) and not any(map(_torch.backend_of, parts)):
-                    notes.append(
-                        f"{prefix[:-1]!r} ran uncompiled: a method such as generate calls it directly. "
-                        f"To compile it: compilehub.compile(model.get_submodule({prefix[:-1]!r}), inplace=True)"
-                    )
-    return notes
+def _was_left_uncompiled(compiled: Any) -> bool:
+    """Whether `compile` returned this object for `disable=True`. For None, whether it returned any."""
+    return bool(left_uncompiled) if compiled is None else id(compiled) in left_uncompiled
+
+
+def _uncompiled_submodules(link: Link) -> list[str]:
+    """The names of the outermost submodules that a method such as `generate` fetched, and that are in no graph."""
+    weights_in_graphs = link.compilation.log.weights_in_graphs
+    if not link.reached or not weights_in_graphs:
+        return []
+    owner_counts = Counter(map(id, _torch.weights_in(link.original).values()))
+    names = []
+    settled_prefixes: tuple[str, ...] = ()
+    for prefix, module in _torch.modules_in(link.original).items():
+        child_name = prefix.partition(".")[0]
+        if child_name not in link.reached or prefix.startswith(settled_prefixes):
+            continue
+        # A tied weight says nothing about either of its owners.
+        untied = [prefix + name for name, weight in _torch.weights_in(module).items() if owner_counts[id(weight)] == 1]
+        is_lone_layer = len(_torch.modules_in(module)) == 1  # which is not worth a note
+        if not untied or is_lone_layer or not weights_in_graphs.isdisjoint(untied):
+            continue
+        settled_prefixes += (prefix,)
+        if not _has_compiled_part(module):
+            names.append(prefix.removesuffix("."))
+    return names
+
+
+def _has_compiled_part(module: nn.Module) -> bool:
+    """Whether we or `torch.compile` have compiled the module, or any part of it, on its own."""
+    return any(compilation_of(part) or _torch.backend_of(part) for part in _parts_of(module))
+
+
+def _note_on_uncompiled(name: str) -> str:
+    return (
+        f"{name!r} ran uncompiled: a method such as generate calls it directly. "
+        f"To compile it: compilehub.compile(model.get_submodule({name!r}), inplace=True)"
+    )

@@ -8,21 +8,20 @@ import torch
 
 from .. import _torch
 from .._catalog import registry, selection
-from .._catalog.request import check_options, make_request
-from .compilation import dynamo_fault
-from .compile import compile, wrap_as_torch_does
+from .compile import checked_request, compile, wrap_as_torch_does
 
 
 def take_over(backend: str | None = None) -> None:
     """Replace `torch.compile`, which `Module.compile` calls too, for the rest of the process."""
-    selection.parse_backends(backend)
+    selection.parse_backends(backend)  # a mistyped name raises now
     original = torch.compile
 
     def with_backend(keywords: dict[str, Any]) -> dict[str, Any]:
         # Frameworks spell out torch's default, which is no choice of the user's.
         named = keywords.get("backend")
-        is_default = isinstance(named, str) and named == registry.defaults()["torch_default"]
-        return {**keywords, "backend": backend or (None if is_default else named)}
+        if isinstance(named, str) and named == registry.defaults()["torch_default"]:
+            named = None
+        return {**keywords, "backend": backend or named}
 
     @functools.wraps(original)
     def routed(model: Any = None, **keywords: Any) -> Any:
@@ -35,18 +34,15 @@ def take_over(backend: str | None = None) -> None:
         if not isinstance(model, torch.nn.Module) or keywords.get("disable"):
             return compile(model, **with_backend(keywords))
         # The program may rely on torch's wrapper: its type, and the `_orig_mod.` in its checkpoints' keys.
-        request = make_request(**with_backend(keywords))
-        if dynamo_fault() is None:
-            check_options(request)
-        return wrap_as_torch_does(model, request)
+        return wrap_as_torch_does(model, checked_request(**with_backend(keywords)))
 
     torch.compile = routed
 
 
 def _is_internal(backend: Callable[..., Any] | str | None) -> bool:
-    """Our own call, or one by which torch traces an operator such as `torch.cond`."""
-    if dynamo_fault():
+    """Whether a call of `torch.compile` is our own, or one by which torch traces an operator such as `torch.cond`."""
+    if _torch.dynamo_fault():
         return False
-    from .._dynamo import router
+    from .._dynamo.router import Router  # it imports Dynamo
 
-    return isinstance(backend, router.Router) or _torch.is_own_compile_call(depth=2)
+    return isinstance(backend, Router) or _torch.is_called_by_torchs_tracing(depth=2)  # the caller of `routed`

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -29,20 +29,20 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
     The model is left as it was: its weights, buffers, caches and gradients, and an optimizer that the call steps. So
     are the arguments and the random state.
     """
-    listed = parse_calls(calls)
-    given = [value for call in listed for value in _torch.leaves(call.args) if isinstance(value, torch.nn.Module)]
-    callables = [uncompiled(each) for each in (compiled, *given)]
+    parsed_calls = parse_calls(calls)
+    plain_callables = [uncompiled(each) for each in (compiled, *_modules_passed(parsed_calls))]
     with (
         warming(compiled) as logs,
-        state_kept(*callables, weights=True) as snapshot,
-        progress("is warming up", 2 * len(listed)) as begin,
+        state_kept(*plain_callables, weights=True) as snapshot,
+        progress("is warming up", 2 * len(parsed_calls)) as begin,
     ):
         # A later, more general graph may take over an earlier shape, and its backend may build per shape.
         for label in ("", "again"):
-            for call in listed:
+            for call in parsed_calls:
                 begin(label)
                 call(compiled)
-            if sum(len(log.decisions) for log in logs) < 2:
+            graph_count = sum(len(log.decisions) for log in logs)
+            if graph_count < 2:
                 break
         has_lost_weights = snapshot.lost_weights()
     if has_lost_weights:
@@ -52,26 +52,35 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
     return report(compiled)
 
 
+def _modules_passed(calls: list[functools.partial[Any]]) -> list[torch.nn.Module]:
+    """The modules among the calls' arguments, whose state a warm-up must keep too."""
+    values = _torch.leaves([call.args for call in calls])
+    return [value for value in values if isinstance(value, torch.nn.Module)]
+
+
 def parse_calls(calls: Any) -> list[functools.partial[Any]]:
     """For each of the user's calls, a function that makes that call of a model, on copies of the arguments."""
     if isinstance(calls, torch.Tensor | Mapping) or not isinstance(calls, Iterable):
         raise CompilehubError("calls must be a list of argument tuples or keyword dicts, such as [(x,), (y,)]")
-    calls = [(call,) if isinstance(call, torch.Tensor) else call for call in calls]
+    parsed = []
     for number, call in enumerate(calls):
-        if not isinstance(call, tuple | list | Mapping):
+        arguments = (call,) if isinstance(call, torch.Tensor) else call
+        if not isinstance(arguments, tuple | list | Mapping):
             raise CompilehubError(f"call {number} is a {type(call).__name__}; pass a tuple of arguments or a dict")
+        parsed.append(functools.partial(_call_on_copies, arguments))
+    return parsed
 
-    def make(call: Any, model: Any) -> Any:
-        if isinstance(call, Mapping):
-            return model(**copy_arguments(call))
-        return model(*copy_arguments(dict(enumerate(call))).values())
 
-    return [functools.partial(make, call) for call in calls]
+def _call_on_copies(arguments: Sequence[Any] | Mapping[str, Any], model: Callable[..., Any]) -> Any:
+    if isinstance(arguments, Mapping):
+        return model(**copy_arguments(arguments))
+    copies_by_position = copy_arguments(dict(enumerate(arguments)))
+    return model(*copies_by_position.values())
 
 
 @contextlib.contextmanager
 def warming(compiled: Any) -> Iterator[list[DecisionLog]]:
-    """A warm-up of `compiled`: compiles count toward no limit, and backends are in their warm-up contexts."""
+    """A context in which compiles of `compiled` count toward no limit, and backends are in their warm-up contexts."""
     logs = logs_of(compiled, start=True)
     with contextlib.ExitStack() as stack:
         for log in logs:

@@ -12,13 +12,14 @@ from .. import _pickles, _torch
 from .._builds.bakery import Bakery
 from .._builds.builder import Builder
 from .._catalog.request import Request, make_request
-from .._graphs.capture import capture
+from .._graphs.capture import capture, frame_name
+from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
 from .._search.search import Searches
 from .._serve.sampler import Sampler
 from .._serve.server import Server
-from .identity import identity
-from .supervisor import Reset, Supervisor
+from .sharing import sharing_key
+from .supervisor import ResetListeners, Supervisor
 
 
 class Router:
@@ -33,19 +34,22 @@ class Router:
         self._bakery, self._samplers = Bakery(), weakref.WeakSet[Sampler]()
         self._servers: weakref.WeakSet[Server] = weakref.WeakSet()
         self._modules = weakref.WeakValueDictionary[int, nn.Module]()
-        Reset.listeners.add(self)
+        ResetListeners.routers.add(self)
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
-        _torch.call_on_reset(Reset)
-        given = set(map(id, example_inputs))
-        for root in list(self._modules.values()):
-            self.log.weights_in_graphs.update(
-                name for name, weight in _torch.weights_in(root).items() if id(weight) in given
-            )
+        _torch.call_on_reset(ResetListeners)
+        self._note_weights_among(example_inputs)
         builder = Builder(capture(module, example_inputs), self.request, self.log.warmup, self._bakery)
         self._servers.add(server := Server(builder, self.log, self._searches, self._samplers))
         server.build_while_tracing(module, example_inputs)
         return server.serve
+
+    def _note_weights_among(self, inputs: Sequence[Any]) -> None:
+        input_ids = set(map(id, inputs))
+        for root in list(self._modules.values()):
+            for name, weight in _torch.weights_in(root).items():
+                if id(weight) in input_ids:
+                    self.log.weights_in_graphs.add(name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickles.reduce("Router", self.request)
@@ -67,34 +71,51 @@ class Router:
 
     def release(self) -> None:
         """Free the graphs, which Dynamo holds in a cycle that the garbage collector cannot see."""
-        for code in self.supervisor.entries.values():
+        for code in self.supervisor.entry_codes.values():
             _torch.drop_graphs(code)
         for server in list(self._servers):
             server.release()
 
 
-# Behind torch.compile(backend="compilehub"). Dynamo shares graphs between such wrappers of equal code, so they are
-# grouped by that code's identity, which is kept by wrapper as it was at the first graph.
+# The routers behind torch.compile(backend="compilehub"), by sharing key, since Dynamo shares graphs between such
+# wrappers of equal code. A wrapper, known by its frame callback, keeps the key that it had at its first graph.
 _plain_routers: dict[Hashable, list[Router]] = {}
-_subjects = weakref.WeakKeyDictionary[Any, Hashable]()
+_keys_by_callback = weakref.WeakKeyDictionary[Any, Hashable]()
 
 
 def dynamo_backend(module: GraphModule, example_inputs: Sequence[Any], **keywords: Any) -> Callable[..., Any]:
-    """What `torch.compile(backend="compilehub")` calls."""
+    """The backend that `torch.compile(backend="compilehub")` calls."""
     request = make_request(mode=keywords.get("mode"), options=keywords.get("options"))
-    routers = plain_routers(*_torch.wrapper_being_called())
-    if all(router.request != request for router in routers):
-        routers.append(Router(request))
-    return next(router for router in routers if router.request == request)(module, example_inputs)
+    router = _router_for(request, plain_routers(_torch.wrapper_being_called()))
+    fault = _torch.dynamo_fault()
+    if fault is not None:
+        code = _torch.code_being_traced()
+        why = Evaluation(DYNAMO, "trace_failed", str(fault), cause=fault.__cause__)
+        router.log.record_plain_python(frame_name(code) if code else "the graph", why)
+        return module.forward
+    return router(module, example_inputs)
 
 
-dynamo_backend.__module__ = _pickles.__name__
+dynamo_backend.__module__ = _pickles.__name__  # torch's wrapper pickles it by name
 
 
-def plain_routers(callback: Any, function: Any) -> list[Router]:
-    """The routers behind one wrapper made by `torch.compile(backend="compilehub")`, given as `_torch` describes it."""
-    if callback is not None and callback not in _subjects:
-        target = inspect.unwrap(function)  # torch may have put a function around a module, or around its `__call__`
-        target = target.__call__ if isinstance(target, nn.Module) else target
-        _subjects[callback] = identity(target, getattr(target, "__self__", None))
-    return _plain_routers.setdefault(callback and _subjects[callback], [])
+def _router_for(request: Request, routers: list[Router]) -> Router:
+    """The one of `routers` that has this request. It is added if there is none."""
+    for router in routers:
+        if router.request == request:
+            return router
+    router = Router(request)
+    routers.append(router)
+    return router
+
+
+def plain_routers(wrapper: _torch.WrapperParts) -> list[Router]:
+    """The routers behind one wrapper that `torch.compile(backend="compilehub")` made."""
+    if wrapper.callback is None:
+        return _plain_routers.setdefault(None, [])
+    if wrapper.callback not in _keys_by_callback:
+        target = inspect.unwrap(wrapper.function)  # torch may have put a function around a module, or its `__call__`
+        if isinstance(target, nn.Module):
+            target = target.__call__
+        _keys_by_callback[wrapper.callback] = sharing_key(target, getattr(target, "__self__", None))
+    return _plain_routers.setdefault(_keys_by_callback[wrapper.callback], [])

@@ -1,13 +1,13 @@
 """Every private torch name and version check of the core, as `_torch.name`.
 
-A name is looked up on first use. Past `modes`, `modules` and `dispatch`, that imports Dynamo, which is slow and can
-raise.
+A name is looked up on first use, in each of `_PARTS` in turn. From `wrappers` on, that imports Dynamo, which is slow
+and can raise: `dynamo_fault()` says whether it is safe. A new private name needs a row in `private_names`.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-_PARTS = ("modes", "modules", "dispatch", "wrappers", "frames", "graphs", "builds", "lowering", "exports")
+_PARTS = ("modes", "modules", "dispatch", "selftest", "wrappers", "frames", "graphs", "builds", "lowering", "exports")
 
 if TYPE_CHECKING:
     from .builds import *  # noqa: F403
@@ -18,11 +18,15 @@ if TYPE_CHECKING:
     from .lowering import *  # noqa: F403
     from .modes import *  # noqa: F403
     from .modules import *  # noqa: F403
+    from .selftest import *  # noqa: F403
     from .wrappers import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        for part in () if name.startswith("__") else _PARTS:
-            if name in (found := vars(importlib.import_module(f"{__name__}.{part}"))):
-                return globals().setdefault(name, found[name])
+        if name.startswith("__"):  # as from `inspect`, which must not cause Dynamo to be imported
+            raise AttributeError(name)
+        for part in _PARTS:
+            members = vars(importlib.import_module(f"{__name__}.{part}"))
+            if name in members:
+                return globals().setdefault(name, members[name])
         raise AttributeError(name)

@@ -19,7 +19,7 @@ from torch.fx.experimental import symbolic_shapes as shapes
 from .modes import no_saved_tensor_hooks, thread_modes
 from .wrappers import compile_lock
 
-_EAGER_BACKWARD = hasattr(torch._functorch.config, "force_non_lazy_backward_lowering")  # not in torch 2.9
+_CAN_COMPILE_BACKWARD_EARLY = hasattr(torch._functorch.config, "force_non_lazy_backward_lowering")  # not in 2.9
 
 
 @contextlib.contextmanager
@@ -30,81 +30,110 @@ def own_backward_cache() -> Iterator[None]:
     mixing the two gives silently wrong gradients. On overwriting: https://github.com/pytorch/pytorch/issues/129496
     """
     config: Any = torch.compiler.config  # not its `patch`, which leaves a context variable behind each time
-    config.cache_key_tag = f"{(before := config.cache_key_tag)}+compilehub"
+    tag = config.cache_key_tag
+    config.cache_key_tag = f"{tag}+compilehub"
     try:
         yield
     finally:
-        config.cache_key_tag = before
+        config.cache_key_tag = tag
 
 
 @contextlib.contextmanager
 def building(device_type: str, needs_grad: bool, calls_python: bool, on_trial: bool) -> Iterator[None]:
-    """The settings that a backend is called under."""
-    patch, counter = torch._functorch.config.patch, utils.counters["aot_autograd"]
-    before, restore_modes = counter["total"], thread_modes(device_type)
+    """The context in which a backend is called. If the backend raises, it restores what a half-done build leaves.
+
+    Args:
+        needs_grad: The graph has a backward.
+        calls_python: The graph calls a Python function that Dynamo did not trace into.
+        on_trial: The build is going to be compared with eager, backward included.
+    """
+    patch = torch._functorch.config.patch
+    aot_counter = utils.counters["aot_autograd"]
+    aot_total = aot_counter["total"]
+    restore_modes = thread_modes(device_type)
     with contextlib.ExitStack() as stack:
-        if calls_python:  # the key omits that function's body: https://github.com/pytorch/pytorch/pull/194658
+        if calls_python:  # the cache's key omits its body: https://github.com/pytorch/pytorch/pull/194658
             stack.enter_context(patch(enable_autograd_cache=False))
-        if needs_grad and _EAGER_BACKWARD:
+        if needs_grad and _CAN_COMPILE_BACKWARD_EARLY:
             stack.enter_context(patch(force_non_lazy_backward_lowering=True))
-        if needs_grad and (on_trial or _EAGER_BACKWARD):
+        if needs_grad and (on_trial or _CAN_COMPILE_BACKWARD_EARLY):
             # The backward is compiled before the user's first, which may retain the graph: it may overwrite nothing.
             stack.enter_context(mock.patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: []))
             stack.enter_context(own_backward_cache())
         try:
             yield
         except BaseException:
-            counter["total"] = before  # DDP takes a rise to mean that AOTAutograd made what we return
+            aot_counter["total"] = aot_total  # DDP takes a rise to mean that AOTAutograd made what we return
             restore_modes()
             raise
 
 
 class LateTrace:
-    """Stands in for Dynamo around a build that happens after tracing, and collects the guards that it adds."""
+    """A stand-in for Dynamo's tracing context, for a build made after tracing. It collects the build's guards."""
 
     def __init__(self) -> None:
-        self._shapes = shapes.ShapeEnv()
+        self._shape_env = shapes.ShapeEnv()
         with torch._functorch.config.patch(fake_tensor_allow_unsafe_data_ptr_access=False):
-            self._mode = FakeTensorMode(shape_env=self._shapes)
-        self._context = TracingContext(self._mode)
-        self._guarded: dict[int, Any] = {}
+            self._fake_mode = FakeTensorMode(shape_env=self._shape_env)
+        self._context = TracingContext(self._fake_mode)
+        self._symbolic_inputs: dict[int, torch.SymInt | torch.Tensor] = {}  # by position
 
     def symbol(self, index: int, value: int) -> Any:
-        source = LocalSource(f"t{index}")
-        symbol = self._shapes.create_symbol(value, source, dynamic_dim=shapes.DimDynamic.DUCK)
-        self._guarded[index] = self._shapes.create_symintnode(symbol, hint=value, source=source)
-        return self._guarded[index]
+        """A symbolic integer for the input at `index`, which is `value` in this call."""
+        source = _source_of_input(index)
+        symbol = self._shape_env.create_symbol(value, source, dynamic_dim=shapes.DimDynamic.DUCK)
+        size: Any = self._shape_env.create_symintnode(symbol, hint=value, source=source)
+        self._symbolic_inputs[index] = size
+        return size
 
     def fake(self, index: int, tensor: torch.Tensor, dynamic_dims: Sequence[int] | None) -> torch.Tensor:
+        """A fake of the input at `index`. With None for `dynamic_dims`, it is static and gets no guards."""
         if dynamic_dims is None:
-            return self._mode.from_tensor(tensor, static_shapes=True)
+            return self._fake_mode.from_tensor(tensor, static_shapes=True)
         kinds = [
             shapes.DimDynamic.DUCK if dim in dynamic_dims else shapes.DimDynamic.STATIC for dim in range(tensor.dim())
         ]
         context: Any = shapes.StatelessSymbolicContext(dynamic_sizes=kinds)
-        self._guarded[index] = self._mode.from_tensor(tensor, source=LocalSource(f"t{index}"), symbolic_context=context)
-        return self._guarded[index]  # type: ignore[no-any-return]
+        fake = self._fake_mode.from_tensor(tensor, source=_source_of_input(index), symbolic_context=context)
+        self._symbolic_inputs[index] = fake
+        return fake
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
+        """The context in which to call the backend."""
         # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
-        session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-        hidden = no_saved_tensor_hooks()
-        with compile_lock, session(), tracing(self._context), utils.maybe_disable_inference_mode(), hidden:
+        compile_session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
+        with (
+            compile_lock,
+            compile_session(),
+            tracing(self._context),
+            utils.maybe_disable_inference_mode(),
+            no_saved_tensor_hooks(),
+        ):
             yield
 
     def guard(self) -> Callable[[Sequence[Any]], bool]:
-        """Whether the build holds for other arguments."""
-        sources = [LocalSource(f"t{index}") for index in self._guarded]
-        conditions = self._shapes.produce_guards(list(self._guarded.values()), sources, ignore_static=False)
-        arguments = ", ".join(f"'t{index}': args[{index}]" for index in self._guarded)
+        """A function that tells whether the build holds for other arguments."""
+        sources = [_source_of_input(index) for index in self._symbolic_inputs]
+        inputs: list[Any] = list(self._symbolic_inputs.values())
+        conditions = self._shape_env.produce_guards(inputs, sources, ignore_static=False)
+        # The conditions are Python source, which reads each input from a dict named L.
         check = eval(f"lambda L: {' and '.join(conditions) or True}", dict(shapes.SYMPY_INTERP))
-        return eval(f"lambda args: check({{{arguments}}})", {"check": check})  # type: ignore[no-any-return]
+        entries = ", ".join(f"'t{index}': args[{index}]" for index in self._symbolic_inputs)
+        return eval(f"lambda args: check({{{entries}}})", {"check": check})  # type: ignore[no-any-return]
+
+
+def _source_of_input(index: int) -> LocalSource:
+    return LocalSource(f"t{index}")
 
 
 @contextlib.contextmanager
 def private_backward() -> Iterator[None]:
     """A context for a backward of our own: in this thread, with our cache tag, and no compiled autograd or autocast."""
-    in_this_thread = torch.autograd.set_multithreading_enabled(False)
-    with in_this_thread, torch._dynamo.compiled_autograd._disable(), torch._C._DisableAutocast(), own_backward_cache():
+    with (
+        torch.autograd.set_multithreading_enabled(False),
+        torch._dynamo.compiled_autograd._disable(),
+        torch._C._DisableAutocast(),
+        own_backward_cache(),
+    ):
         yield

@@ -1,5 +1,6 @@
-"""Standing between a thread and the operators that it runs."""
+"""Intercepting the operators that a thread runs: a dispatch mode, and a description of each call."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils import _python_dispatch, _pytree
 
-from .modes import draws_numbers, named_arguments
+from .modes import draws_numbers, is_training_call, named_arguments
 
 # Normalization layers update these, though their schemas do not say so.
 _STATISTICS = ("running_mean", "running_var")
@@ -42,9 +43,9 @@ class OperatorCall:
         """The names of the arguments that the operator changes in place."""
         if self.is_higher_order:
             return []
-        names = [each.name for each in self.operator._schema.arguments if each.alias_info and each.alias_info.is_write]
-        is_training = self.arguments.get("training", self.arguments.get("train")) is not False
-        if is_training and "no_training" not in self.name and "backward" not in self.name:
+        declared = self.operator._schema.arguments
+        names = [argument.name for argument in declared if argument.alias_info and argument.alias_info.is_write]
+        if is_training_call(self.arguments) and "no_training" not in self.name and "backward" not in self.name:
             names += [name for name in _STATISTICS if name in self.arguments and name not in names]
         return names
 
@@ -65,6 +66,7 @@ class OperatorCall:
 
     @property
     def is_pointwise(self) -> bool:
+        """Whether each element of the result depends only on the same element of each argument."""
         return self.name.startswith("_foreach_") or torch.Tag.pointwise in getattr(self.operator, "tags", ())
 
     def run(self) -> Any:
@@ -102,7 +104,7 @@ class OperatorMode(_python_dispatch.TorchDispatchMode):
     supports_higher_order_operators = True
 
     def handle(self, call: OperatorCall) -> Any:
-        """The call's result."""
+        """Run or replace the call, and return its result."""
         raise NotImplementedError
 
     @classmethod
@@ -131,4 +133,6 @@ def map_tensors(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
     return _pytree.tree_map_only(torch.Tensor, change, value)
 
 
-without_dispatch_modes = _python_dispatch._disable_current_modes
+def without_dispatch_modes() -> contextlib.AbstractContextManager[Any]:
+    """A context in which this thread's dispatch modes see nothing."""
+    return _python_dispatch._disable_current_modes()

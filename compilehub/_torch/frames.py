@@ -1,4 +1,4 @@
-"""Standing between Dynamo and each frame that it traces."""
+"""Intercepting each frame that Dynamo is about to trace, and reading how the trace went."""
 
 import sys
 import types
@@ -17,71 +17,106 @@ from torch.utils.checkpoint import _StopRecomputationError
 
 from .. import _pickles
 from .hooks import guarding_hooks
-from .mends import mending_dynamo
+from .workarounds import dynamo_workarounds
 from .wrappers import innermost_backend, wrapper_parts
 
 # Raised to steer torch, not to report a fault.
 CONTROL_FLOW = (_StopRecomputationError, exc.RestartAnalysis)
 # What escapes Dynamo only when the user asked for it: error_on_graph_break, error_on_recompile and their like.
 REQUESTED_ERRORS = (exc.Unsupported, exc.UserError, exc.RecompileError, exc.FailOnRecompileLimitHit)
+# The guard that fails on a graph which was compiled for another backend, and so is not one of ours.
+_OTHER_BACKEND = "BACKEND_MATCH"
 
 
-def backends_own(error: BaseException) -> BaseException:
+def unwrap_backend_error(error: BaseException) -> BaseException:
     """The exception that a backend raised, where Dynamo has wrapped it in `error`. Otherwise `error`."""
     return error.inner_exception if isinstance(error, exc.BackendCompilerFailed) else error
 
 
 class Frame:
-    """A frame that Dynamo has no graph for yet."""
+    """A frame that Dynamo has no graph for yet. `trace` sets the attributes that say how tracing went.
 
-    def __init__(self, code: types.CodeType, convert: Callable[[], Any]) -> None:
+    Attributes:
+        compiled: Whether Dynamo compiled it.
+        failing_guard: At the recompile limit, the guard that kept failing.
+        skip_reason: Where Dynamo itself chose to run it as plain Python, the reason.
+    """
+
+    def __init__(self, code: types.CodeType, convert: Callable[[], ConvertFrameReturn]) -> None:
         self.code = code
         self._convert = convert
         self.compiled = False
-        self.failing_guard: str | None = None  # set at the recompile limit
-        self.skip_reason: str | None = None  # set where Dynamo itself chose to run it as Python
+        self.failing_guard: str | None = None
+        self.skip_reason: str | None = None
 
     def graph_count(self) -> int:
+        """How many graphs Dynamo holds for the frame's code, whichever backend they are for."""
         return len(c_frames._debug_get_cache_entry_list(self.code))
 
-    def trace(self, extra_budget: int) -> Any:
-        """Dynamo's answer for the frame. Settings are patched here, so an ordinary call pays nothing for them."""
-        patches: dict[str, Any] = {
-            "suppress_errors": False,
-            "prepare_freezing": False,
-            "recompile_limit": config.recompile_limit + extra_budget,
-            "accumulated_recompile_limit": config.accumulated_recompile_limit + extra_budget,
-        }
-        if torch._C._autograd._top_saved_tensors_default_hooks(True):
-            # Checkpointing recomputes a call later, and a newer dynamic graph must not take that over:
-            # https://github.com/pytorch/pytorch/issues/166926
-            can_exclude = hasattr(config, "automatic_dynamic_exclusion_guard")  # not in torch 2.9
-            patches["automatic_dynamic_exclusion_guard" if can_exclude else "automatic_dynamic_shapes"] = can_exclude
-        last_record = utils.get_compilation_metrics()[-1:]
-        known_failures = len(utils.guard_failures.get(self.code, ()))
-        with config.patch(patches), torch._inductor.config.patch(freezing=False), guarding_hooks(), mending_dynamo():
+    def trace(self, extra_budget: int) -> ConvertFrameReturn:
+        """Have Dynamo trace the frame, with its recompile limit raised by `extra_budget`, and return its answer."""
+        earlier_metrics = _latest_metrics()
+        earlier_failures = len(utils.guard_failures.get(self.code, ()))
+        # Settings are patched here, so that an ordinary call pays nothing for them.
+        with (
+            config.patch(_tracing_settings(extra_budget)),
+            torch._inductor.config.patch(freezing=False),
+            guarding_hooks(),
+            dynamo_workarounds(),
+        ):
             answer = self._convert()
 
         self.compiled = answer.guarded_code is not None
         if answer.frame_exec_strategy.cur_action == FrameAction.RUN_ONLY:
-            failures = [str(failure) for failure in utils.guard_failures.get(self.code, [])[known_failures:]]
-            ours = [text for text in failures if text.split(":", 1)[-1].strip() and "BACKEND_MATCH" not in text]
-            self.failing_guard = _guard_text(ours[0]) if ours else "unknown"
+            self.failing_guard = _first_own_guard(utils.guard_failures.get(self.code, [])[earlier_failures:])
         elif not self.compiled:
-            for record in utils.get_compilation_metrics()[-1:]:
-                if not (last_record and record is last_record[0]) and record.fail_reason:
-                    self.skip_reason = record.fail_reason.split("\n")[0]
+            metrics = _latest_metrics()
+            if metrics is not None and metrics is not earlier_metrics and metrics.fail_reason:
+                self.skip_reason = metrics.fail_reason.partition("\n")[0]
         return answer
 
     @staticmethod
-    def run_as_python(*, from_now_on: bool) -> Any:
-        """The answer that traces nothing. Graphs that exist still serve, and callees are still compiled."""
+    def run_as_python(*, from_now_on: bool) -> ConvertFrameReturn:
+        """The answer that has Dynamo trace nothing. Graphs that exist still serve, and callees are still compiled."""
         action = FrameAction.RUN_ONLY if from_now_on else FrameAction.SKIP
         return ConvertFrameReturn(FrameExecStrategy(action, FrameAction.DEFAULT), apply_to_code=from_now_on)
 
 
+def _tracing_settings(extra_budget: int) -> dict[str, Any]:
+    """The changes to Dynamo's config under which a frame is traced."""
+    settings: dict[str, Any] = {
+        "suppress_errors": False,
+        "prepare_freezing": False,
+        "recompile_limit": config.recompile_limit + extra_budget,
+        "accumulated_recompile_limit": config.accumulated_recompile_limit + extra_budget,
+    }
+    if torch._C._autograd._top_saved_tensors_default_hooks(True):
+        # Checkpointing recomputes a call later, and a newer dynamic graph must not take that over:
+        # https://github.com/pytorch/pytorch/issues/166926
+        if hasattr(config, "automatic_dynamic_exclusion_guard"):  # not in torch 2.9
+            settings["automatic_dynamic_exclusion_guard"] = True
+        else:
+            settings["automatic_dynamic_shapes"] = False
+    return settings
+
+
+def _latest_metrics() -> utils.CompilationMetrics | None:
+    """Dynamo's record of the last frame that it traced."""
+    records = utils.get_compilation_metrics()
+    return records[-1] if records else None
+
+
+def _first_own_guard(failures: list[Any]) -> str:
+    """The first of Dynamo's guard failures that names a guard of one of our graphs."""
+    for failure in map(str, failures):
+        names_a_guard = failure.split(":", 1)[-1].strip()
+        if names_a_guard and _OTHER_BACKEND not in failure:
+            return _guard_text(failure)
+    return "unknown"
+
+
 class _SupervisedCallback(convert_frame.CatchErrorsWrapper):
-    """Dynamo's frame callback, with each frame handed to `supervisor` first."""
+    """Dynamo's frame callback, with each frame handed to `supervisor` first. Stored pickles name this class."""
 
     __module__ = _pickles.__name__
     supervisor: Callable[[Frame], Any]
@@ -96,24 +131,34 @@ class _SupervisedCallback(convert_frame.CatchErrorsWrapper):
 
 def supervise_frames(compiled: Any, supervisor: Callable[[Frame], Any]) -> None:
     """Put `supervisor` between what `torch.compile` returned and each frame that it traces."""
-    if callback := wrapper_parts(compiled)[0]:
-        # A subclass, not a wrapper: torch reaches through a fixed number of layers in places.
-        callback.__class__ = _SupervisedCallback
-        callback.supervisor = supervisor
-        eval_frame.cached_backends.pop(id(innermost_backend(callback)), None)  # it would live there for ever
+    callback = wrapper_parts(compiled).callback
+    if callback is None:  # compilation is switched off, so torch returned the plain callable
+        return
+    # A subclass, not a wrapper: torch reaches through a fixed number of layers in places.
+    callback.__class__ = _SupervisedCallback
+    callback.supervisor = supervisor
+    eval_frame.cached_backends.pop(id(innermost_backend(callback)), None)  # it would live there for ever
 
 
 def why_traced_again() -> str | None:
     """The guard that kept an earlier graph from serving the frame that is being traced, or None."""
-    reason = utils.get_metrics_context()._metrics.get("recompile_reason") if code_being_traced() else None
-    return _guard_text(reason) if reason and "BACKEND_MATCH" not in reason else None
+    if code_being_traced() is None:
+        return None
+    reason = utils.get_metrics_context()._metrics.get("recompile_reason")
+    if not reason or _OTHER_BACKEND in reason:
+        return None
+    return _guard_text(reason)
 
 
 def _guard_text(failure: str) -> str:
-    return failure.split(": ", 1)[-1].split("\n")[0].split("  #")[0]
+    """The condition in one of Dynamo's guard failures, which reads "0/1: condition  # source" and may go on."""
+    without_compile_id = failure.split(": ", 1)[-1]
+    first_line = without_compile_id.partition("\n")[0]
+    return first_line.partition("  #")[0]
 
 
 def code_being_traced() -> types.CodeType | None:
+    """The code of the outermost frame that Dynamo is tracing in this thread, or None."""
     try:
         return InstructionTranslator.current_tx().output.root_tx.f_code
     except AttributeError:

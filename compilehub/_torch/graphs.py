@@ -20,6 +20,7 @@ def is_plain_example(value: Any) -> bool:
 
 
 def is_fake(value: Any) -> bool:
+    """Whether `value` is a fake tensor, which has a shape and no data."""
     return isinstance(value, FakeTensor)
 
 
@@ -30,7 +31,9 @@ def is_weight(placeholder: torch.fx.Node) -> bool:
 
 def switches_modes(node: torch.fx.Node) -> bool:
     """Whether the node changes a mode of the thread, as the start of a `with` block does."""
-    name = getattr(node.target, "__name__", "") if node.op == "call_function" else ""
+    if node.op != "call_function":
+        return False
+    name = getattr(node.target, "__name__", "")
     return name in ("_enter_autocast", "_set_grad_enabled") or "_nesting" in name or name.startswith("set_autocast")
 
 
@@ -42,7 +45,7 @@ def wrapped_float(placeholder: torch.fx.Node) -> float | None:
 
 
 def operator_name(target: Any) -> tuple[str, str] | None:
-    """(namespace, name) where a node's target is a dispatcher or higher-order operator."""
+    """The namespace and name of a node's target, if it is a dispatcher or higher-order operator. Otherwise None."""
     if isinstance(target, torch._ops.HigherOrderOperator):
         return "higher_order", target.name()
     if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
@@ -54,33 +57,43 @@ def operator_name(target: Any) -> tuple[str, str] | None:
 
 def is_composite(target: Any) -> bool:
     """Whether an overload of the operator is turned into other operators before any dispatch mode sees it."""
-    overloads = [getattr(target, name) for name in target.overloads()] if hasattr(target, "overloads") else [target]
     key = "CompositeImplicitAutograd"
-    return any(torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), key) for overload in overloads)
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for name in _overload_names(target))
 
 
 def lacks_kernel(target: Any, device_type: str) -> bool:
     """Whether no overload of the operator has a kernel for the device."""
-    overloads = [getattr(target, name) for name in target.overloads()] if hasattr(target, "overloads") else [target]
     key = torch._C._dispatch_key_for_device(device_type)
-    return not any(torch._C._dispatch_has_computed_kernel_for_dispatch_key(op.name(), key) for op in overloads)
+    has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key
+    return not any(has_kernel(name, key) for name in _overload_names(target))
+
+
+def _overload_names(target: Any) -> list[str]:
+    """The dispatcher's names for a packet's overloads, or for one overload."""
+    if hasattr(target, "overloads"):
+        return [getattr(target, overload).name() for overload in target.overloads()]
+    return [target.name()]
 
 
 def inputs_erased(placeholders: list[torch.fx.Node]) -> set[int]:
     """The positions of the integer inputs that a backend took out of its graph, which tells Dynamo to omit them."""
     return {
-        i for i, n in enumerate(placeholders) if n._erased and isinstance(n.meta.get("example_value"), torch.SymInt)
+        index
+        for index, node in enumerate(placeholders)
+        if node._erased and isinstance(node.meta.get("example_value"), torch.SymInt)
     }
 
 
 def copy_node_marks(source: torch.fx.Node, copy: torch.fx.Node) -> None:
+    """Copy Dynamo's note of where an input came from, which is outside `meta`, so that FX's own copy drops it."""
     if hasattr(source, "_dynamo_source"):
         copy._dynamo_source = source._dynamo_source
 
 
 def mark_as_constant(module: torch.fx.GraphModule, name: str) -> None:
-    """AOTAutograd wants to know where each of a Dynamo graph's parameters came from."""
-    module._param_name_to_source = {**getattr(module, "_param_name_to_source", {}), name: LocalSource(name)}  # type: ignore[assignment]
+    """Give the graph's attribute `name` a source. AOTAutograd wants one for each of a Dynamo graph's parameters."""
+    sources = getattr(module, "_param_name_to_source", {})
+    module._param_name_to_source = {**sources, name: LocalSource(name)}  # type: ignore[assignment]
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ def version(tensor: torch.Tensor) -> int | None:
 
 
 def versions(tensors: Sequence[torch.Tensor]) -> list[int]:
+    """Each tensor's count of in-place changes. It is quick, and raises for a tensor made in inference mode."""
     return list(map(_version_of, tensors))
 
 
@@ -44,8 +45,12 @@ def draws_numbers(operator: Any, arguments: Mapping[str, Any]) -> bool:
     """Whether the operator draws random numbers, given its arguments by name."""
     if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
         return False
-    is_training = arguments.get("training", arguments.get("train")) is not False
-    return is_training and arguments.get("dropout_p", arguments.get("dropout")) != 0
+    return is_training_call(arguments) and arguments.get("dropout_p", arguments.get("dropout")) != 0
+
+
+def is_training_call(arguments: Mapping[str, Any]) -> bool:
+    """False where an operator's arguments, by name, turn its training behavior off. Otherwise True."""
+    return arguments.get("training", arguments.get("train")) is not False
 
 
 def collectives_so_far() -> int:
@@ -55,41 +60,45 @@ def collectives_so_far() -> int:
 
 
 def in_backward() -> bool:
+    """Whether this thread is running a backward."""
     return torch._C._current_graph_task_id() != -1
 
 
 @contextlib.contextmanager
 def no_saved_tensor_hooks() -> Iterator[None]:
     """Hide the caller's saved-tensor hooks, such as checkpointing's, from what runs inside."""
-    autograd, hidden = torch._C._autograd, []
-    while hooks := autograd._top_saved_tensors_default_hooks(True):
+    hidden = []
+    while True:
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+        if not hooks:
+            break
         hidden.append(hooks)
-        autograd._pop_saved_tensors_default_hooks()
+        torch._C._autograd._pop_saved_tensors_default_hooks()
     try:
         yield
     finally:
         for hooks in reversed(hidden):
-            autograd._push_saved_tensors_default_hooks(*hooks)
+            torch._C._autograd._push_saved_tensors_default_hooks(*hooks)
 
 
 def thread_modes(device_type: str) -> Callable[[], None]:
     """A function that puts back the modes that a graph may switch, and leave switched if it raises."""
-    grad = torch.is_grad_enabled()
+    grad_enabled = torch.is_grad_enabled()
     devices = [name for name in {"cpu", "cuda", device_type} if torch.amp.is_autocast_available(name)]
     autocast = {name: (torch.is_autocast_enabled(name), torch.get_autocast_dtype(name)) for name in devices}
-    cache = torch.is_autocast_cache_enabled()
-    nesting = torch.autocast_increment_nesting() - 1
+    autocast_cache = torch.is_autocast_cache_enabled()
+    autocast_depth = torch.autocast_increment_nesting() - 1  # torch tells the depth only as it changes it
     torch.autocast_decrement_nesting()
-    transforms = torch._C._functorch.get_dynamic_layer_stack_depth()
+    transform_depth = torch._C._functorch.get_dynamic_layer_stack_depth()
 
     def restore() -> None:
-        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(transforms)
-        torch.set_grad_enabled(grad)
+        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(transform_depth)
+        torch.set_grad_enabled(grad_enabled)
         for name, (enabled, dtype) in autocast.items():
             torch.set_autocast_enabled(name, enabled)
             torch.set_autocast_dtype(name, dtype)
-        torch.set_autocast_cache_enabled(cache)
-        for _ in range(torch.autocast_increment_nesting() - nesting):
+        torch.set_autocast_cache_enabled(autocast_cache)
+        for _ in range(torch.autocast_increment_nesting() - autocast_depth):
             torch.autocast_decrement_nesting()
 
     return restore
@@ -98,7 +107,7 @@ def thread_modes(device_type: str) -> Callable[[], None]:
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
     """Hide what runs inside from the caller's modes and hooks. Selective checkpointing would cache its results."""
-    # That setting is the whole process's, so only the thread that finds it on may turn it off and on again.
+    # Anomaly detection is the whole process's, so only the thread that finds it on may turn it off and on again.
     anomalies = torch.autograd.set_detect_anomaly(False) if torch.is_anomaly_enabled() else contextlib.nullcontext()
     with anomalies, _python_dispatch._disable_current_modes(), no_saved_tensor_hooks():
         hidden = [overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
@@ -120,8 +129,9 @@ def why_only_eager() -> str | None:
     """The thread's mode that an exported call would not heed, or None."""
     if torch._C._is_any_autocast_enabled():
         return "it is under autocast"
-    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or is_transformed()
-    return "it is under a tracer, a transform or a dispatch mode" if is_watched else None
+    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or is_transformed():
+        return "it is under a tracer, a transform or a dispatch mode"
+    return None
 
 
 def is_known_container(kind: Any) -> bool:
@@ -140,18 +150,23 @@ def float32_shortcut(device_type: str) -> torch.dtype | None:
     return {"tf32": torch.float16, "bf16": torch.bfloat16}.get(library.matmul.fp32_precision)
 
 
-no_autocast = torch._C._DisableAutocast
+def no_autocast() -> contextlib.AbstractContextManager[Any]:
+    """A context in which autocast is off for every device."""
+    return torch._C._DisableAutocast()
 
 
 def listing_ops(operators: list[Any], results: list[Any] | None = None) -> contextlib.AbstractContextManager[Any]:
     """A context that appends to `operators` each ATen operator that runs, and to `results` its results' dtypes."""
-    return _Listing(operators, [] if results is None else results)
+    return _OperatorListing(operators, [] if results is None else results)
 
 
-class _Listing(_python_dispatch.TorchDispatchMode):
+class _OperatorListing(_python_dispatch.TorchDispatchMode):
+    """The dispatch mode behind `listing_ops`."""
+
     def __init__(self, operators: list[Any], dtypes: list[Any]) -> None:
         super().__init__()
-        self._operators, self._dtypes = operators, dtypes
+        self._operators = operators
+        self._dtypes = dtypes
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -16,16 +16,21 @@ class UnwrappedByTorch:
 
 
 def versions_being_loaded() -> dict[str, Any]:
-    """The modules' versions, by name, in the checkpoint that `load_state_dict` is reading. It tells its hooks none."""
-    loading = nn.Module.load_state_dict.__code__
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code is loading)
-    return next((frame.f_locals.get("metadata") for frame in frames), None) or {}
+    """The metadata, by module name, of the checkpoint that `load_state_dict` is reading. It holds their versions.
+
+    It is read from that function's frame, since a module is handed only the entry under its own name.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code is nn.Module.load_state_dict.__code__:
+            return frame.f_locals.get("metadata") or {}
+    return {}
 
 
 def modules_in(root: nn.Module) -> dict[str, nn.Module]:
     """`root` and its descendants, by prefix. It goes by identity, as a view equals its module and some have no hash."""
-    found, seen = [("", root)], {id(root)}
-    for prefix, module in found:
+    found = [("", root)]
+    seen = {id(root)}
+    for prefix, module in found:  # it grows as it is read
         for name, child in module._modules.items():
             if child is not None and id(child) not in seen:
                 seen.add(id(child))
@@ -35,8 +40,12 @@ def modules_in(root: nn.Module) -> dict[str, nn.Module]:
 
 def weights_in(root: nn.Module) -> dict[str, nn.Parameter]:
     """The parameters of `root` and its descendants, by name."""
-    parts = modules_in(root).items()
-    return {prefix + name: p for prefix, module in parts for name, p in module._parameters.items() if p is not None}
+    weights = {}
+    for prefix, module in modules_in(root).items():
+        for name, parameter in module._parameters.items():
+            if parameter is not None:
+                weights[prefix + name] = parameter
+    return weights
 
 
 def members_of(module: nn.Module) -> list[dict[str, Any]]:
@@ -57,5 +66,5 @@ def forward_hooks_of(module: nn.Module | None) -> list[dict[int, Any]]:
 
 
 def is_called_by_dynamo() -> bool:
-    """Whether Dynamo's own code called the caller. It mixes `type(x)` with `x.__class__`, and needs them equal."""
+    """Whether the function that calls this one was itself called from Dynamo's own code."""
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("torch._dynamo")

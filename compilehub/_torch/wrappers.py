@@ -6,7 +6,7 @@ import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch._dynamo
@@ -43,28 +43,33 @@ def no_trace_records() -> Iterator[None]:
 
 
 def backend_names() -> list[str]:
+    """The names that `torch.compile` takes as a backend, those for debugging included."""
     return torch._dynamo.list_backends(exclude_tags=())
 
 
 def look_up_backend(name: str) -> Callable[..., Any]:
+    """The backend that torch knows by `name`."""
     return torch._dynamo.lookup_backend(name)
 
 
 def recompile_limit() -> int:
+    """How many graphs Dynamo compiles for one frame before it gives up."""
     return config.recompile_limit
 
 
 def no_recompile_limit() -> contextlib.AbstractContextManager[Any]:
+    """A context in which Dynamo recompiles as often as it is asked to."""
     return config.patch(recompile_limit=1 << 20, accumulated_recompile_limit=1 << 20)  # type: ignore[no-any-return]
 
 
 def freezing_is_on() -> bool:
+    """Whether the user has turned on inductor's freezing, which bakes weights into graphs."""
     return bool(torch._inductor.config.freezing)
 
 
 def has_codegen(device_type: str) -> bool:
     """Whether a vendor has given inductor a code generator for the device."""
-    from torch._inductor.codegen import common
+    from torch._inductor.codegen import common  # slow to import, and seldom needed
 
     plugged_in = hasattr(getattr(torch, device_type, None), "Scheduling")  # inductor registers this one by itself
     return plugged_in or common.get_scheduling_for_device(device_type) is not None
@@ -80,23 +85,26 @@ def is_never_traced(function: Any) -> bool:
     return bool(trace_rules.check(function)) or trace_rules.lookup(function) is not UserFunctionVariable
 
 
-def never_start_at(function: Callable[..., Any]) -> None:
+def skip_frame(function: Callable[..., Any]) -> None:
     """Have Dynamo skip this function's own frame. What it calls is still compiled."""
     eval_frame.skip_code(function.__code__)
 
 
 def drop_graphs(code: types.CodeType) -> None:
+    """Have Dynamo forget the graphs of a code object, and any decision to skip it."""
     c_frames.reset_code(code)
 
 
-def off_switch() -> str | None:
+def disabled_by() -> str | None:
     """The setting, or the dispatch mode, under which Dynamo compiles nothing right now. None where there is none."""
     if config.disable:
         return "TORCH_COMPILE_DISABLE=1, or torch._dynamo.config.disable"
     if eval_frame._stance.stance == "force_eager":
         return 'torch.compiler.set_stance("force_eager")'
-    modes = [mode for mode in _get_current_dispatch_mode_stack() if not mode.is_infra_mode()]
-    return next((f"the dispatch mode {type(m).__name__}" for m in modes if not m.ignore_compile_internals()), None)
+    for mode in _get_current_dispatch_mode_stack():
+        if not mode.is_infra_mode() and not mode.ignore_compile_internals():
+            return f"the dispatch mode {type(mode).__name__}"
+    return None
 
 
 def traced_local(context: Any, name: str) -> Any:
@@ -104,22 +112,23 @@ def traced_local(context: Any, name: str) -> Any:
     return context.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker().value
 
 
-def is_own_compile_call(depth: int) -> bool:
+def is_called_by_torchs_tracing(depth: int) -> bool:
     """Whether the frame `depth` above the caller belongs to torch's tracing machinery."""
-    home = str(sys._getframe(depth + 1).f_globals.get("__name__"))
-    return home.startswith(("torch._", "torch.nn.attention", "torch.export", "torch.fx"))
+    module_name = str(sys._getframe(depth + 1).f_globals.get("__name__"))
+    return module_name.startswith(("torch._", "torch.nn.attention", "torch.export", "torch.fx"))
 
 
 def uncompiled(target: Any) -> Any:
     """What `torch.compile` wrapped, or else `target`."""
     if isinstance(target, OptimizedModule):
         return target._orig_mod
-    return eval_frame.innermost_fn(target) if wrapper_parts(target)[0] else target
+    return eval_frame.innermost_fn(target) if wrapper_parts(target).callback else target
 
 
 def backend_of(compiled: Any) -> Any:
     """The `backend` that `torch.compile` was given, or None."""
-    return getattr(innermost_backend(wrapper_parts(compiled)[0]), "compiler_fn", None)
+    torchs_wrapper = innermost_backend(wrapper_parts(compiled).callback)
+    return getattr(torchs_wrapper, "compiler_fn", None)
 
 
 def innermost_backend(callback: Any) -> Any:
@@ -129,21 +138,33 @@ def innermost_backend(callback: Any) -> Any:
     return callback
 
 
-def wrapper_parts(compiled: Any) -> tuple[Any, Any]:
-    """The frame callback of what `torch.compile` returned, and the function that it calls. For anything else, Nones."""
+class WrapperParts(NamedTuple):
+    """The frame callback of what `torch.compile` returned, and the function that it calls. Nones for anything else."""
+
+    callback: Any = None
+    function: Any = None
+
+
+def wrapper_parts(compiled: Any) -> WrapperParts:
+    """Take apart what `torch.compile` returned. A compiled function keeps both parts in its closure."""
     if isinstance(compiled, OptimizedModule):
-        return _checked(compiled.dynamo_ctx.callback, compiled._orig_mod.__call__)
-    with contextlib.suppress(AttributeError, TypeError, ValueError):  # no function, or one that is not torch's
+        return _parts_if_torchs(compiled.dynamo_ctx.callback, compiled._orig_mod.__call__)
+    try:
         cells = dict(zip(compiled.__code__.co_freevars, compiled.__closure__, strict=True))
-        return _checked(*(cells[name].cell_contents if name in cells else None for name in ("callback", "fn")))
-    return None, None
+        return _parts_if_torchs(cells["callback"].cell_contents, cells["fn"].cell_contents)
+    except (AttributeError, KeyError, TypeError, ValueError):  # no function, or one that is not torch's
+        return WrapperParts()
 
 
-def wrapper_being_called() -> tuple[Any, Any]:
-    """The `wrapper_parts` of the innermost compiled call on this thread's stack."""
-    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "compile_wrapper")
-    return next((_checked(frame.f_locals.get("callback"), frame.f_locals.get("fn")) for frame in frames), (None, None))
+def wrapper_being_called() -> WrapperParts:
+    """The parts of the innermost compiled call on this thread's stack."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "compile_wrapper":
+            return _parts_if_torchs(frame.f_locals.get("callback"), frame.f_locals.get("fn"))
+    return WrapperParts()
 
 
-def _checked(callback: Any, function: Any) -> tuple[Any, Any]:
-    return (callback, function) if isinstance(callback, convert_frame.CatchErrorsWrapper) else (None, None)
+def _parts_if_torchs(callback: Any, function: Any) -> WrapperParts:
+    if isinstance(callback, convert_frame.CatchErrorsWrapper):
+        return WrapperParts(callback, function)
+    return WrapperParts()

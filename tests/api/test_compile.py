@@ -39,7 +39,8 @@ class Net(nn.Module):
     [Net, mlp, lambda: gate, lambda: Net().predict, lambda: torch.sin, lambda: functools.partial(torch.add, other=2)],
 )
 def test_every_kind_of_callable(make):
-    plain, x = make(), torch.randn(3, 4)
+    plain = make()
+    x = torch.randn(3, 4)
     for compiled in (compilehub.compile(plain), compilehub.compile(dynamic=True)(plain)):
         torch.testing.assert_close(compiled(x), plain(x))
         assert served(compiled) == ["quick"]
@@ -59,30 +60,39 @@ def test_decorators_on_functions_and_methods():
             """The doc."""
             return x + shift
 
-    assert Scaler().bare(torch.ones(1)).item() == 3 and Scaler().called(torch.ones(1), shift=4).item() == 5
-    assert Scaler.called.__doc__ == "The doc." and list(inspect.signature(Scaler().bare).parameters) == ["x"]
+    assert Scaler().bare(torch.ones(1)).item() == 3
+    assert Scaler().called(torch.ones(1), shift=4).item() == 5
+    assert Scaler.called.__doc__ == "The doc."
+    assert list(inspect.signature(Scaler().bare).parameters) == ["x"]
     assert served(Scaler().bare) == served(Scaler.called) == ["quick"]
 
 
 def test_the_view_is_the_model(quick):
-    model, x = Net(), torch.randn(3, 4)
+    model = Net()
+    x = torch.randn(3, 4)
     compiled = compilehub.compile(model)
-    assert isinstance(compiled, Net) and compiled._orig_mod is model and type(model) is Net
-    assert not compiled.eval().training and not model.training
+    assert isinstance(compiled, Net)
+    assert compiled._orig_mod is model
+    assert type(model) is Net
+    assert not compiled.eval().training
+    assert not model.training
     assert len(compilehub.compile(mlp())) == 3
     model.predict(x)
     assert "no graph has run" in str(compilehub.report(compiled))
     compiled.predict(x)
     assert served(compiled) == ["quick"]
-    compiled.load_state_dict(torch.compile(other := Net()).state_dict())
+    other = Net()
+    compiled.load_state_dict(torch.compile(other).state_dict())
     torch.testing.assert_close(compiled(x), other(x))
-    compiled._orig_mod = third = Net()
+    third = Net()
+    compiled._orig_mod = third
     torch.testing.assert_close(compiled(x), third(x))
     assert list(compiled.state_dict()) == ["layer.weight", "layer.bias"]
 
 
 def test_a_forward_set_on_the_instance_is_compiled():
-    model, x = Net(), torch.randn(3, 4)
+    model = Net()
+    x = torch.randn(3, 4)
     compiled = compilehub.compile(model)
     model.forward = lambda x: model.layer(x) + 5
     torch.testing.assert_close(compiled(x), model.layer(x) + 5)
@@ -91,16 +101,19 @@ def test_a_forward_set_on_the_instance_is_compiled():
 
 @pytest.mark.parametrize("inplace", [False, True])
 def test_copies_stay_compiled_on_their_own_weights(inplace):
-    model, x = Net(), torch.randn(3, 4)
+    model = Net()
+    x = torch.randn(3, 4)
     compiled = compilehub.compile(model, inplace=inplace)
     assert (compiled is model) == inplace
     compiled(x)
-    torch.save(compiled, file := io.BytesIO())
+    file = io.BytesIO()
+    torch.save(compiled, file)
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     for twin in (copy.deepcopy(compiled), pickle.loads(pickle.dumps(compiled)), loaded):
         nn.init.zeros_(twin.layer.weight)
         torch.testing.assert_close(twin(x), model.layer.bias.expand(3, 2))
-        assert served(twin) == ["quick"] and model.layer.weight.any()
+        assert served(twin) == ["quick"]
+        assert model.layer.weight.any()
 
 
 def test_compiling_again_replaces_the_settings(quick):
@@ -118,21 +131,27 @@ def test_a_compiled_child_joins_its_parents_graph():
 
 
 def test_lazy_and_parametrized_modules():
-    lazy, x = compilehub.compile(nn.LazyLinear(2)), torch.randn(3, 4)
-    assert lazy(x).shape == (3, 2) and served(lazy) == ["quick"]
-    compiled = compilehub.compile(model := nn.Linear(4, 2))
+    lazy = compilehub.compile(nn.LazyLinear(2))
+    x = torch.randn(3, 4)
+    assert lazy(x).shape == (3, 2)
+    assert served(lazy) == ["quick"]
+    model = nn.Linear(4, 2)
+    compiled = compilehub.compile(model)
     nn.utils.parametrizations.weight_norm(model)
     torch.testing.assert_close(compiled(x), model(x))
     assert served(compiled) == ["quick"]
 
 
 def test_hooks_find_the_module_whichever_was_called():
-    model, seen = Net(), []
+    model = Net()
+    seen = []
     compiled = compilehub.compile(model)
     for names in ({model: "model"}, {compiled: "view"}):
         with model.register_forward_hook(lambda module, *_, names=names: seen.append(names[module])):
-            compiled(torch.ones(4)), model(torch.ones(4))
-    assert seen == ["model", "model", "view", "view"] and compiled != Net()
+            compiled(torch.ones(4))
+            model(torch.ones(4))
+    assert seen == ["model", "model", "view", "view"]
+    assert compiled != Net()
     assert served(nn.ModuleList([model, compiled])) == ["quick"]
 
 
@@ -140,9 +159,12 @@ def test_a_forward_that_changes_on_the_class_is_followed():
     class Patched(Net):
         pass
 
-    x, traced = torch.ones(4), torch.fx.symbolic_trace(nn.ReLU())
-    patched, edited = compilehub.compile(Patched()), compilehub.compile(traced)
-    patched(x), edited(x)
+    x = torch.ones(4)
+    traced = torch.fx.symbolic_trace(nn.ReLU())
+    patched = compilehub.compile(Patched())
+    edited = compilehub.compile(traced)
+    patched(x)
+    edited(x)
     Patched.forward = lambda self, x: x * 5
     traced.graph.find_nodes(op="call_function", target=nn.functional.relu)[0].target = nn.functional.elu
     traced.recompile()
@@ -161,18 +183,26 @@ def test_a_forward_that_changes_on_the_class_is_followed():
     ids=["static", "class", "dispatching", "slots"],
 )
 def test_modules_that_cannot_have_a_view(members):
-    model, x = type("Odd", (nn.Module,), members)(), torch.randn(3)
+    model = type("Odd", (nn.Module,), members)()
+    x = torch.randn(3)
     model.extra = 7
     compiled = compilehub.compile(model)
     torch.testing.assert_close(compiled(x), gate(x))
-    assert compiled.extra == 7 and served(compiled) == ["quick"]
+    assert compiled.extra == 7
+    assert served(compiled) == ["quick"]
 
 
 @pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
 def test_a_module_that_cannot_be_hashed_is_compiled_where_torch_can():
-    model, graphs = type("Record", (Net,), {"__hash__": None})(), []
+    model = type("Record", (Net,), {"__hash__": None})()
+    graphs = []
+
+    def record(graph, inputs):
+        graphs.append(graph)
+        return graph
+
     with contextlib.suppress(Exception):
-        torch.compile(model.forward, backend=lambda graph, inputs: graphs.append(graph) or graph)(torch.ones(4))
+        torch.compile(model.forward, backend=record)(torch.ones(4))
     compiled = compilehub.compile(model)
     torch.testing.assert_close(compiled(torch.ones(4)), model(torch.ones(4)))
     assert served(compiled) == ["quick" if graphs else "eager"]
@@ -207,7 +237,8 @@ def test_an_optimizers_step_counts_once(name):
     for weight in weights:
         weight.grad = torch.ones(2)
     for _ in range(2):
-        step(), plain.step()
+        step()
+        plain.step()
     torch.testing.assert_close(ours.state[weights[0]], plain.state[weights[1]], check_dtype=False)
     torch.testing.assert_close(*weights)
     assert "quick" in served(step)
@@ -216,7 +247,8 @@ def test_an_optimizers_step_counts_once(name):
 @pytest.mark.parametrize(("name", "server"), [(None, "eager"), ("fastest", "eager"), ("aot_eager", "aot_eager")])
 def test_meta_tensors_give_their_shapes(name, server):
     compiled = compilehub.compile(Net().to("meta"), backend=name)
-    assert compiled(torch.ones(3, 4, device="meta")).shape == (3, 2) and served(compiled) == [server]
+    assert compiled(torch.ones(3, 4, device="meta")).shape == (3, 2)
+    assert served(compiled) == [server]
 
 
 def test_different_code_never_shares_a_recompile_budget():
@@ -310,13 +342,17 @@ def test_torchs_wrappers_each_have_their_own_report():
     for wrapper in wrappers:
         assert served(wrapper) == []
         wrapper(torch.ones(4))
-    assert [served(wrapper) for wrapper in wrappers] == [["quick"]] * 5 and len(served()) == 5
+    assert [served(wrapper) for wrapper in wrappers] == [["quick"]] * 5
+    assert len(served()) == 5
 
 
 def test_a_report_does_not_change_once_it_is_returned():
     backend("flaky", fails_on(3))
-    (compiled := compilehub.compile(gate, backend="flaky"))(torch.ones(2))
-    before = (report := compilehub.report(compiled)).to_dict()
+    compiled = compilehub.compile(gate, backend="flaky")
+    compiled(torch.ones(2))
+    report = compilehub.report(compiled)
+    before = report.to_dict()
     with falls_back():
         compiled(torch.ones(2))
-    assert report.to_dict() == before and served(compiled) == ["eager"]
+    assert report.to_dict() == before
+    assert served(compiled) == ["eager"]

@@ -25,12 +25,15 @@ def spy(seen, name=None):
 
 
 def test_a_compiled_function_passes_for_torchs():
-    compiled, theirs = (each(gate, backend="aot_eager", fullgraph=True) for each in (compilehub.compile, torch.compile))
-    assert inspect.isfunction(compiled) and inspect.signature(compiled) == inspect.signature(gate)
+    compiled = compilehub.compile(gate, backend="aot_eager", fullgraph=True)
+    theirs = torch.compile(gate, backend="aot_eager", fullgraph=True)
+    assert inspect.isfunction(compiled)
+    assert inspect.signature(compiled) == inspect.signature(gate)
     for name in ("aot_compile", "get_compiler_config"):
         assert hasattr(compiled, name) == hasattr(theirs, name)
     twin = cloudpickle.loads(cloudpickle.dumps(compiled))
-    torch.testing.assert_close(twin(x := torch.randn(3)), gate(x))
+    x = torch.randn(3)
+    torch.testing.assert_close(twin(x), gate(x))
     assert served(twin) == ["aot_eager"]
 
 
@@ -51,25 +54,29 @@ def test_a_modules_own_call_is_compiled():
         def forward(self, x):
             return x * 2
 
-    compilehub.compile(Net(), backend=spy(seen := []))(torch.ones(3))
+    seen = []
+    compilehub.compile(Net(), backend=spy(seen))(torch.ones(3))
     assert seen == [["sin", "mul", "exp"]]
 
 
 def test_a_walk_over_the_modules_meets_their_exact_types():
     model = nn.Sequential(compilehub.compile(nn.Linear(2, 2)))
     model.apply(lambda module: nn.init.ones_(module.weight) if type(module) is nn.Linear else None)
-    assert model[0].weight.eq(1).all() and list(map(type, model.modules())) == [nn.Sequential, nn.Linear]
+    assert model[0].weight.eq(1).all()
+    assert list(map(type, model.modules())) == [nn.Sequential, nn.Linear]
 
 
 @pytest.mark.parametrize("through_view", [True, False])
 def test_a_parametrization_reaches_both_twins(through_view):
-    model, x = nn.Linear(4, 4), torch.ones(4)
+    model = nn.Linear(4, 4)
+    x = torch.ones(4)
     compiled = compilehub.compile(model, backend="aot_eager")
     weight_norm(compiled if through_view else model)
     torch.testing.assert_close((compiled.weight, compiled(x)), (model.weight, model(x)))
     parametrize.remove_parametrizations(compiled if through_view else model, "weight")
     torch.testing.assert_close(compiled(x), model(x))
-    assert type(model) is nn.Linear and set(served()) == {"aot_eager"}
+    assert type(model) is nn.Linear
+    assert set(served()) == {"aot_eager"}
 
 
 def test_torchs_checkpoint_keeps_its_modules_versions():
@@ -87,14 +94,16 @@ def test_torchs_checkpoint_keeps_its_modules_versions():
 
 @pytest.mark.parametrize("size", [2, 30])
 def test_late_hooks_fire_in_small_and_large_trees(size):
-    model, x = nn.Sequential(*(nn.Identity() for _ in range(size)), nn.Tanh()), torch.ones(2)
+    model = nn.Sequential(*(nn.Identity() for _ in range(size)), nn.Tanh())
+    x = torch.ones(2)
     compiled = compilehub.compile(model, backend="aot_eager")
     compiled(x)
     handle = model[1].register_forward_hook(lambda module, args, output: -output)
     torch.testing.assert_close(compiled(x), -x.tanh())
     handle.remove()
     torch.testing.assert_close(compiled(x), x.tanh())
-    (hooked := nn.Identity()).register_forward_pre_hook(lambda module, args: args[0] * 2)
+    hooked = nn.Identity()
+    hooked.register_forward_pre_hook(lambda module, args: args[0] * 2)
     compiled(x)
     model[0] = hooked
     torch.testing.assert_close(compiled(x), (2 * x).tanh())
@@ -102,12 +111,14 @@ def test_late_hooks_fire_in_small_and_large_trees(size):
 
 
 def test_reset_revives_a_frame_that_dynamo_gave_up_on():
-    first = compilehub.compile(gate, backend=(seen := spy([])))
+    shared_backend = spy([])
+    first = compilehub.compile(gate, backend=shared_backend)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.func.grad(lambda x: first(x).sum())(torch.ones(3))
     torch.compiler.reset()
-    (second := compilehub.compile(gate, backend=seen))(torch.ones(3))
+    second = compilehub.compile(gate, backend=shared_backend)
+    second(torch.ones(3))
     assert served(second) == ["compile_graph"]
 
 
@@ -119,7 +130,8 @@ def test_a_model_with_no_graph_warns_even_under_strict():
 
 
 def test_an_empty_report_gives_its_cause(monkeypatch):
-    inner, x = compilehub.compile(mlp(), backend="aot_eager"), torch.ones(4)
+    inner = compilehub.compile(mlp(), backend="aot_eager")
+    x = torch.ones(4)
     assert "never called" in str(compilehub.report(inner))
     torch.compile(lambda x: inner(x) + 1, backend="eager")(x)
     assert "inside another compiled function" in str(compilehub.report(inner))
@@ -142,7 +154,8 @@ def test_the_report_names_a_part_that_another_method_ran_uncompiled():
     class Translator(nn.Module):
         def __init__(self):
             super().__init__()
-            self.encoder, self.decoder = mlp(4, 4, 4), mlp()
+            self.encoder = mlp(4, 4, 4)
+            self.decoder = mlp()
 
         def forward(self, memory):
             return self.decoder(memory)
@@ -155,14 +168,19 @@ def test_the_report_names_a_part_that_another_method_ran_uncompiled():
     assert "'encoder' ran uncompiled" in str(compilehub.report(compiled))
     compilehub.compile(compiled.get_submodule("encoder"), backend="aot_eager", inplace=True)
     compiled.generate(torch.ones(4))
-    assert compilehub.report(compiled).notes == [] and served(compiled) == ["aot_eager"] * 2
+    assert compilehub.report(compiled).notes == []
+    assert served(compiled) == ["aot_eager"] * 2
 
 
 def test_control_characters_reach_no_terminal():
-    backend("loud\x1b[2J", lambda *_: (_ for _ in ()).throw(RuntimeError("boom \x1b[2J")))
+    def raise_loudly(*args):
+        raise RuntimeError("boom \x1b[2J")
+
+    backend("loud\x1b[2J", raise_loudly)
     with falls_back() as said:
         compilehub.compile(gate, backend="loud\x1b[2J")(torch.ones(2))
-    assert "boom \\x1b" in str(compilehub.report()) and "\x1b" not in f"{compilehub.report()}{said[0].message}"
+    assert "boom \\x1b" in str(compilehub.report())
+    assert "\x1b" not in f"{compilehub.report()}{said[0].message}"
 
 
 @pytest.mark.parametrize(("name", "meant"), [("cup", "cpu"), ("gpu", "cuda"), ("cuda:0", "cuda"), ("nuron", "neuron")])
@@ -170,7 +188,8 @@ def test_a_mistyped_device_in_a_manifest_is_named(name, meant):
     backend("acme", fail, devices={name: 90, "CPU": 0, "apu": 1})
     with pytest.warns(UserWarning, match=f"did you mean '{meant}'") as said:
         compilehub.compile(gate)
-    assert len(said) == 1 and "cpu" in compilehub.list_backends()[0].devices
+    assert len(said) == 1
+    assert "cpu" in compilehub.list_backends()[0].devices
 
 
 def test_a_device_that_plugs_into_inductor_gets_it():
@@ -189,4 +208,5 @@ def test_a_type_checker_catches_a_mistyped_keyword(tmp_path):
     code = "import compilehub\ncompilehub.compile(len, fullgraph=True)\ncompilehub.compile(len, fulgraph=True)\n"
     (tmp_path / "user.py").write_text(code)
     output = run("-m", "mypy", tmp_path / "user.py", "--follow-imports=silent", status=1, cwd=ROOT)
-    assert "user.py:3: error" in output and "user.py:2: error" not in output
+    assert "user.py:3: error" in output
+    assert "user.py:2: error" not in output

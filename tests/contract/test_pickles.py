@@ -7,8 +7,14 @@ import pytest
 import torch
 from helpers import TESTS, python
 
-SERVERS = {"view": "eager", "view_in_parent": "aot_eager", "inplace": "aot_eager", "method": "aot_eager"}
-SERVERS |= {"function": "aot_eager"}
+# The backend that serves each kind of pickle, once it is loaded.
+SERVERS = {
+    "view": "eager",
+    "view_in_parent": "aot_eager",
+    "inplace": "aot_eager",
+    "method": "aot_eager",
+    "function": "aot_eager",
+}
 if torch.__version__.startswith("2.13."):  # these hold torch's own wrapper, which only that torch reads
     SERVERS |= {"torch_wrapper": "aot_eager", "torch_backend": "inductor"}
 

@@ -25,7 +25,9 @@ SLOW = {
 
 
 @pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in NAMES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in SLOW else name for name in NAMES]
+)
 def test_case(name, tmp_path):
     case = importlib.import_module(f"cases.{name}")
     if hasattr(case, "ENV"):

@@ -17,8 +17,10 @@ from compilehub._search import store
 @pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
 @pytest.mark.parametrize("name", ["acme", "inductor", pytest.param("openvino", marks=needs("openvino"))])
 def test_eight_threads_make_their_first_call_at_once(name):
-    backend("broken", fail), backend("acme")
-    model, start = mlp(), threading.Barrier(8)
+    backend("broken", fail)
+    backend("acme")
+    model = mlp()
+    start = threading.Barrier(8)
     compiled = compilehub.compile(model, backend=["broken", name])
 
     @torch.no_grad()
@@ -35,8 +37,11 @@ def test_eight_threads_make_their_first_call_at_once(name):
 @pytest.mark.parametrize("moment", ["before it asks for a graph", "before the other's graph is added"])
 def test_a_thread_that_is_held_up_compiles_no_second_graph(moment, monkeypatch):
     """Dynamo looks a graph up, and adds one, outside its lock. Here one thread is stopped in each of those gaps."""
-    seen, supervise = backend("acme"), Supervisor.__call__
-    has_looked, has_traced, has_ended = threading.Event(), threading.Event(), threading.Event()
+    seen = backend("acme")
+    supervise = Supervisor.__call__
+    has_looked = threading.Event()
+    has_traced = threading.Event()
+    has_ended = threading.Event()
 
     def held_up(supervisor, frame):
         if threading.current_thread() is not threading.main_thread():
@@ -44,22 +49,28 @@ def test_a_thread_that_is_held_up_compiles_no_second_graph(moment, monkeypatch):
             (has_ended if moment == "before it asks for a graph" else has_traced).wait(60)
             return supervise(supervisor, frame)
         answer = supervise(supervisor, frame)
-        has_traced.set(), time.sleep(0.2)
+        has_traced.set()
+        time.sleep(0.2)
         return answer
 
     monkeypatch.setattr(Supervisor, "__call__", held_up)
     compiled = compilehub.compile(gate, backend="acme")
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(compiled, torch.ones(3))
-        has_looked.wait(60), compiled(torch.ones(3)), has_ended.set(), other.result()
-    assert seen.builds == 1 and [graph.calls for graph in compilehub.report(compiled).graphs] == [2]
+        has_looked.wait(60)
+        compiled(torch.ones(3))
+        has_ended.set()
+        other.result()
+    assert seen.builds == 1
+    assert [graph.calls for graph in compilehub.report(compiled).graphs] == [2]
 
 
 @pytest.mark.parametrize(("count", "keywords"), [(500, {}), (500, {"inplace": True}), (30, {"frozen": True})])
 @torch.no_grad()
 def test_dropped_models_are_freed(count, keywords):
     backend("acme", weights="either")
-    weights, objects = [], []
+    weights = []
+    objects = []
     for number in range(count):
         model = mlp()
         compiled = compilehub.compile(model, backend="acme", strict=True, **keywords)
@@ -67,7 +78,8 @@ def test_dropped_models_are_freed(count, keywords):
         assert served(compiled) == ["acme"]
         weights.append(torch.multiprocessing.reductions.StorageWeakRef(model[0].weight.untyped_storage()))
         if number in (count // 2, count - 1):
-            gc.collect(), gc.collect()
+            gc.collect()
+            gc.collect()
             objects.append(len(gc.get_objects()))
     assert sum(not weight.expired() for weight in weights) <= 2
     if not keywords.get("frozen"):  # Dynamo keeps a little of each compile
@@ -83,7 +95,8 @@ def test_ctrl_c_during_a_compile_demotes_nobody():
         return graph.forward
 
     backend("acme", compile=build)
-    compiled, x = compilehub.compile(gate, backend="acme"), torch.randn(3)
+    compiled = compilehub.compile(gate, backend="acme")
+    x = torch.randn(3)
     with pytest.raises(KeyboardInterrupt):
         compiled(x)
     torch.testing.assert_close(compiled(x), gate(x))
@@ -112,4 +125,5 @@ def test_writers_that_race_and_are_killed_leave_a_whole_decision():
         for writer in writers:
             writer.kill()
             writer.communicate()
-    assert store.read(store.files()[0])["standings"][0]["backend"] == "acme" and len(store.files()) == 1
+    assert store.read(store.files()[0])["standings"][0]["backend"] == "acme"
+    assert len(store.files()) == 1

@@ -26,7 +26,8 @@ def test_warmed_shapes_compile_nothing_in_any_order(dynamic, takes_symbols):
     builds = seen.builds
     for (x,) in calls[::-1] + calls:
         torch.testing.assert_close(compiled(x), gate(x))
-    assert seen.builds == builds and served(compiled) == ["acme"] * len(report.graphs)
+    assert seen.builds == builds
+    assert served(compiled) == ["acme"] * len(report.graphs)
     compiled(torch.ones(2).double())
     assert [graph.after_warmup for graph in compilehub.report(compiled).graphs][-2:] == [False, True]
     assert "after warm-up" in str(compilehub.report(compiled))
@@ -42,7 +43,8 @@ def test_a_later_build_for_a_new_shape_shows_in_the_report():
 
 def test_it_leaves_no_trace():
     backend("acme")
-    model, x = nn.Sequential(nn.ReLU(inplace=True), mlp(), nn.BatchNorm1d(2), nn.Dropout()), torch.randn(5, 4)
+    model = nn.Sequential(nn.ReLU(inplace=True), mlp(), nn.BatchNorm1d(2), nn.Dropout())
+    x = torch.randn(5, 4)
     model(x.clone()).square().sum().backward()
 
     def state():
@@ -58,8 +60,11 @@ def test_arguments_keep_their_aliasing_and_objects_are_left_alone():
         cache.keys.append(cache.total.add_(1))
         return query * key
 
-    seen, x, cache = backend("acme"), torch.ones(3), Cache([], torch.zeros(1))
-    compilehub.warmup(compiled := compilehub.compile(step, backend="acme"), [(x, x, cache)])
+    seen = backend("acme")
+    x = torch.ones(3)
+    cache = Cache([], torch.zeros(1))
+    compiled = compilehub.compile(step, backend="acme")
+    compilehub.warmup(compiled, [(x, x, cache)])
     assert cache == Cache([], 0)
     compiled(x, x, cache)
     assert seen.builds == 1
@@ -74,7 +79,11 @@ def test_it_runs_inside_the_serving_backends_context():
         yield
         events.append("exit")
 
-    backend("acme", lambda run, *args: events.append("run") or run(*args), warmup=context)
+    def record_run(run, *args):
+        events.append("run")
+        return run(*args)
+
+    backend("acme", record_run, warmup=context)
     backend("idle", warmup=lambda: events.append("idle"))
     compiled = compilehub.compile(gate, backend=["acme", "idle"], verify=False)
     for _ in range(2):
@@ -91,14 +100,16 @@ def test_bad_arguments(target, calls):
 class Growing(nn.Module):
     def __init__(self):
         super().__init__()
-        self.length, self.observer = 2, torch.ao.quantization.PerChannelMinMaxObserver()
+        self.length = 2
+        self.observer = torch.ao.quantization.PerChannelMinMaxObserver()
         self.register_buffer("table", torch.arange(2.0))
         self.register_buffer("first", None)
         self.register_buffer("edges", torch.eye(2).to_sparse())
 
     def forward(self, x):
         if len(x) > self.length:
-            self.length, self.table = len(x), torch.arange(float(len(x)))
+            self.length = len(x)
+            self.table = torch.arange(float(len(x)))
         if self.first is None:
             self.first = x.clone()
         return self.observer(x) + self.table[: len(x), None]
@@ -113,7 +124,8 @@ def test_buffers_are_put_back_with_what_describes_them():
 
 @pytest.mark.parametrize("has_room", [True, False])
 def test_an_optimizers_step_is_undone_or_else_told_of(has_room, monkeypatch):
-    optimizer = torch.optim.SGD((model := mlp()).parameters(), lr=0.1, momentum=0.9)
+    model = mlp()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
     before = copy.deepcopy(model.state_dict())
 
     def step(x):
@@ -123,4 +135,5 @@ def test_an_optimizers_step_is_undone_or_else_told_of(has_room, monkeypatch):
     monkeypatch.setattr("compilehub._verify.state.free_memory", lambda: 1 << 30 if has_room else 0)
     with contextlib.nullcontext() if has_room else pytest.warns(UserWarning, match="changed the weights"):
         compilehub.warmup(compilehub.compile(step, backend="eager"), [(torch.ones(2, 4),)])
-    assert not optimizer.state and torch.equal(model[0].weight, before["0.weight"]) == has_room
+    assert not optimizer.state
+    assert torch.equal(model[0].weight, before["0.weight"]) == has_room

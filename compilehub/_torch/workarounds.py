@@ -1,0 +1,92 @@
+"""Workarounds for bugs in Dynamo that give wrong results which no comparison of a graph with eager can see.
+
+Each is a row of `WORKAROUNDS`, and patches one of torch's functions while a frame is traced. To add one, add a row here
+and a reproduction to tests/regressions/test_workarounds.py, whose test fails once torch no longer has the bug.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+from .private_names import resolve
+
+
+@dataclass(frozen=True)
+class Workaround:
+    """One bug of torch's, and the patch that avoids it.
+
+    Attributes:
+        name: The key by which the tests find its reproduction.
+        bug: What goes wrong without the patch.
+        upstream: The address of torch's issue, or None where none is known.
+        versions: The releases of torch on which the bug was reproduced. On these, the self-test requires `target`.
+        target: The dotted name of the function to patch. It is patched on any torch that has it.
+        wrap: Takes that function, and returns its replacement for one frame.
+    """
+
+    name: str
+    bug: str
+    upstream: str | None
+    versions: tuple[str, ...]
+    target: str
+    wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _never_reuse_nested_regions(is_reuse_eligible: Callable[..., Any]) -> Callable[..., Any]:
+    contains_region = False  # an inner region is always asked about just before the region around it
+
+    def is_eligible_unless_nested(translator: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal contains_region
+        is_inner = translator.output.current_tracer.parent is not None
+        is_nested = is_inner or contains_region
+        contains_region = is_inner
+        if is_nested and not kwargs.get("has_reuse_hash_fn"):
+            return False
+        return is_reuse_eligible(translator, *args, **kwargs)
+
+    return is_eligible_unless_nested
+
+
+def _write_back_reordered_dicts(call_method: Callable[..., Any]) -> Callable[..., Any]:
+    def call_method_keeping_order(variable: Any, translator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        if name == "move_to_end":
+            items = getattr(variable, "_base_vt", None)
+            if items is not None:
+                items.should_reconstruct_all = True
+        return call_method(variable, translator, name, *args, **kwargs)
+
+    return call_method_keeping_order
+
+
+WORKAROUNDS = (
+    Workaround(
+        name="nested_regions",
+        bug="A nested_compile_region hides what it read from the region around it, which is reused for other values.",
+        upstream="https://github.com/pytorch/pytorch/issues/192905",
+        versions=("2.13",),
+        target="torch._dynamo.variables.invoke_subgraph.is_reuse_eligible",
+        wrap=_never_reuse_nested_regions,
+    ),
+    Workaround(
+        name="move_to_end",
+        bug="Dynamo writes back only an OrderedDict's new items, so the order that move_to_end gave it is lost.",
+        upstream="https://github.com/pytorch/pytorch/issues/198189",  # which reports it of 2.14 too
+        versions=("2.13",),
+        target="torch._dynamo.variables.user_defined.OrderedDictVariable.call_method",
+        wrap=_write_back_reordered_dicts,
+    ),
+)
+
+
+@contextlib.contextmanager
+def dynamo_workarounds() -> Iterator[None]:
+    """A context in which each workaround whose target this torch has is applied."""
+    with contextlib.ExitStack() as stack:
+        for workaround in WORKAROUNDS:
+            original = resolve(workaround.target)
+            if original is not None:
+                owner, _, attribute = workaround.target.rpartition(".")
+                stack.enter_context(mock.patch.object(resolve(owner), attribute, workaround.wrap(original)))
+        yield
