@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 import compilehub
 from compilehub._catalog import registry
 from compilehub._catalog import settings as _settings
-from compilehub._conformance.programs import GENERATED
+from compilehub._conformance import GENERATED
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -2,74 +2,101 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
 from .. import _torch
-from .._catalog.operators import matches
+from .._catalog.operators import Operators, matches
 from .._errors import MissingExtra
-from .._fuzz.generate import FAMILIES, Wish
-from .._fuzz.program import Program
-from .._records.report import process_decisions
+from .._fuzz.generate import FAMILIES, StepSpec
+from .._fuzz.program import Program, with_cloned_outputs
 from . import opinfo
+from .checks import check
+from .context import CheckContext
+from .coverage import operator_table, served_operators
 from .finding import Finding, Mismatch, Unjudged
-from .harness import Bench, check
-from .programs import generator_for, problem_with, with_fresh_outputs
+from .programs import backend_problem, generator_for
 
-_ENOUGH = 4  # programs for one overload
+_ENOUGH_PROGRAMS = 4  # for one overload
 
 
-@check("operators")
-def declared_operators(bench: Bench) -> str:
+@check("operators", is_generated=True)
+def declared_operators(context: CheckContext) -> str:
     """Each operator alone: first in the generator's steps, and else in torch's own samples."""
-    assert bench.manifest.operators
-    generator, declared, gradients = generator_for(bench), bench.manifest.operators, bench.can.training
-    tried, findings = Counter[str](), list[Finding]()
-    for step in (step for family in FAMILIES.values() for step in family["steps"]):
-        if not bench.is_late() and (program := generator.program([Wish(step, back=None)])):
-            wanted = [name for name in _operators_run(program, gradients) if declared.declares(name)]
-            if any(tried[name] < _ENOUGH or name not in _served() for name in wanted):
-                tried.update(wanted)
-                if problem := problem_with(bench, program := with_fresh_outputs(program), gradients):
-                    findings.append(bench.finding(problem, program, gradients, is_minimal=True))
-
-    for pattern in _unexercised(declared.supported or ()):
+    table = operator_table(context.manifest)
+    assert table
+    patterns = table.supported or ()
+    findings = _findings_in_steps(table, context)
+    for pattern in _unexercised(patterns):
         with contextlib.suppress(MissingExtra):
-            for name in opinfo.names_for(pattern):
-                if _unexercised([pattern]) and not bench.is_late():
-                    findings += _findings_in_samples(name, bench)
+            findings += _findings_in_samples(pattern, context)
 
-    missed, composite = _unexercised(declared.supported or ()), _torch.operator_names()
-    for index, pattern in enumerate(missed):
-        overloads = [is_composite for name, is_composite in composite.items() if matches(name, [pattern])]
-        if all(overloads):
-            missed[index] += " (torch turns it into other operators first)" if overloads else " (unknown)"
-    note = f"not exercised: {', '.join(missed)}" if missed else ""
+    note = _note_on_unexercised(_unexercised(patterns))
     if findings:
         raise Mismatch(note, findings)
-    return "; ".join(filter(None, [f"{len(_served())} operators exercised", note]))
+    exercised = f"{len(served_operators())} operators exercised"
+    return f"{exercised}; {note}" if note else exercised
 
 
-def _findings_in_samples(name: str, bench: Bench) -> list[Finding]:
-    try:
-        with contextlib.suppress(Unjudged):
-            opinfo.run(name, bench)
-    except Mismatch as mismatch:
-        return mismatch.findings
-    return []
+def _findings_in_steps(table: Operators, context: CheckContext) -> list[Finding]:
+    """Try each template of the generator that runs a declared operator which has not been tried enough."""
+    generator = generator_for(context)
+    gradients = context.capabilities.training
+    templates = [template for family in FAMILIES.values() for template in family["steps"]]
+    tried: Counter[str] = Counter()
+    findings = []
+    for template in templates:
+        if context.is_late():
+            break
+        program = generator.program([StepSpec(template, operand_age=None)])
+        if program is None:
+            continue
+        declared = [name for name in _operators_run(program, gradients) if table.declares(name)]
+        if all(tried[name] >= _ENOUGH_PROGRAMS for name in declared) and served_operators().issuperset(declared):
+            continue
+        tried.update(declared)
+        program = with_cloned_outputs(program)
+        problem = backend_problem(context, program, gradients)
+        if problem:
+            findings.append(Finding(problem, program))
+    return findings
 
 
-def _served() -> set[str]:
-    """The operators that the backend has run in this check, in graphs of which it declined no call."""
-    answered = [each._coverage for each in process_decisions if each.calls and not each.uncovered_calls]
-    return {name for coverage in answered if coverage for name in coverage.served}
+def _findings_in_samples(pattern: str, context: CheckContext) -> list[Finding]:
+    """Try torch's samples of likely operators, until one exercises `pattern`."""
+    findings = []
+    for name in opinfo.names_for(pattern):
+        if context.is_late() or not _unexercised([pattern]):
+            break
+        try:
+            opinfo.run(name, context)
+        except Unjudged:
+            continue
+        except Mismatch as mismatch:
+            findings += mismatch.findings
+    return findings
 
 
 def _unexercised(patterns: Iterable[str]) -> list[str]:
-    served = _served()
+    served = served_operators()
     return [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in served)]
+
+
+def _note_on_unexercised(patterns: Sequence[str]) -> str:
+    """A list of the patterns that no graph reached, each with the reason where that is known."""
+    is_composite = _torch.operator_names()
+    entries = []
+    for pattern in patterns:
+        overloads = [name for name in is_composite if matches(name, [pattern])]
+        if not overloads:
+            entries.append(f"{pattern} (unknown)")
+        elif all(is_composite[name] for name in overloads):
+            entries.append(f"{pattern} (torch turns it into other operators first)")
+        else:
+            entries.append(pattern)
+    return f"not exercised: {', '.join(entries)}" if entries else ""
 
 
 def _operators_run(program: Program, gradients: bool) -> set[str]:

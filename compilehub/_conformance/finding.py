@@ -1,21 +1,27 @@
-"""How a backend failed a check."""
+"""How a backend failed a check, and the bisection that finds which of many items it failed on."""
 
 import textwrap
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
-from .._fuzz.subject import Problem
+from .._fuzz.problem import Problem
+from .._fuzz.program import Program
 
 _MOST_SHOWN = 3
 _LONGEST_LINE = 2000
+
+_Item = TypeVar("_Item")
 
 
 class Finding(NamedTuple):
     """One fault, with the smallest program that is known to show it."""
 
     problem: Problem
-    script: str = ""
-    operators: Sequence[str] = ()
+    program: Program | None = None
+
+    @property
+    def operators(self) -> tuple[str, ...]:
+        return self.program.operators if self.program else ()
 
     @property
     def is_wrong(self) -> bool:
@@ -31,21 +37,57 @@ class Mismatch(Exception):
     """The backend failed the check. With no findings, the text tells of a wrong answer."""
 
     def __init__(self, text: str = "", findings: Sequence[Finding] = ()) -> None:
-        self.findings = sorted(findings, key=lambda finding: not finding.is_wrong)
-        self.kind = "refused" if findings and not self.findings[0].is_wrong else "wrong"
-        parts = []
-        for is_wrong, word in ((True, "wrong"), (False, "refused")):
-            if alike := [finding for finding in self.findings if finding.is_wrong == is_wrong]:
-                names = ", ".join(dict.fromkeys(filter(None, (" + ".join(each.operators) for each in alike))))
-                first = alike[0].problem.text.removeprefix("there was a fallback: ").rstrip(".")
-                parts.append(f"{word} ({names}): {first}" if names else f"{word}: {first}")
-        super().__init__("; ".join(filter(None, [*parts, text])))
+        wrong = [finding for finding in findings if finding.is_wrong]
+        refused = [finding for finding in findings if not finding.is_wrong]
+        self.findings = wrong + refused
+        self.kind = "refused" if refused and not wrong else "wrong"
+        parts = [_summarize("wrong", wrong), _summarize("refused", refused), text]
+        super().__init__("; ".join(filter(None, parts)))
 
     @property
     def evidence(self) -> str:
         """The first few findings' programs, and the backend's tracebacks."""
         parts = []
-        for found in (found for found in self.findings[:_MOST_SHOWN] if found.script or found.problem.traceback):
-            lines = [line[:_LONGEST_LINE] + "..." * (len(line) > _LONGEST_LINE) for line in found.script.split("\n")]
-            parts += [found.problem.text, textwrap.indent("\n".join(lines), "    "), found.problem.traceback]
+        for problem, program in self.findings[:_MOST_SHOWN]:
+            if program or problem.traceback:
+                parts += [problem.text, _listing(program) if program else "", problem.traceback]
         return "\n".join(filter(None, parts))
+
+
+def bisect(
+    items: Sequence[_Item],
+    problem_of: Callable[[Sequence[_Item]], Problem | None],
+    finding_for: Callable[[Sequence[_Item], Problem], Finding | None],
+) -> list[Finding]:
+    """Find each smallest group of `items` that fails, so that no fault hides another.
+
+    Args:
+        problem_of: It tries a group as one graph.
+        finding_for: It makes the finding of a group that failed, or gives None where the backend is not to blame.
+    """
+    problem = problem_of(items)
+    if problem is None:
+        return []
+    if len(items) > 1:
+        middle = len(items) // 2
+        findings = bisect(items[:middle], problem_of, finding_for) + bisect(items[middle:], problem_of, finding_for)
+        if findings:
+            return findings
+    # Where neither half fails alone, as with a fault in a fusion, the whole group is the finding.
+    finding = finding_for(items, problem)
+    return [finding] if finding else []
+
+
+def _summarize(kind: str, findings: Sequence[Finding]) -> str:
+    """The operators of some findings of one kind, and the first one's reason."""
+    if not findings:
+        return ""
+    reason = findings[0].problem.reason.rstrip(".")
+    names = dict.fromkeys(" + ".join(finding.operators) for finding in findings if finding.operators)
+    return f"{kind} ({', '.join(names)}): {reason}" if names else f"{kind}: {reason}"
+
+
+def _listing(program: Program) -> str:
+    """The program's script, indented, with very long lines cut short."""
+    lines = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..." for line in str(program).split("\n")]
+    return textwrap.indent("\n".join(lines), "    ")

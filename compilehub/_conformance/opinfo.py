@@ -3,27 +3,35 @@
 With `--opinfo`, each operator is a check of its own. The usual run has many samples of the commonest, in one check.
 """
 
-import contextlib
 import functools
 import itertools
 import random
 import re
 import time
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
 from .. import _torch
 from .._errors import BadInput, MissingExtra
-from .._fuzz.subject import Problem, Subject
+from .._fuzz.problem import Problem
+from .._fuzz.subject import Subject
 from .._verify.observation import fixed_arguments
-from .finding import Finding, Mismatch, Unjudged
-from .harness import Bench, check
+from .checks import check
+from .context import CheckContext
+from .finding import Finding, Mismatch, Unjudged, bisect
+
+if TYPE_CHECKING:
+    from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 
 PREFIX = "opinfo:"
-_SAMPLES = 3
-_COMMON_SAMPLES, _SAMPLES_AT_ONCE, _COMMON_SECONDS = 16, 24, 20.0
+_MOST_SAMPLES_READ = 200
+_SAMPLES = 3  # in the check of one operator
+_COMMON_SAMPLES = 16  # of each common operator
+_SAMPLES_AT_ONCE = 24
+_COMMON_SECONDS = 20.0
 _COMMON = """
     add sub mul div pow remainder fmod floor_divide clamp where masked_fill lerp addcmul maximum round sum mean var
     std prod amax max min argmax cumsum logsumexp norm linalg.vector_norm any all softmax log_softmax sort topk addmm
@@ -35,104 +43,166 @@ _COMMON = """
 """
 
 
+class _Call(NamedTuple):
+    """One sample of one operator."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @classmethod
+    def of(cls, info: "OpInfo", sample: "SampleInput") -> "_Call":
+        return cls(info.op, (sample.input, *sample.args), sample.kwargs)
+
+    @property
+    def is_strided(self) -> bool:
+        leaves = _torch.leaves((self.args, self.kwargs))
+        return all(leaf.layout == torch.strided for leaf in leaves if torch.is_tensor(leaf))
+
+
 @functools.cache
-def _operators() -> dict[str, Any]:
+def operators() -> dict[str, "OpInfo"]:
+    """torch's description of each operator, by the name of its check."""
     try:
         from torch.testing._internal.common_methods_invocations import op_db
     except ModuleNotFoundError as error:
-        raise MissingExtra(
-            f"PyTorch's samples need {error.name}: pip install 'compilehub[testing]'", error.name
-        ) from None
+        message = f"PyTorch's samples need {error.name}: pip install 'compilehub[testing]'"
+        raise MissingExtra(message, error.name) from None
     # The values of `empty` and its like are whatever was in memory.
     return {PREFIX + info.full_name: info for info in op_db if "empty" not in info.name and "resize" not in info.name}
 
 
 def names() -> list[str]:
     """The checks' names."""
-    return list(_operators())
+    return list(operators())
 
 
 def names_for(pattern: str) -> list[str]:
     """The checks that are likely to run an operator of a manifest's pattern, forward or backward."""
-    operator = [*pattern.split("."), ""][1]
+    _, _, overload = pattern.partition(".")
+    operator, _, _ = overload.partition(".")
     stem = re.sub(r"^_?(native_)?|_with_indices|_backward.*|_forward$", "", operator)
-    names = {name: (info.aten_name or info.name).rpartition(".")[2] for name, info in _operators().items()}
-    return [name for name, own in names.items() if fnmatchcase(own, stem) or own == operator]
+    likely = []
+    for name, info in operators().items():
+        aten_name = _last_part(info.aten_name or info.name)
+        if aten_name == operator or fnmatchcase(aten_name, stem):
+            likely.append(name)
+    return likely
 
 
-def run(name: str, bench: Bench) -> str:
+def run(name: str, context: CheckContext) -> str:
     """Compare a few of the operator's samples, with gradients where they are claimed."""
-    info, device = _operators()[name], torch.device(bench.device).type
-    if bench.dtype not in info.supported_dtypes(device):
-        raise Unjudged(f"it takes no {bench.dtype}")
-    gradients = bench.can.training and info.supports_autograd and bench.dtype in info.supported_backward_dtypes(device)
-    samples, judged = list(itertools.islice(info.sample_inputs(bench.device, bench.dtype), 200)), 0
-    for sample in samples[:: -max(1, len(samples) // _SAMPLES)][:_SAMPLES]:
-        with contextlib.suppress(Unjudged):
-            if findings := _findings([(info, sample)], bench, gradients):
-                raise Mismatch(findings=findings)
-            judged += 1
-    if not judged:
+    info = operators()[name]
+    device_type = torch.device(context.device).type
+    if context.dtype not in info.supported_dtypes(device_type):
+        raise Unjudged(f"it takes no {context.dtype}")
+    has_backward = info.supports_autograd and context.dtype in info.supported_backward_dtypes(device_type)
+    gradients = context.capabilities.training and has_backward
+    samples = _samples_of(info, context)
+    stride = max(1, len(samples) // _SAMPLES)
+
+    judged_count = 0
+    for sample in samples[::-stride][:_SAMPLES]:
+        call = _Call.of(info, sample)
+        if not call.is_strided:
+            continue
+        problem = _problem_of([call], context.name, gradients)
+        if problem is None:
+            judged_count += 1
+            continue
+        finding = _finding_for([call], problem, context, gradients)
+        if finding:
+            raise Mismatch(findings=[finding])
+    if not judged_count:
         raise Unjudged("its samples are random, or torch cannot trace them, or the manifest rules them out")
-    return f"{judged} samples"
+    return f"{judged_count} samples"
 
 
-@check()
-def operator_samples(bench: Bench) -> str:
+@check(is_generated=True)
+def operator_samples(context: CheckContext) -> str:
     """Samples of the commonest operators, whose arguments vary more than a step's do, for as long as there is time."""
-    device, rng, by_operator = torch.device(bench.device).type, random.Random(0), []
-    try:
-        infos = [info for info in _operators().values() if info.name.removeprefix("nn.functional.") in _COMMON.split()]
-    except MissingExtra as error:
-        raise Unjudged(str(error)) from None
-    for info in infos:
-        is_excused = any(info.name.rpartition(".")[2] in pattern for pattern in bench.excused)
-        if bench.dtype in info.supported_dtypes(device) and not is_excused:
-            samples = [
-                s for s in itertools.islice(info.sample_inputs(bench.device, bench.dtype), 200) if _has_numbers(s)
-            ]
-            by_operator.append([(info, s) for s in rng.sample(samples, min(len(samples), _COMMON_SAMPLES))])
+    by_operator = _common_calls(context)
     calls = [call for turn in itertools.zip_longest(*by_operator) for call in turn if call]
-    findings, done, deadline = list[Finding](), 0, time.monotonic() + min(_COMMON_SECONDS, bench.seconds / 3)
+
+    def problem_of(group: Sequence[_Call]) -> Problem | None:
+        if context.is_late():
+            return None
+        problem = _problem_of(group, context.name, gradients=False)
+        if problem and problem.code == "no_operators":  # nor would a part of the group have any
+            return None
+        return problem
+
+    finding_for = functools.partial(_finding_for, context=context, gradients=False)
+    findings = []
+    done = 0
+    deadline = time.monotonic() + min(_COMMON_SECONDS, context.seconds / 3)
     while done < len(calls) and time.monotonic() < deadline:
-        with contextlib.suppress(Unjudged):
-            findings += _findings(calls[done : (done := done + _SAMPLES_AT_ONCE)], bench, gradients=False)
+        batch = calls[done : done + _SAMPLES_AT_ONCE]
+        done += len(batch)
+        if all(call.is_strided for call in batch):
+            findings += bisect(batch, problem_of, finding_for)
     if findings:
         raise Mismatch(findings=findings)
-    return f"{min(done, len(calls))} samples of {len(by_operator)} operators"
+    return f"{done} samples of {len(by_operator)} operators"
 
 
-def _has_numbers(sample: Any) -> bool:
+def _common_calls(context: CheckContext) -> list[list[_Call]]:
+    """Some samples of each common operator that takes the backend's dtype."""
+    try:
+        infos = operators().values()
+    except MissingExtra as error:
+        raise Unjudged(str(error)) from None
+    common = _COMMON.split()
+    device_type = torch.device(context.device).type
+    rng = random.Random(0)
+    by_operator = []
+    for info in infos:
+        is_common = info.name.removeprefix("nn.functional.") in common
+        is_excused = any(_last_part(info.name) in pattern for pattern in context.excused)
+        if is_common and not is_excused and context.dtype in info.supported_dtypes(device_type):
+            samples = list(filter(_has_several_elements, _samples_of(info, context)))
+            chosen = rng.sample(samples, min(len(samples), _COMMON_SAMPLES))
+            by_operator.append([_Call.of(info, sample) for sample in chosen])
+    return by_operator
+
+
+def _samples_of(info: "OpInfo", context: CheckContext) -> list["SampleInput"]:
+    return list(itertools.islice(info.sample_inputs(context.device, context.dtype), _MOST_SAMPLES_READ))
+
+
+def _has_several_elements(sample: "SampleInput") -> bool:
     return all(value.numel() > 1 for value in _torch.leaves(sample.input) if torch.is_tensor(value))
 
 
-def _findings(calls: list[tuple[Any, Any]], bench: Bench, gradients: bool) -> list[Finding]:
-    """The faults in some samples, which are tried as one graph first. Raises Unjudged where none could be judged."""
-    functions, args = [info.op for info, _ in calls], [((s.input, *s.args), s.kwargs) for _, s in calls]
-    if any(torch.is_tensor(value) and value.layout != torch.strided for value in _torch.leaves(args)):
-        raise Unjudged
+def _last_part(dotted_name: str) -> str:
+    return dotted_name.rpartition(".")[2]
 
-    def call_each(*given: Any) -> Any:
+
+def _as_one_call(calls: Sequence[_Call]) -> tuple[Callable[..., Any], list[Any]]:
+    """A function that makes all the calls, so that they become one graph, and its arguments."""
+    functions = [call.function for call in calls]
+
+    def call_each(*given: Any) -> list[Any]:
         return [function(*args, **kwargs) for function, (args, kwargs) in zip(functions, given)]  # noqa: B905
 
-    def problem_of(backend: str) -> Problem | None:
-        subject = Subject(call_each, backend, None, {"dynamic": False})
-        try:
-            return subject.compare(subject.compile(), fixed_arguments(args, {}), gradients)
-        except BadInput:  # it is random, or eager refuses it
-            return Problem("no_graph", "")
+    return call_each, [(call.args, call.kwargs) for call in calls]
 
-    if (problem := problem_of(bench.name)) is None:
-        return []
-    if len(calls) > 1 and problem.code != "no_operators":
-        findings: list[Finding] = []
-        for half in () if bench.is_late() else (calls[: len(calls) // 2], calls[len(calls) // 2 :]):
-            with contextlib.suppress(Unjudged):
-                findings += _findings(half, bench, gradients)
-        if findings:
-            return findings
-        # Neither half fails alone, as with a fault in a fusion, so the whole is the finding.
-    # Where torch's own tracing fails, before any backend's work, the fault is not this one's.
-    if problem.spares_the_backend or problem.code == "incapable" or problem_of("aot_eager"):
-        raise Unjudged
-    return [bench.finding(problem, call_each, gradients, args=args)]
+
+def _problem_of(calls: Sequence[_Call], backend: str, gradients: bool) -> Problem | None:
+    function, args = _as_one_call(calls)
+    subject = Subject(function, backend, keywords={"dynamic": False})
+    try:
+        subject.compile()
+        return subject.compare(fixed_arguments(args, {}), gradients)
+    except BadInput:  # it is random, or eager refuses it
+        return Problem("no_graph", "")
+
+
+def _finding_for(calls: Sequence[_Call], problem: Problem, context: CheckContext, gradients: bool) -> Finding | None:
+    """The finding for samples that failed, or None where the backend is not to blame."""
+    if problem.backend_never_ran or problem.code == "incapable":
+        return None
+    if _problem_of(calls, "aot_eager", gradients):  # torch's own tracing fails, before any backend's work
+        return None
+    function, args = _as_one_call(calls)
+    return context.finding(problem, function, gradients, args)

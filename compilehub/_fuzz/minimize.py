@@ -4,12 +4,11 @@ The cuts are made in Dynamo's graph, which is what a backend sees. torch's own m
 goes, and cannot keep to one kind of failure.
 """
 
-import functools
 import inspect
 import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, GraphModule, Node
@@ -23,6 +22,27 @@ from .subject import Subject
 from .values import exact_source, random_source
 
 _MOST_SPELLED = 24  # a larger input is first tried as a seeded one, which prints in a line
+_INDENT = " " * 4
+
+
+def minimize(
+    model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], fails: Callable[[Program], bool], seconds: float
+) -> Program | None:
+    """The smallest part of one of the call's graphs that `fails`, as far as `seconds` allow. None where none does."""
+    deadline = time.monotonic() + seconds
+    for trace in _record_graphs(model, args, kwargs):
+        program = _Minimizer(trace, fails, deadline).run()
+        if program is not None:
+            return program
+    return None
+
+
+class _Cut(NamedTuple):
+    """Some nodes of a graph as a program."""
+
+    program: Program
+    nodes: Sequence[Node]
+    input_count: int
 
 
 class _Trace(torch.fx.Interpreter):
@@ -33,121 +53,179 @@ class _Trace(torch.fx.Interpreter):
         self.extra_traceback = False
         self.operands: dict[Node, dict[Node, Any]] = {}
         self.operators: dict[Node, str | None] = {}
-        self._copies: dict[Any, torch.Tensor] = {}
+        self._copies: dict[tuple[object, ...], torch.Tensor] = {}
 
     def run_node(self, node: Node) -> Any:
         if not node.op.startswith("call"):
             return super().run_node(node)
         self.operands[node] = {source: self._copy(source, self.env[source]) for source in node.all_input_nodes}
-        with _torch.listing_ops(dispatched := list[Any]()):
+        dispatched: list[Any] = []
+        with _torch.listing_ops(dispatched):
             result = super().run_node(node)
         self.operators[node] = main_operator(dispatched)
         return result
 
     def _copy(self, source: Node, value: Any) -> Any:
+        """A copy of what `source` gave. A tensor is copied once for each of its versions."""
         if isinstance(value, tuple | list):
             return [self._copy(source, part) for part in value]
-        if isinstance(value, torch.Tensor) and (key := (source, id(value), _torch.version(value))):
-            return self._copies[key] if key in self._copies else self._copies.setdefault(key, copy_aliased([value])[0])
-        return value
+        if not isinstance(value, torch.Tensor):
+            return value
+        key = (source, id(value), _torch.version(value))
+        if key not in self._copies:
+            (self._copies[key],) = copy_aliased([value])
+        return self._copies[key]
 
-    def cut(self, kept: Collection[Node], seeded: Collection[int]) -> tuple[Program, int]:
-        """The program of the `kept` nodes, and its number of inputs. Those at the positions `seeded` get new values."""
-        graph, copies, inputs = Graph(), dict[Node, Any](), dict[str, str]()
+    def cut(self, nodes: Sequence[Node], seeded: Collection[int]) -> _Cut:
+        """The program of `nodes`, which are in the graph's order. Inputs at the positions `seeded` get new values."""
+        kept = set(nodes)
+        graph = Graph()
+        copies: dict[Node, Any] = {}
+        inputs: dict[str, str] = {}
 
         def as_input(value: Any) -> Any:
             if isinstance(value, list):
                 return tuple(map(as_input, value))
             if not isinstance(value, torch.Tensor):
                 return value
-            node = graph.placeholder(f"x{len(inputs)}")
-            is_seeded = len(inputs) in seeded and value.is_floating_point() and value.numel() > _MOST_SPELLED
-            inputs[node.name] = _seeded_like(value, len(inputs)) if is_seeded else exact_source(value)
-            return node
+            position = len(inputs)
+            placeholder = graph.placeholder(f"x{position}")
+            is_seeded = position in seeded and value.is_floating_point() and value.numel() > _MOST_SPELLED
+            inputs[placeholder.name] = _seeded_like(value, position) if is_seeded else exact_source(value)
+            return placeholder
 
-        nodes = [node for node in self.operands if node in kept]
         for node in nodes:
             for source, value in self.operands[node].items():
                 if source not in kept and source not in copies:
                     copies[source] = as_input(value)
         for node in nodes:
-            copies[node] = graph.node_copy(node, copies.__getitem__)
-            copies[node].meta, copies[node].type = {}, None
-        is_inner = {node: bool(node.users) and set(node.users) <= set(nodes) for node in nodes}
-        outputs = [copies[n].name for n in nodes if not is_inner[n] and (self.operators[n] or n.users)]
-        code = graph.python_code("self")
-        lines = [re.sub(r";  [\w =]+ = None$", "", line[4:]) for line in code.src.splitlines() if line[:4] == " " * 4]
-        lines = [line for line in lines if line.strip()]
-        named = {name for name in re.findall(r"(?<![\w.'])\w+", "\n".join(lines)) if name in code.globals} - {"torch"}
-        imports = [_import(name, code.globals[name]) for name in sorted(named)]
+            copy = graph.node_copy(node, copies.__getitem__)
+            copy.meta = {}
+            copy.type = None
+            copies[node] = copy
+
+        outputs = [copies[node].name for node in nodes if self._is_output(node, kept)]
+        lines, imports = _source_of(graph)
         steps = zip(lines, map(self.operators.get, nodes), strict=True)
-        return assemble(inputs, steps, outputs or ["None"], imports), len(inputs)
+        return _Cut(assemble(inputs, steps, outputs or ["None"], imports), nodes, len(inputs))
+
+    def _is_output(self, node: Node, kept: set[Node]) -> bool:
+        """Whether a node's value leaves the cut, or is computed and never used."""
+        if node.users:
+            return not kept.issuperset(node.users)
+        return self.operators[node] is not None
 
 
-def minimize(
-    model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], fails: Callable[[Program], bool], seconds: float
-) -> Program | None:
-    """The smallest part of one of the call's graphs that `fails`, as far as `seconds` allow. None where none does."""
-    deadline = time.monotonic() + seconds
-    for trace in _traces(model, args, kwargs):
-        attempt = functools.partial(_failing_cut, trace, fails)
-        kept = list(trace.operands)
-        if (best := attempt(kept, ())) is None:
-            continue
-        size = len(kept)
-        while (size := (min(size, len(kept)) + 1) // 2) and time.monotonic() < deadline:
-            before, start = len(kept), 0
-            while start < len(kept) > size and time.monotonic() < deadline:
-                # The part alone first, as most faults lie in one place. Then all but the part.
-                options = kept[start : start + size], kept[:start] + kept[start + size :]
-                found = next(((nodes, cut) for nodes in options if (cut := attempt(nodes, ()))), None)
-                kept, best = found or (kept, best)
-                start += 0 if found else size
-            if size == 1 and len(kept) == before:
+class _Minimizer:
+    """The search for the smallest failing cut of one graph."""
+
+    def __init__(self, trace: _Trace, fails: Callable[[Program], bool], deadline: float) -> None:
+        self._trace = trace
+        self._fails = fails
+        self._deadline = deadline
+
+    def run(self) -> Program | None:
+        """The smallest failing program, or None where the whole graph does not fail."""
+        whole = self._failing_cut(list(self._trace.operands))
+        if whole is None:
+            return None
+        return self._seed_inputs(self._drop_nodes(whole)).program
+
+    def _drop_nodes(self, cut: _Cut) -> _Cut:
+        """Drop ever shorter runs of nodes, until no single node can go."""
+        length = len(cut.nodes)
+        while cut.nodes and self._has_time():
+            length = (min(length, len(cut.nodes)) + 1) // 2
+            smaller = self._drop_runs(cut, length)
+            if length == 1 and smaller is cut:
                 break
+            cut = smaller
+        return cut
+
+    def _drop_runs(self, cut: _Cut, length: int) -> _Cut:
+        """One pass over the runs of `length` nodes."""
+        start = 0
+        while max(start, length) < len(cut.nodes) and self._has_time():
+            run = cut.nodes[start : start + length]
+            others = [*cut.nodes[:start], *cut.nodes[start + length :]]
+            # The run alone comes first, as most faults lie in one place.
+            smaller = self._failing_cut(run) or self._failing_cut(others)
+            if smaller:
+                cut = smaller
+            else:
+                start += length
+        return cut
+
+    def _seed_inputs(self, cut: _Cut) -> _Cut:
+        """Give seeded values to the inputs whose own do not matter: to all at once, or else to each in turn."""
+        positions = range(cut.input_count)
         seeded: list[int] = []
-        for more in (range(best[1]), *([index] for index in range(best[1]))):
-            if len(seeded) < best[1] and time.monotonic() < deadline and (cut := attempt(kept, [*seeded, *more])):
-                seeded, best = [*seeded, *more], cut
-        return best[0]
-    return None
+        for more in [positions, *([position] for position in positions)]:
+            if len(seeded) == len(positions) or not self._has_time():
+                break
+            simpler = self._failing_cut(cut.nodes, [*seeded, *more])
+            if simpler:
+                seeded += more
+                cut = simpler
+        return cut
+
+    def _failing_cut(self, nodes: Sequence[Node], seeded: Collection[int] = ()) -> _Cut | None:
+        restore_modes = _torch.thread_modes("cpu")  # a cut may enter autocast, and never leave it
+        try:
+            cut = self._trace.cut(nodes, seeded)
+            return cut if self._fails(cut.program) else None
+        except Exception:  # it is no valid program, as where it would need a subgraph
+            return None
+        finally:
+            restore_modes()
+
+    def _has_time(self) -> bool:
+        return time.monotonic() < self._deadline
 
 
-def _failing_cut(
-    trace: _Trace, fails: Callable[[Program], bool], kept: Sequence[Node], seeded: Any
-) -> tuple[Program, int] | None:
-    restore_modes = _torch.thread_modes("cpu")  # a cut may enter autocast, and never leave it
-    try:
-        cut = trace.cut(set(kept), seeded)
-        return cut if fails(cut[0]) else None
-    except Exception:  # it is no valid program, as where it would need a subgraph
-        return None
-    finally:
-        restore_modes()
-
-
-def _traces(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[_Trace]:
+def _record_graphs(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[_Trace]:
     """A trace of the first run of each graph that Dynamo captures in the call."""
     traces: dict[GraphModule, _Trace] = {}
 
-    def record(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    def recording_backend(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
         module = fx.without_trace(module)
-        return lambda *inputs: (
-            module(*inputs) if module in traces else traces.setdefault(module, _Trace(module)).run(*inputs)
-        )
 
-    subject = Subject(model, record, None, {"dynamic": False})
-    observation.observe(subject.compile(), subject.plain, observation.fixed_arguments(args, kwargs), gradients=False)
+        def run(*inputs: Any) -> Any:
+            if module in traces:
+                return module(*inputs)
+            traces[module] = _Trace(module)
+            return traces[module].run(*inputs)
+
+        return run
+
+    subject = Subject(model, recording_backend, keywords={"dynamic": False})
+    subject.compile()
+    observation.observe(subject.compiled, subject.plain, observation.fixed_arguments(args, kwargs), gradients=False)
     return list(traces.values())
 
 
+def _source_of(graph: Graph) -> tuple[list[str], list[str]]:
+    """A line of Python for each of the graph's calls, and the imports that those lines need."""
+    code = graph.python_code("self")
+    lines = []
+    for line in code.src.splitlines():
+        if line.startswith(_INDENT) and line.strip():
+            # fx frees each value after its last use, which only clutters a script.
+            lines.append(re.sub(r";  [\w =]+ = None$", "", line.removeprefix(_INDENT)))
+    words = set(re.findall(r"(?<![\w.'])\w+", "\n".join(lines)))
+    names = sorted(words.intersection(code.globals) - {"torch"})
+    return lines, [_import_statement(name, code.globals[name]) for name in names]
+
+
 def _seeded_like(value: torch.Tensor, seed: int) -> str:
+    """Source text for a seeded tensor of about the same scale."""
     source = random_source(value.shape, value.dtype, None, seed, value.device)
-    scale = float(f"{value.float().square().mean().sqrt().nan_to_num(1, 1):.1g}")
+    root_mean_square = value.float().square().mean().sqrt().nan_to_num(1, 1)
+    scale = float(f"{root_mean_square:.1g}")
     return source if 0.5 <= scale <= 2 else f"{source} * {scale}"
 
 
-def _import(name: str, value: Any) -> str:
+def _import_statement(name: str, value: Any) -> str:
     if isinstance(value, float):
         return f"{name} = float('{value}')"
     if inspect.ismodule(value):

@@ -26,7 +26,8 @@ class Program(functools.partial[Any]):
         scope: dict[str, Any] = {}
         exec(compile(script, "<program>", "exec"), scope)
         program = super().__new__(cls, scope["function"])
-        program._script, program._inputs = script, scope["inputs"]
+        program._script = script
+        program._inputs = scope["inputs"]
         return program
 
     @property
@@ -43,8 +44,9 @@ class Program(functools.partial[Any]):
         return self._script
 
     def __repr__(self) -> str:
-        is_plain = "\\" not in self._script and '"""' not in self._script
-        return f'Program("""\\\n{self._script}""")' if is_plain else f"Program({self._script!r})"
+        if "\\" in self._script or '"""' in self._script:
+            return f"Program({self._script!r})"
+        return f'Program("""\\\n{self._script}""")'
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))  # Hypothesis would show how it was drawn, which cannot be pasted
@@ -59,15 +61,33 @@ def assemble(
     outputs: Sequence[str],
     imports: Iterable[str] = (),
 ) -> Program:
-    """The program with these inputs (a name, and source text for its value) and steps (a line, and its operator)."""
+    """Write the script of a program.
+
+    Args:
+        inputs: The source text of each input, by name.
+        steps: Each line of the function, with its operator if it has one.
+        outputs: The names that the function returns.
+        imports: The import statements that the steps need, beyond torch and `F`.
+    """
     body = [f"    {line}  # {operator}" if operator else f"    {line}" for line, operator in steps]
-    imports = [*imports, *(["import torch.nn.functional as F"] if re.search(r"\bF\.", "".join(body)) else [])]
+    header = ["import torch", *imports]
+    if re.search(r"\bF\.", "".join(body)):
+        header.append("import torch.nn.functional as F")
     function = [f"def function({', '.join(inputs)}):", *body, f"    return ({', '.join(outputs)},)"]
     values = ["inputs = (", *(f"    {source}," for source in inputs.values()), ")"]
-    return Program("\n".join(["import torch", *imports, "", "", *function, "", "", *values, ""]))
+    return Program("\n".join([*header, "", "", *function, "", "", *values, ""]))
+
+
+def with_cloned_outputs(program: Program) -> Program:
+    """An assembled program that returns copies. torch itself makes an output that is a view of an input."""
+    head, _, rest = str(program).partition("    return ")
+    outputs, _, tail = rest.partition("\n")
+    return Program(f"{head}    return [output.clone() for output in {outputs}]\n{tail}")
 
 
 def main_operator(dispatched: Sequence[Any]) -> str | None:
-    """The name of a step that ran these operators."""
+    """The operator to name a step by: of those that it ran, the last that is no view, or else the last."""
+    if not dispatched:
+        return None
     computing = [op for op in dispatched if not op.is_view and op is not torch.ops.aten._unsafe_view.default]
-    return str((computing or dispatched)[-1]) if dispatched else None
+    return str((computing or dispatched)[-1])

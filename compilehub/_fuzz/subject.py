@@ -1,4 +1,7 @@
-"""The model under test: compiling it afresh, noticing fallbacks, and keeping ranks in step."""
+"""The model under test, and the one comparison of its compiled calls with eager's.
+
+`compilehub.testing`, the conformance suite and the benchmark all judge a call with `Subject.compare`.
+"""
 
 import contextlib
 import datetime
@@ -6,8 +9,8 @@ import functools
 import inspect
 import traceback
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -19,90 +22,80 @@ from .._api.compile import compile
 from .._api.reporting import compilation_of, fallbacks_of, report
 from .._errors import BadInput, FallbackWarning, summarize, unknown
 from .._graphs.declines import declines
-from .._records.report import Decision
 from .._tune.tuned import Tuned
 from .._verify import observation
 from .._verify.arguments import walk
+from .._verify.compare import Results
+from .._verify.observation import Arguments, Tolerance
 from .._verify.reach import modules_of
-from .lockstep import EagerCall, Lockstep, as_eager
+from .lockstep import EagerCall, Lockstep, as_eager, output_labels
+from .problem import EagerFails, OnlyNaN, Problem
+from .program import Program
 
-_PATIENCE = datetime.timedelta(minutes=5)  # another rank may be compiling
-_PLUMBING = ("compilehub.", "torch.nn.modules.module")
-
-
-class Problem(NamedTuple):
-    """Why a check fails: a code for our logic, such as "wrong", "raised" or a fallback's, and a text for the user."""
-
-    code: str
-    text: str
-    traceback: str = ""  # of the backend's own exception
-
-    @classmethod
-    def of(cls, error: BaseException) -> "Problem":
-        """The problem that a compiled call shows by raising `error`."""
-        fallback = getattr(error, "_fallback", None)
-        cause = error.__cause__ if fallback else error
-        lines = "".join(traceback.format_exception(cause, limit=-12)) if cause else ""
-        if fallback:
-            return cls(fallback.code, f"there was a fallback: {fallback}", lines)
-        return cls("raised", f"it raised {summarize(error)}", lines)
-
-    @property
-    def spares_the_backend(self) -> bool:
-        """Whether the call says nothing of a backend, which was handed nothing or declined it."""
-        return self.code in ("trace_failed", "no_graph", "no_operators", "declined")
-
-
-class OnlyNaN(BadInput):
-    """A test compared no number."""
-
-
-class EagerFails(BadInput, AssertionError):
-    """The plain model itself raises on a call."""
+_RANK_TIMEOUT = datetime.timedelta(minutes=5)  # another rank may be compiling
+_HIDDEN_MODULES = ("compilehub.", "torch.nn.modules.module")  # their frames are cut from eager's traceback
+_TEST_KEYWORDS = ("gradients", "max_examples", "dims", "rtol", "atol")
 
 
 class Subject:
-    """The plain model under test, and the keywords to compile it with.
+    """The plain model under test, and the compiled model that is compared with it. `compile` or `adopt` gives that.
 
     Args:
+        keywords: Those to compile it with.
         arguments: Those of its calls. The modules and parameters among them are not copied, so they count as state.
+
+    Attributes:
+        plain: The model without any compiler's wrapper.
+        compiled: The compilehub object under test, whose report tells of fallbacks. None for another compiler's.
     """
 
-    def __init__(self, model: Any, backend: Any, device: Any, keywords: dict[str, Any], arguments: Any = ()) -> None:
-        given: dict[str, Any] = {}
-        self._tuned = model if isinstance(compilation := compilation_of(model), Tuned) else None
-        if isinstance(compilation, Tuned) and (backend or keywords or compilation.model is None):
-            raise BadInput("a tuned model is tested as it is, against its plain model: pass no backend and no options")
-        if isinstance(compilation, Compilation):  # it is tested with the settings that it has
-            request = compilation.request
-            given = {"backend": request.backend, "mode": request.mode, "options": dict(request.options) or None}
-            given |= {"frozen": request.frozen, **request.torch_kwargs}
-        known = {*inspect.signature(compile).parameters, *inspect.signature(torch.compile).parameters}
-        for key in sorted(keywords.keys() - known):
-            problem = unknown("option of compile:", key, {*known, "gradients", "max_examples", "dims", "rtol", "atol"})
-            raise BadInput(f"{problem} (for the model, write kwargs={{{key!r}: ...}})")
-        given |= {**keywords, "backend": backend or given.get("backend")}
-        self.keywords = {key: value for key, value in given.items() if value is not None}
+    def __init__(
+        self,
+        model: Any,
+        backend: Any = None,
+        device: torch.device | str | None = None,
+        keywords: Mapping[str, Any] | None = None,
+        arguments: Any = (),
+    ) -> None:
+        compilation = compilation_of(model)
+        self._tuned = None
+        if isinstance(compilation, Tuned):
+            if backend or keywords or compilation.model is None:
+                remedy = "pass no backend and no options"
+                raise BadInput(f"a tuned model is tested as it is, against its plain model: {remedy}")
+            self._tuned = model
+        self.keywords = _compile_keywords(compilation, backend, keywords or {})
         self.plain = view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
-        devices = (tensor.device for module in modules_of(self.plain) for tensor in module.parameters(False))
-        self.device = device or next(devices, "cpu")
-        self.several_ranks = distributed.is_available() and distributed.is_initialized()
-        self.several_ranks = self.several_ranks and distributed.get_world_size() > 1
-        self._all_nan: dict[str, bool] = {}  # by output
+        self.device = device or _device_of(self.plain)
+        self.compiled: Any = None
+        self._has_several_ranks = _has_several_ranks()
+        self._state_holder = _with_shared_arguments(self.plain, arguments)
+        self._was_always_nan: dict[str, bool] = {}  # by output
         self._has_answered = False
         self._lockstep: Lockstep | None = None
-        shared = [leaf for _, leaf in walk(arguments) if callable(leaf) or isinstance(leaf, nn.Parameter)]
-        self._with_state = functools.partial(self.plain, *shared) if shared and callable(self.plain) else self.plain
 
-    def compile(self) -> Callable[..., Any]:
-        """The model compiled afresh, with no graphs and no state left from earlier calls."""
+    def compile(self) -> None:
+        """Compile the model afresh, with no graphs and no state left from earlier calls."""
         compiled = self._tuned
         if compiled is None:
             torch.compiler.reset()
             # The trial would hide a wrong backend, and under strict one rank would leave the others in a collective.
-            compiled = compile(self.plain, **{**self.keywords, "strict": not self.several_ranks, "verify": False})
+            keywords = {**self.keywords, "strict": not self._has_several_ranks, "verify": False}
+            compiled = compile(self.plain, **keywords)
+        self.adopt(compiled, compiled)
+
+    def adopt(self, function: Callable[..., Any], compiled: Any, *, outputs_in_order: bool = False) -> None:
+        """Test a model that was compiled elsewhere.
+
+        Args:
+            function: What to call in place of the plain model.
+            compiled: The compilehub object that `function` is or calls, or None.
+            outputs_in_order: Compare only the output tensors, by position, as for a hand export.
+        """
+        self._function = function
+        self.compiled = compiled
+        self._outputs_in_order = outputs_in_order
         self.forget_state()
-        return compiled
 
     def forget_state(self) -> None:
         """Have the next call start from the user's state."""
@@ -115,39 +108,41 @@ class Subject:
 
     @property
     def draws_numbers(self) -> bool:
+        """Whether eager has drawn random numbers since the state was last forgotten."""
         return self._lockstep is not None and self._lockstep.drew_numbers
 
     def compare(
         self,
-        compiled: Any,
-        arguments: observation.Arguments,
+        arguments: Arguments,
         gradients: bool,
-        tolerance: observation.Tolerance = (None, None),
+        tolerance: Tolerance = (None, None),
         where: str = "these arguments",
     ) -> Problem | None:
-        """How the next call of `compiled` differs from eager's, or None. Where eager is no reference, this raises."""
+        """How the next compiled call differs from eager's, or None. The user's model is left as it was.
+
+        Raises:
+            BadInput: Where eager is no reference, as when it raises or cannot repeat itself.
+        """
         __tracebackhide__ = True
-        lockstep = self._lockstep = self._lockstep or Lockstep(self.plain, compiled, self._with_state)
+        if self._lockstep is None:
+            self._lockstep = Lockstep(self.plain, self._function, self._state_holder, self._outputs_in_order)
+        lockstep = self._lockstep
         call = self._call_eager(lockstep, arguments, gradients, where)
-        for label, value in call.results.items():
-            if label.startswith("output") and torch.is_tensor(value) and value.is_floating_point() and value.numel():
-                self._all_nan[label] = self._all_nan.get(label, True) and bool(value.to_dense().isnan().all())
+        self._note_nans(call.results)
         # A further run on one rank alone would join another rank's collectives.
-        is_plain = self.several_ranks or tolerance != (None, None)
+        uses_plain_tolerance = self._has_several_ranks or tolerance != (None, None)
 
-        def compare() -> Problem | None:
-            text = lockstep.difference_beyond(call, tolerance) if is_plain else lockstep.difference(call)
-            return Problem("wrong", text) if text else None
+        def call_compiled() -> Problem | None:
+            reason = lockstep.difference_beyond(call, tolerance) if uses_plain_tolerance else lockstep.difference(call)
+            return Problem("wrong", reason) if reason else None
 
-        problem = self.attempt(compiled, compare, lambda: lockstep.call_eager(arguments, gradients))
-        if problem and problem.code == "wrong" and is_plain and lockstep.drew_numbers:
+        problem = self.attempt(call_compiled, lambda: lockstep.call_eager(arguments, gradients))
+        if problem and problem.code == "wrong" and uses_plain_tolerance and lockstep.drew_numbers:
             remedy = "call model.eval(), or test it on one rank with no rtol and atol"
             raise BadInput(f"the model draws random numbers, so plain tolerances cannot judge it; {remedy}")
         return self.on_any_rank(problem)
 
-    def _call_eager(
-        self, lockstep: Lockstep, arguments: observation.Arguments, gradients: bool, where: str
-    ) -> EagerCall:
+    def _call_eager(self, lockstep: Lockstep, arguments: Arguments, gradients: bool, where: str) -> EagerCall:
         """Make a call in eager. Where the state of earlier calls rules it out, as a full cache does, start afresh."""
         __tracebackhide__ = True
         cause = None
@@ -156,15 +151,21 @@ class Subject:
         except BadInput:
             raise
         except Exception as error:
-            cause = error
+            cause = _without_our_frames(error)
         failure = self.on_any_rank(Problem("raised", summarize(cause)) if cause else None)
         if failure is None:
             return call
         if lockstep.has_state:
             lockstep.restart()
             return self._call_eager(lockstep, arguments, gradients, where)
-        remedy = "mend the model or the arguments, or narrow the inputs"
-        raise EagerFails(f"eager itself fails on {where} ({failure.text}); {remedy}") from _from_the_model_on(cause)
+        remedy = _remedy_for_eager(cause, gradients)
+        raise EagerFails(f"eager itself fails on {where} ({failure.text}); {remedy}") from cause
+
+    def _note_nans(self, results: Results) -> None:
+        for label in output_labels(results):
+            output = results[label]
+            if output.is_floating_point() and output.numel() and self._was_always_nan.get(label, True):
+                self._was_always_nan[label] = bool(output.to_dense().isnan().all())
 
     def require_answers(self) -> None:
         """Raise if the backend has declined every call so far, so that eager was compared with eager."""
@@ -174,53 +175,122 @@ class Subject:
 
     def require_numbers(self) -> None:
         """Raise if eager's floating-point outputs were NaN in every call so far, which a wrong backend matches too."""
-        if self._all_nan and all(self._all_nan.values()):
+        if self._was_always_nan and all(self._was_always_nan.values()):
             raise OnlyNaN("eager's outputs are all NaN, so no number was compared; narrow the inputs, as with low=0")
 
-    def attempt(self, compiled: Any, run: Callable[[], Problem | None], eager: Callable[[], object]) -> Problem | None:
-        """What went wrong in `run`: what it returns or raises, or a fallback."""
-        collectives = _torch.collectives_so_far() if self.several_ranks else None
-        known_fallbacks = len(fallbacks_of(compiled))
-        unanswered = _count_unanswered(compiled)
+    def attempt(self, run: Callable[[], Problem | None], run_eager: Callable[[], object]) -> Problem | None:
+        """What went wrong in `run`, which calls the compiled model: what it returns or raises, or a fallback."""
+        if self.compiled is None:
+            problem = self._catch(run, run_eager)
+        else:
+            fallback_count = len(fallbacks_of(self.compiled))
+            unanswered_count = _count_unanswered(self.compiled)
+            problem = self._catch(run, run_eager)
+            fallbacks = fallbacks_of(self.compiled)[fallback_count:]
+            if fallbacks:
+                return Problem(fallbacks[0].code, " ".join(map(str, fallbacks)), is_fallback=True)
+            problem = problem or _why_untested(self.compiled, unanswered_count)
+        if problem is None:
+            self._has_answered = True
+        return problem
+
+    def _catch(self, run: Callable[[], Problem | None], run_eager: Callable[[], object]) -> Problem | None:
+        """The problem that `run` returns or raises."""
+        collectives = _torch.collectives_so_far() if self._has_several_ranks else None
         with warnings.catch_warnings(), _torch.no_trace_records():
             warnings.simplefilter("ignore", FallbackWarning)
             try:
-                problem = run()
+                return run()
             except BadInput:
                 raise
             except Exception as error:
-                problem = Problem.of(error)
-                if self.several_ranks and collectives == _torch.collectives_so_far():
+                if self._has_several_ranks and collectives == _torch.collectives_so_far():
                     with as_eager():
-                        eager()  # the other ranks are waiting in the model's collectives
-        fallbacks = fallbacks_of(compiled)[known_fallbacks:]
-        if fallbacks:
-            return Problem(fallbacks[0].code, f"there was a fallback: {' '.join(map(str, fallbacks))}")
-        problem = problem or _why_untested(compiled, unanswered)
-        self._has_answered |= problem is None
-        return problem
+                        run_eager()  # the other ranks are waiting in the model's collectives
+                return Problem.of(error)
 
     def on_any_rank(self, problem: Problem | None) -> Problem | None:
         """Every rank's problem in one. Each rank gets the same answer, so all take the same next step."""
-        if not self.several_ranks:
-            return problem
-        problems: list[Any] = [None] * distributed.get_world_size()
-        try:
-            distributed.all_gather_object(problems, problem, group=_side_channel(distributed.group.WORLD))
-        except RuntimeError as error:
-            cause = problem.text if problem else "another rank is gone"
-            raise AssertionError(f"rank {distributed.get_rank()}: {cause}") from error
-        text = "; ".join(f"rank {rank}: {each.text}" for rank, each in enumerate(problems) if each)
-        codes = sorted((each.code for each in problems if each), key=lambda code: code == "declined")
-        return Problem(codes[0], text) if codes else None
+        return _gather_problems(problem) if self._has_several_ranks else problem
 
 
-def _from_the_model_on(error: Exception | None) -> Exception | None:
+def problem_of(program: Program, gradients: bool, backend: Any = None, **keywords: Any) -> Problem | None:
+    """How `backend` fails on a program's own inputs, or None."""
+    subject = Subject(program, backend, keywords=keywords)
+    subject.compile()
+    problem = subject.compare(observation.fixed_arguments(program.inputs, {}), gradients)
+    if problem or gradients:
+        return problem
+    return _overwritten_outputs(subject.compiled, program)
+
+
+def _overwritten_outputs(compiled: Callable[..., Any], program: Program) -> Problem | None:
+    """The problem that a second call, on other values, changes what the first returned."""
+    with torch.no_grad(), contextlib.suppress(Exception):  # those values may not suit the program
+        outputs = dict(observation.flatten(compiled(*program.inputs), "output"))
+        before = observation.snapshot(outputs)
+        compiled(*(value.mul_(0.5) if value.is_floating_point() else value for value in program.inputs))
+        change = observation.difference_beyond(observation.snapshot(outputs), before, (0, 0))
+        if change:
+            return Problem("wrong", f"a second call changed what the first returned, {change}")
+    return None
+
+
+def _compile_keywords(compilation: object, backend: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords for `compile`. A model that is compiled already keeps the settings that the caller does not name."""
+    _require_known(keywords)
+    merged: dict[str, Any] = {}
+    if isinstance(compilation, Compilation):
+        request = compilation.request
+        merged.update(backend=request.backend, mode=request.mode, options=dict(request.options) or None)
+        merged.update(frozen=request.frozen, **request.torch_kwargs)
+    merged.update(keywords, backend=backend or merged.get("backend"))
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _require_known(keywords: Iterable[str]) -> None:
+    known = {*inspect.signature(compile).parameters, *inspect.signature(torch.compile).parameters}
+    for key in sorted(keywords):
+        if key not in known:
+            message = unknown("option of compile:", key, {*known, *_TEST_KEYWORDS})
+            raise BadInput(f"{message} (for the model, write kwargs={{{key!r}: ...}})")
+
+
+def _device_of(model: Any) -> torch.device | str:
+    """The device of the model's first parameter, or else the CPU."""
+    for module in modules_of(model):
+        for parameter in module.parameters(recurse=False):
+            return parameter.device
+    return "cpu"
+
+
+def _with_shared_arguments(model: Any, arguments: Any) -> Any:
+    """An object that reaches the model's state, and that of the modules and parameters among its arguments."""
+    shared = [leaf for _, leaf in walk(arguments) if callable(leaf) or isinstance(leaf, nn.Parameter)]
+    return functools.partial(model, *shared) if shared and callable(model) else model
+
+
+def _without_our_frames(error: Exception) -> Exception:
     """`error`, without the hub's own frames at the start of its traceback."""
-    frames = error.__traceback__ if error else None
-    while frames and frames.tb_next and str(frames.tb_frame.f_globals.get("__name__")).startswith(_PLUMBING):
+    frames = error.__traceback__
+    while frames and frames.tb_next and str(frames.tb_frame.f_globals.get("__name__")).startswith(_HIDDEN_MODULES):
         frames = frames.tb_next
-    return error and error.with_traceback(frames)
+    return error.with_traceback(frames)
+
+
+def _remedy_for_eager(error: Exception | None, gradients: bool) -> str:
+    """What the user can do about eager's own error. That is None where only another rank raised."""
+    general = "mend the model or the arguments, or narrow the inputs"
+    if error is None or not _is_from_backward(error):
+        return general
+    if gradients:
+        return f"if the function calls backward itself, detach the loss that it returns; otherwise {general}"
+    return "it calls backward itself, and calls run under no_grad by default; pass gradients=True"
+
+
+def _is_from_backward(error: Exception) -> bool:
+    entry_points = {inspect.unwrap(function).__code__ for function in (torch.autograd.backward, torch.autograd.grad)}
+    return any(frame.f_code in entry_points for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _count_unanswered(compiled: Any) -> int:
@@ -235,34 +305,36 @@ def _why_untested(compiled: Any, unanswered_before: int) -> Problem | None:
         return Problem("no_graph", " ".join(["Dynamo captured no graph, so no backend was tested.", *found.notes]))
     if _count_unanswered(compiled) != unanswered_before:
         return Problem("declined", "no backend was tested, as it declined the call and left it to eager")
-    return _nothing_declared(found.graphs)
+    if any(graph.pieces for graph in found.graphs):
+        return None
+    for graph in found.graphs:
+        for attempt in graph.attempts:
+            if attempt.code == "no_operators":
+                return Problem("no_operators", f"no backend was tested, as {attempt.reason}")
+    return None
 
 
-def _nothing_declared(graphs: list[Decision]) -> Problem | None:
-    """The problem that eager served every graph, as the backend declares none of their operators."""
-    reasons = [attempt.reason for graph in graphs for attempt in graph.attempts if attempt.code == "no_operators"]
-    is_idle = reasons and not any(graph.pieces for graph in graphs)
-    return Problem("no_operators", f"no backend was tested, as {reasons[0]}") if is_idle else None
+def _has_several_ranks() -> bool:
+    return distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1
+
+
+def _gather_problems(problem: Problem | None) -> Problem | None:
+    """One problem that tells of each rank's, or None. This is a collective."""
+    gathered: list[Problem | None] = [None] * distributed.get_world_size()
+    try:
+        distributed.all_gather_object(gathered, problem, group=_side_channel(distributed.group.WORLD))
+    except RuntimeError as error:
+        cause = problem.text if problem else "another rank is gone"
+        raise AssertionError(f"rank {distributed.get_rank()}: {cause}") from error
+    by_rank = {rank: each for rank, each in enumerate(gathered) if each}
+    if not by_rank:
+        return None
+    # One rank's decline must not hide another's failure.
+    code = next((each.code for each in by_rank.values() if each.code != "declined"), "declined")
+    return Problem(code, "; ".join(f"rank {rank}: {each.text}" for rank, each in by_rank.items()))
 
 
 @functools.lru_cache(maxsize=1)
-def _side_channel(world: Any) -> Any:
-    """A group of our own, so that a verdict can never be taken for one of the model's collectives."""
-    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
-
-
-def problem_of(program: Any, gradients: bool, backend: Any = None, **keywords: Any) -> Problem | None:
-    """How `backend` fails on a program's own inputs, or None."""
-    subject = Subject(program, backend, None, keywords)
-    problem = subject.compare(compiled := subject.compile(), observation.fixed_arguments(program.inputs, {}), gradients)
-    return problem or (None if gradients else _overwritten(compiled, program))
-
-
-def _overwritten(compiled: Any, program: Any) -> Problem | None:
-    """The problem that a second call, on other values, changes what the first returned."""
-    with torch.no_grad(), contextlib.suppress(Exception):  # those values may not suit the program
-        before = observation.snapshot(outputs := dict(observation.flatten(compiled(*program.inputs), "output")))
-        compiled(*(value.mul_(0.5) if value.is_floating_point() else value for value in program.inputs))
-        if text := observation.difference_beyond(observation.snapshot(outputs), before, (0, 0)):
-            return Problem("wrong", f"a second call changed what the first returned, {text}")
-    return None
+def _side_channel(world: object) -> Any:
+    """A group of our own for each `world`, so that a verdict can never be taken for one of the model's collectives."""
+    return distributed.new_group(backend="gloo", timeout=_RANK_TIMEOUT)

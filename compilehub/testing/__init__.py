@@ -15,5 +15,16 @@ from ._inputs import Input
 from ._shapes import check_shapes
 from ._strategies import input_sequences, inputs, programs, tensors
 
-__all__ = ["BackendConformance", "Input", "check_generation", "check_shapes", "input_sequences", "inputs", "tensors"]
-__all__ += ["Program", "assert_matches", "minimize", "programs"]
+__all__ = [
+    "BackendConformance",
+    "Input",
+    "Program",
+    "assert_matches",
+    "check_generation",
+    "check_shapes",
+    "input_sequences",
+    "inputs",
+    "minimize",
+    "programs",
+    "tensors",
+]

@@ -12,8 +12,9 @@ import torch
 
 from .._errors import BadInput, CompilehubError
 from .._fuzz import minimize as _minimize
+from .._fuzz.problem import OnlyNaN, Problem
 from .._fuzz.program import Program
-from .._fuzz.subject import OnlyNaN, Subject, problem_of
+from .._fuzz.subject import Subject, problem_of
 from .._verify.observation import Arguments, fixed_arguments
 from ._inputs import require_tolerances
 
@@ -33,7 +34,8 @@ def assert_matches(
 
     Args:
         args, kwargs: The call's arguments. Each run gets a copy.
-        gradients: Also compare the gradients of the inputs and parameters. Otherwise it runs under `no_grad`.
+        gradients: Also compare the gradients of the inputs and parameters. Otherwise it runs under `no_grad`,
+            so a function that calls `backward` itself needs this.
         rtol, atol: Plain tolerances. By default a result is wrong if it is clearly further from float64 than eager's.
         options: They go to `compile`, except `earlier`: a list of (args, kwargs) for calls to make first.
             Those are compared too, and what they leave in the model or in a shared argument stays for the later ones.
@@ -44,28 +46,38 @@ def assert_matches(
     __tracebackhide__ = True
     require_tolerances(rtol, atol)
     given = [*options.pop("earlier", ()), (args, kwargs)]
-    calls = [_arguments(*call) for call in given]
+    calls = [_argument_maker(*call) for call in given]
     with _outside_hypothesis():
         subject = Subject(model, backend, None, options, given)
-        compiled = subject.compile()
+        subject.compile()
         for number, call in enumerate(calls, 1):
             where = f"call {number} of {len(calls)}" if len(calls) > 1 else "these arguments"
-            problem = subject.compare(compiled, call, gradients, (rtol, atol), where)
-            if problem and not problem.spares_the_backend:
+            problem = subject.compare(call, gradients, (rtol, atol), where)
+            if problem and not problem.backend_never_ran:
                 break
-    if problem and len(calls) > 1:
-        problem = problem._replace(text=f"in {where}, {problem.text}")
-    if problem and problem.code in ("no_operators", "declined") and hypothesis.currently_in_test_context():
-        hypothesis.reject()
     if problem:
-        script = f"The program:\n\n{textwrap.indent(str(model), '    ')}" if isinstance(model, Program) else ""
-        raise AssertionError("\n".join(filter(None, [problem.text, problem.traceback, script])))
+        if problem.code in ("no_operators", "declined"):
+            _reject_if_drawn()
+        message = _describe(problem, model)
+        raise AssertionError(f"in {where}, {message}" if len(calls) > 1 else message)
     try:
         subject.require_numbers()
     except OnlyNaN:
-        if not hypothesis.currently_in_test_context():
-            raise
-        hypothesis.reject()  # which fails the test if it comes to every example
+        _reject_if_drawn()
+        raise
+
+
+def _reject_if_drawn() -> None:
+    """Inside `@given`, reject an example that tests nothing. That fails the test if it comes to every example."""
+    if hypothesis.currently_in_test_context():
+        hypothesis.reject()
+
+
+def _describe(problem: Problem, model: object) -> str:
+    parts = [problem.text, problem.traceback]
+    if isinstance(model, Program):
+        parts.append(f"The program:\n\n{textwrap.indent(str(model), '    ')}")
+    return "\n".join(filter(None, parts))
 
 
 def minimize(
@@ -85,21 +97,25 @@ def minimize(
     Raises:
         CompilehubError: Where the backend is right, or no single graph shows the fault.
     """
-    if not (isinstance(seconds := options.pop("seconds", 120), int | float) and seconds >= 0):
+    seconds = options.pop("seconds", 120)
+    if not (isinstance(seconds, int | float) and seconds >= 0):
         raise BadInput(f"seconds must be a number, 0 or more, not {seconds!r}")
     args = (args,) if isinstance(args, torch.Tensor) else args
     with _outside_hypothesis():
         subject = Subject(model, backend, None, options, (args, kwargs))
-        problem = subject.compare(subject.compile(), _arguments(args, kwargs), gradients)
-        if problem is None or problem.spares_the_backend:
-            why = f"no backend is at fault: {problem.text}" if problem else "the backend matches eager on this call"
-            raise CompilehubError(f"there is nothing to minimize, as {why}")
+        subject.compile()
+        problem = subject.compare(_argument_maker(args, kwargs), gradients)
+        if problem is None:
+            raise CompilehubError("there is nothing to minimize, as the backend matches eager on this call")
+        if problem.backend_never_ran:
+            raise CompilehubError(f"there is nothing to minimize, as no backend is at fault: {problem.text}")
 
-        def fails(part: Program) -> bool:
+        def fails_alike(part: Program) -> bool:
             found = problem_of(part, gradients, **subject.keywords)
             return found is not None and found.code == problem.code
 
-        if program := _minimize.minimize(model, args, kwargs or {}, fails, seconds):
+        program = _minimize.minimize(model, args, kwargs or {}, fails_alike, seconds)
+        if program is not None:
             return program
     raise CompilehubError(
         f"the call fails ({problem.text}), but none of its graphs does as a script. The fault may take a subgraph, "
@@ -107,7 +123,8 @@ def minimize(
     )
 
 
-def _arguments(args: Any, kwargs: Any) -> Arguments:
+def _argument_maker(args: object, kwargs: object) -> Arguments:
+    """The maker of copies of one call's arguments, as the user gave them."""
     args = (args,) if isinstance(args, torch.Tensor) else args
     if not (isinstance(args, tuple | list) and isinstance(kwargs, Mapping | None)):
         raise BadInput("args must be a tuple of the model's arguments, such as (x,), and kwargs a dict")
@@ -120,14 +137,16 @@ def _outside_hypothesis() -> Iterator[None]:
     if not hypothesis.currently_in_test_context():
         yield
         return
-    start, tracer = time.perf_counter(), sys.gettrace()
-    is_theirs = str(getattr(tracer, "__module__", "")).startswith("hypothesis")
-    sys.settrace(None if is_theirs else tracer)
+    start = time.perf_counter()
+    tracer = sys.gettrace()
+    if str(getattr(tracer, "__module__", "")).startswith("hypothesis"):
+        sys.settrace(None)
     try:
         yield
     finally:
         sys.settrace(tracer)
         # Time spent drawing is excused. The entry is gone before the health check on slow draws reads it.
-        excused, key = hypothesis.control.current_build_context().data.draw_times, f"compile:{start}"
-        excused[key] = time.perf_counter() - start
-        hypothesis.control.cleanup(lambda: excused.pop(key, None))
+        draw_times = hypothesis.control.current_build_context().data.draw_times
+        key = f"compile:{start}"
+        draw_times[key] = time.perf_counter() - start
+        hypothesis.control.cleanup(lambda: draw_times.pop(key, None))

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from .._conformance import CHECKS, TIMEOUT, Examination, Unusable
-from .._conformance.programs import GENERATED
+from .._conformance import CHECKS, GENERATED, TIMEOUT, Examination, Result, Unusable
 from .._errors import BadInput, unknown
+
+if TYPE_CHECKING:  # the rest of compilehub.testing works without pytest
+    import pytest
 
 
 class BackendConformance:
@@ -30,8 +32,9 @@ class BackendConformance:
     _examinations: ClassVar[dict[str, Examination]]
 
     @classmethod
-    def _begin(cls, request: Any) -> Examination:
-        from .._pytest_plugin import chosen_backend
+    def _examination(cls, request: "pytest.FixtureRequest") -> Examination:
+        """The examination of the backend that this test is for. The class's tests share it."""
+        from .._pytest_plugin import chosen_backend  # it imports pytest
 
         backend = cls.backend or chosen_backend(request)
         if not backend:
@@ -39,34 +42,55 @@ class BackendConformance:
         if "_examinations" not in vars(cls):
             cls._examinations = {}
         if backend not in cls._examinations:
-            operators = [key for key in cls.known_failures if "." in key]
-            for name in {key.removesuffix(":refused") for key in cls.known_failures}.difference(CHECKS, operators):
-                raise BadInput(f"known_failures: {unknown('check', name, CHECKS)}")
+            excused = _excused_operators(cls.known_failures)
             device = cls.device or request.config.getoption("compile_device", None)
-            cls._examinations[backend] = Examination(backend, device, cls.timeout, cls.in_process, operators)
+            cls._examinations[backend] = Examination(backend, device, cls.timeout, cls.in_process, excused)
             request.node.parent.addfinalizer(lambda: cls._examinations.pop(backend).close())
         return cls._examinations[backend]
 
 
-def _as_test(name: str) -> Callable[..., None]:
-    def test(self: BackendConformance, request: Any) -> None:
-        import pytest
+def _excused_operators(known_failures: Mapping[str, str]) -> list[str]:
+    """The operators' patterns among the keys. Any other key must name a check."""
+    operators = []
+    for key in known_failures:
+        name = key.removesuffix(":refused")
+        if "." in key and key == name:
+            operators.append(key)
+        elif name not in CHECKS:
+            raise BadInput(f"known_failures: {unknown('check', name, CHECKS)}")
+    return operators
 
+
+def _tell_pytest(result: Result, known_failures: Mapping[str, str]) -> None:
+    """End the running test as `result` calls for."""
+    import pytest
+
+    name = result.check
+    if result.status == "skipped":
+        pytest.skip(result.detail)
+    if result.status == "failed":
+        for key in (name, f"{name}:{result.kind}"):
+            if key in known_failures:
+                pytest.xfail(known_failures[key])
+        pytest.fail(f"{result.detail}\n{result.evidence}", pytrace=False)
+    if name in known_failures or f"{name}:refused" in known_failures:
+        message = f"{name} passes now; take it out of known_failures"
+        # What a generated check meets depends on the release, and on how many programs there was time for.
+        if name in GENERATED:
+            warnings.warn(message, stacklevel=1)
+        else:
+            pytest.fail(message, pytrace=False)
+
+
+def _as_test(name: str) -> Callable[..., None]:
+    """The test method that runs the check of this name."""
+
+    def test(self: BackendConformance, request: "pytest.FixtureRequest") -> None:
         try:
-            result = self._begin(request).run(name)
+            result = self._examination(request).run(name)
         except Unusable as reason:
-            pytest.skip(str(reason))
-        known = self.known_failures
-        if result.status == "skipped":
-            pytest.skip(result.detail)
-        elif result.status == "failed":
-            if (key := name if name in known else f"{name}:{result.kind}") in known:
-                pytest.xfail(known[key])
-            pytest.fail(f"{result.detail}\n{result.evidence}", pytrace=False)
-        elif name in known or f"{name}:refused" in known:
-            message = f"{name} passes now; take it out of known_failures"
-            # What a generated check meets depends on the release, and on how many programs there was time for.
-            warnings.warn(message, stacklevel=1) if name in GENERATED else pytest.fail(message, pytrace=False)
+            result = Result(name, "skipped", str(reason))
+        _tell_pytest(result, self.known_failures)
 
     test.__name__ = f"test_{name}"
     return test

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -12,13 +12,14 @@ from .._api.reporting import report
 from .._api.warmup import warming
 from .._errors import BadInput, summarize
 from .._fuzz.lockstep import as_eager
-from .._fuzz.subject import Problem, Subject
+from .._fuzz.problem import Problem
+from .._fuzz.subject import Subject
 from .._verify.compare import plain_tolerance
 from .._verify.observation import precision_of, snapshot
 from .._verify.state import state_kept
 from ._inputs import require_whole
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, int, int]  # batch, prompt length, new tokens
 
 _PASSES = 3
 _MASKED = -1e4  # a logit down there rules its token out, and says nothing of the others' scale
@@ -29,7 +30,7 @@ def check_generation(
     shapes: Iterable[Shape],
     *,
     backend: Any = None,
-    device: Any = None,
+    device: torch.device | str | None = None,
     vocab_size: int | None = None,
     seed: int = 0,
     **keywords: Any,
@@ -37,7 +38,7 @@ def check_generation(
     """Warm one compiled decoder up on `shapes`, then generate on each three times, in changing order.
 
     Greedy tokens must be eager's. Where they are not, eager's tokens are fed in and the logits are compared, so
-    that a near tie is no failure. A fallback, or a compile after the warm-up, is one.
+    that a near tie is no failure. The check fails on a fallback, and if anything is compiled after the warm-up.
 
     Args:
         model: One with transformers' `generate`, or any callable from tokens to logits of (batch, length, vocabulary).
@@ -50,27 +51,24 @@ def check_generation(
     """
     __tracebackhide__ = True
     require_whole("seed", seed, least=0)
-    require_whole("vocab_size", 1 if vocab_size is None else vocab_size, least=1)
+    if vocab_size is not None:
+        require_whole("vocab_size", vocab_size, least=1)
     shapes = list(shapes)
-    for shape in shapes or [None]:  # type: ignore[list-item]
-        if not (isinstance(shape, tuple | list) and len(shape) == 3 and all(type(n) is int and n > 0 for n in shape)):
-            raise BadInput(f"each shape is (batch, prompt length, new tokens), all above 0, and {shape!r} is not")
-    if getattr(model, "training", False) and any(isinstance(m, nn.Dropout) and m.p for m in model.modules()):
-        raise BadInput("the model is in training mode, where its dropout is random; call model.eval()")
+    _require_shapes(shapes)
+    _require_no_dropout(model)
     subject = Subject(model, backend, device, keywords)
-    if (takes := getattr(subject.plain, "main_input_name", "input_ids")) != "input_ids":
-        raise BadInput(f"check_generation prompts a model with tokens, and this one takes {takes}; use assert_matches")
-    if not getattr(subject.plain, "can_generate", lambda: True)():
-        raise BadInput("this model has no head that generates; load it with AutoModelForCausalLM, or use check_shapes")
-    vocabulary, generator = vocab_size or _vocab_size(subject.plain), torch.Generator().manual_seed(seed)
-    prompts = {
-        (batch, length, new): torch.randint(vocabulary, (batch, length), generator=generator).to(subject.device)
-        for batch, length, new in shapes
-    }
+    _require_decoder(subject.plain)
+
+    vocab_size = vocab_size or _vocab_size_of(subject.plain)
+    generator = torch.Generator().manual_seed(seed)
+    prompts = {}
+    for batch, length, new in shapes:
+        prompts[batch, length, new] = torch.randint(vocab_size, (batch, length), generator=generator).to(subject.device)
     with torch.no_grad(), state_kept(subject.plain):
-        problems = _Check(subject, prompts).run()
+        problems = _GenerationCheck(subject, prompts).run()
     if problems:
-        batch, length, new = smallest = min(problems, key=lambda shape: (shape[0] * (shape[1] + shape[2]), shape))
+        smallest = min(problems, key=lambda shape: (_count_tokens(shape), shape))
+        batch, length, new = smallest
         raise AssertionError(
             f"{problems[smallest].text}\nThe smallest failing shape is {smallest}: batch={batch}, "
             f"prompt length={length}, new tokens={new}. {len(problems)} of {len(prompts)} shapes fail."
@@ -78,39 +76,89 @@ def check_generation(
     subject.require_answers()
 
 
-class _Check:
+def _require_shapes(shapes: Sequence[object]) -> None:
+    for shape in shapes or [None]:
+        is_valid = isinstance(shape, tuple | list) and len(shape) == 3 and all(type(n) is int and n > 0 for n in shape)
+        if not is_valid:
+            raise BadInput(f"each shape is (batch, prompt length, new tokens), all above 0, and {shape!r} is not")
+
+
+def _require_no_dropout(model: Any) -> None:
+    is_training = getattr(model, "training", False)
+    if is_training and any(isinstance(module, nn.Dropout) and module.p for module in model.modules()):
+        raise BadInput("the model is in training mode, where its dropout is random; call model.eval()")
+
+
+def _require_decoder(model: Any) -> None:
+    takes = getattr(model, "main_input_name", "input_ids")
+    if takes != "input_ids":
+        raise BadInput(f"check_generation prompts a model with tokens, and this one takes {takes}; use assert_matches")
+    if hasattr(model, "can_generate") and not model.can_generate():
+        raise BadInput("this model has no head that generates; load it with AutoModelForCausalLM, or use check_shapes")
+
+
+def _vocab_size_of(model: Any) -> int:
+    if hasattr(model, "get_input_embeddings"):
+        model = model.get_input_embeddings()
+    if isinstance(model, nn.Module):
+        for module in model.modules():
+            if isinstance(module, nn.Embedding):
+                return module.num_embeddings
+    raise BadInput("the model has no nn.Embedding to read the vocabulary's size from; pass vocab_size")
+
+
+def _count_tokens(shape: Shape) -> int:
+    batch, length, new = shape
+    return batch * (length + new)
+
+
+class _Generation(NamedTuple):
+    tokens: torch.Tensor  # the prompt's and the new ones
+    logits: torch.Tensor  # (batch, new tokens, vocabulary)
+
+
+class _GenerationCheck:
     """One run of `check_generation`, with eager's tokens and logits for each shape."""
 
     def __init__(self, subject: Subject, prompts: dict[Shape, torch.Tensor]) -> None:
-        self._subject, self._prompts = subject, prompts
-        self._compiled = subject.compile()
-        self._references = {shape: self._reference(shape) for shape in prompts}
+        self._subject = subject
+        self._prompts = prompts
+        subject.compile()
+        self._compiled = subject.compiled
+        self._references = {shape: self._generate_in_eager(shape) for shape in prompts}
 
     def run(self) -> dict[Shape, Problem]:
+        """The first problem of each shape that has one."""
         problems: dict[Shape, Problem] = {}
         order = list(self._prompts)
-
-        def attempt(shape: Shape, action: Any) -> None:
-            eager = functools.partial(self._generate, self._subject.plain, shape)
-            problem = self._subject.attempt(self._compiled, functools.partial(action, shape), eager)
-            problem = self._subject.on_any_rank(problem)
-            if problem and problem.code != "declined":
-                problems.setdefault(shape, problem)
-
         with warming(self._compiled):
             for shape in order * 2:  # a later, more general graph may take over an earlier shape
-                attempt(shape, self._warm_up)
+                problem = self._attempt(self._warm_up, shape)
+                if problem:
+                    problems.setdefault(shape, problem)
         for _ in range(_PASSES):
             for shape in order:
-                if shape not in problems:
-                    attempt(shape, self._compare_tokens)
-                    if shape in problems and problems[shape].code == "other_tokens":
-                        del problems[shape]  # on all ranks alike, so all run the second level
-                        attempt(shape, self._compare_logits)
+                problem = problems.get(shape) or self._compare(shape)
+                if problem:
+                    problems[shape] = problem
             order.reverse()
         return problems
 
-    def _reference(self, shape: Shape) -> tuple[torch.Tensor, torch.Tensor]:
+    def _compare(self, shape: Shape) -> Problem | None:
+        problem = self._attempt(self._compare_tokens, shape)
+        if problem and problem.code == "other_tokens":  # on all ranks alike, so all compare the logits
+            return self._attempt(self._compare_logits, shape)
+        return problem
+
+    def _attempt(self, action: Callable[[Shape], Problem | None], shape: Shape) -> Problem | None:
+        """The problem that `action` has on any rank. It is none that the backend declines a call."""
+        run_eager = functools.partial(self._generate, self._subject.plain, shape)
+        problem = self._subject.on_any_rank(self._subject.attempt(functools.partial(action, shape), run_eager))
+        if problem and problem.code == "declined":
+            return None
+        return problem
+
+    def _generate_in_eager(self, shape: Shape) -> _Generation:
         try:
             with as_eager():
                 return self._generate(self._subject.plain, shape)
@@ -121,54 +169,77 @@ class _Check:
         self._generate(self._compiled, shape)
 
     def _compare_tokens(self, shape: Shape) -> Problem | None:
-        known = len(report(self._compiled).graphs)
-        tokens, _ = self._generate(self._compiled, shape)
-        for decision in report(self._compiled).graphs[known:]:
-            return Problem("recompiled", f"{decision.frame} was compiled again after the warm-up")
-        return None if torch.equal(tokens, self._references[shape][0]) else Problem("other_tokens", "the tokens differ")
+        graph_count = len(report(self._compiled).graphs)
+        tokens = self._generate(self._compiled, shape).tokens
+        new_graphs = report(self._compiled).graphs[graph_count:]
+        if new_graphs:
+            return Problem("recompiled", f"{new_graphs[0].frame} was compiled again after the warm-up")
+        if not torch.equal(tokens, self._references[shape].tokens):
+            return Problem("other_tokens", "the tokens differ")
+        return None
 
     def _compare_logits(self, shape: Shape) -> Problem | None:
         tokens, want = self._references[shape]
-        _, got = self._generate(self._compiled, shape, forced=tokens)
+        got = self._generate(self._compiled, shape, forced=tokens).logits
         tolerance = plain_tolerance(precision_of(self._subject.plain, [want]))  # of a step's largest logit
         error = (got.float() - want.float()).abs().masked_fill(got == want, 0).nan_to_num(math.inf, math.inf)
         sizes = want.float().nan_to_num(0, 0, 0).abs()
         scale = sizes.masked_fill(want <= _MASKED, 0).amax(-1, keepdim=True)
         excess = (error - tolerance * torch.maximum(sizes, scale)).amax(-1)
-        for step, row in (excess.T > 0).nonzero().tolist():
-            text = "the generated tokens are not eager's, and with eager's tokens fed in, the logits of new token"
-            return Problem("wrong", f"{text} {step} in row {row} are off by {float(error[row, step].max()):.3g}")
-        return None
+        wrong_places = (excess.T > 0).nonzero().tolist()  # the earliest step first
+        if not wrong_places:
+            return None
+        step, row = wrong_places[0]
+        text = "the generated tokens are not eager's, and with eager's tokens fed in, the logits of new token"
+        return Problem("wrong", f"{text} {step} in row {row} are off by {float(error[row, step].max()):.3g}")
 
-    def _generate(self, model: Any, shape: Shape, forced: torch.Tensor | None = None) -> tuple[Any, Any]:
-        """All the tokens, and the logits as (batch, new tokens, vocabulary)."""
-        tokens, count = self._prompts[shape], shape[2]
-        if hasattr(model, "generation_config"):
-            force = None if forced is None else lambda row, so_far: [int(forced[row, len(so_far)])]
-            output = model.generate(
-                tokens,
-                attention_mask=torch.ones_like(tokens),
-                **{"max_new_tokens": count, "min_new_tokens": count, "do_sample": False, "num_beams": 1},
-                **{"output_logits": True, "return_dict_in_generate": True, "pad_token_id": 0},
-                prefix_allowed_tokens_fn=force,
-            )
-            tokens, steps = output.sequences, list(output.logits)
-        else:
-            steps = []
-            for _ in range(count):
-                output = model(tokens)
-                logits: Any = getattr(output, "logits", output[0] if isinstance(output, tuple) else output)
-                steps.append((logits.full_tensor() if hasattr(logits, "full_tensor") else logits)[:, -1].clone())
-                chosen = steps[-1].argmax(-1) if forced is None else forced[:, tokens.shape[1]].to(tokens.device)
-                tokens = torch.cat([tokens, chosen[:, None]], dim=1)
-        found = snapshot({"tokens": tokens, "logits": torch.stack(steps, dim=1)})
-        return found["tokens"], found["logits"]
+    def _generate(self, model: Any, shape: Shape, forced: torch.Tensor | None = None) -> _Generation:
+        """Generate from the shape's prompt: greedily, or else taking each token from `forced`."""
+        _, _, count = shape
+        generate = _call_generate if hasattr(model, "generation_config") else _generate_stepwise
+        tokens, logits = generate(model, self._prompts[shape], count, forced)
+        return _Generation(**snapshot({"tokens": tokens, "logits": logits}))
 
 
-def _vocab_size(model: Any) -> int:
-    if hasattr(model, "get_input_embeddings"):
-        model = model.get_input_embeddings()
-    for module in model.modules() if isinstance(model, nn.Module) else ():
-        if isinstance(module, nn.Embedding):
-            return module.num_embeddings
-    raise BadInput("the model has no nn.Embedding to read the vocabulary's size from; pass vocab_size")
+def _call_generate(model: Any, prompt: torch.Tensor, count: int, forced: torch.Tensor | None) -> _Generation:
+    """Generate `count` tokens with transformers' `generate`."""
+
+    def forced_token(row: int, so_far: torch.Tensor) -> list[int]:
+        assert forced is not None
+        return [int(forced[row, len(so_far)])]
+
+    output = model.generate(
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        max_new_tokens=count,
+        min_new_tokens=count,
+        do_sample=False,
+        num_beams=1,
+        output_logits=True,
+        return_dict_in_generate=True,
+        pad_token_id=0,
+        prefix_allowed_tokens_fn=None if forced is None else forced_token,
+    )
+    return _Generation(output.sequences, torch.stack(list(output.logits), dim=1))
+
+
+def _generate_stepwise(model: Any, prompt: torch.Tensor, count: int, forced: torch.Tensor | None) -> _Generation:
+    """Generate `count` tokens with a callable from tokens to logits."""
+    tokens = prompt
+    steps = []
+    for _ in range(count):
+        logits = _logits_in(model(tokens))[:, -1].clone()
+        steps.append(logits)
+        chosen = logits.argmax(-1) if forced is None else forced[:, tokens.shape[1]].to(tokens.device)
+        tokens = torch.cat([tokens, chosen[:, None]], dim=1)
+    return _Generation(tokens, torch.stack(steps, dim=1))
+
+
+def _logits_in(output: Any) -> Any:
+    """The logits in a model's output. A DTensor is gathered."""
+    logits = output
+    if hasattr(output, "logits"):
+        logits = output.logits
+    elif isinstance(output, tuple):
+        logits = output[0]
+    return logits.full_tensor() if hasattr(logits, "full_tensor") else logits

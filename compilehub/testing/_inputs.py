@@ -1,4 +1,4 @@
-"""Describing input tensors, and making one example of them."""
+"""Describing input tensors, and putting real tensors in their place."""
 
 import copy
 import math
@@ -9,19 +9,21 @@ from typing import Any
 import torch
 
 from .._errors import BadInput, unknown
-from .._fuzz.values import LAYOUTS, random_source
+from .._fuzz.values import LAYOUTS, Bounds, random_source
 from .._verify.arguments import walk
-from ._sizes import Size
+from ._sizes import SizeExpression
 
 ABSENT = "absent"  # the layout of an optional input that is None
 
 
-def require_whole(name: str, value: Any, *, least: int) -> None:
+def require_whole(name: str, value: object, *, least: int) -> None:
+    """Raise unless the argument `name` is a whole number of at least `least`."""
     if not isinstance(value, int) or value < least:
         raise BadInput(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
-def require_tolerances(rtol: Any, atol: Any) -> None:
+def require_tolerances(rtol: object, atol: object) -> None:
+    """Raise unless each tolerance is None, or a number of at least 0."""
     for name, tolerance in {"rtol": rtol, "atol": atol}.items():
         if tolerance is not None and not (isinstance(tolerance, int | float) and tolerance >= 0):
             raise BadInput(f"{name} must be a number, 0 or more, not {tolerance!r}")
@@ -54,62 +56,114 @@ class Input:
         transform: Callable[[torch.Tensor], Any] | None = None,
         optional: bool = False,
     ) -> None:
-        if not isinstance(shape, str):
-            raise BadInput(f'the shape {shape!r} is malformed; write a string such as "batch seq 64"')
-        words = re.sub(r"\s+([-+*]|//)\s+", r"\1", shape).split()
-        self._shape = tuple(Size(word, f"the shape {shape!r}") for word in words)
-        self._dtypes = tuple(dtype) if isinstance(dtype, list | tuple) else (dtype,)
-        if not self._dtypes or not all(isinstance(dtype, torch.dtype) for dtype in self._dtypes):
-            raise BadInput(f"dtype must be a torch.dtype or a non-empty list of them, not {dtype!r}")
-        self._layouts = tuple(LAYOUTS if layouts == "all" else (layouts,) if isinstance(layouts, str) else layouts)
-        for layout in self._layouts or (None,):
-            if layout not in LAYOUTS:
-                raise BadInput(unknown("layout", layout, LAYOUTS))
-        self._layouts += (ABSENT,) if optional else ()
-        self._low, self._high = (
-            Size(end, f"the bound {end!r}") if isinstance(end, str) else end for end in (low, high)
-        )
+        self._shape = _read_shape(shape)
+        self._dtypes = _read_dtypes(dtype)
+        self._layouts = _read_layouts(layouts)
+        if optional:
+            self._layouts += (ABSENT,)
+        self._low = _read_bound(low)
+        self._high = _read_bound(high)
         self._transform = transform
-        ends = [end for end in (self._low, self._high) if isinstance(end, Size)]
-        self._names, self._has_named_bounds = (
-            [name for size in (*self._shape, *ends) for name in size.names],
-            bool(ends),
-        )
-        for kind in () if ends else self._dtypes:
-            self._bounds(kind, {})
+        named_bounds = [bound for bound in (self._low, self._high) if isinstance(bound, SizeExpression)]
+        self._has_named_bounds = bool(named_bounds)
+        self._names = [name for size in (*self._shape, *named_bounds) for name in size.names]
+        if not named_bounds:  # so a bad range can be refused at once
+            for each in self._dtypes:
+                self._bounds(each, {})
 
     def __repr__(self) -> str:
-        ends = {"low": self._low, "high": self._high}
-        extras = "".join(f", {key}={getattr(end, 'text', end)!r}" for key, end in ends.items() if end is not None)
-        return f"Input({' '.join(size.text for size in self._shape)!r}, {list(self._dtypes)}{extras})"
+        parts = [repr(" ".join(size.text for size in self._shape)), str(list(self._dtypes))]
+        for key, bound in {"low": self._low, "high": self._high}.items():
+            if bound is not None:
+                given = bound.text if isinstance(bound, SizeExpression) else bound
+                parts.append(f"{key}={given!r}")
+        return f"Input({', '.join(parts)})"
 
-    def _bounds(self, dtype: torch.dtype, sizes: Mapping[str, int]) -> tuple[Any, Any] | None:
-        low, high = (end.value(sizes) if isinstance(end, Size) else end for end in (self._low, self._high))
-        whole = not (dtype.is_floating_point or dtype.is_complex)
-        if low is None and high is None and not whole:
+    def _shape_at(self, sizes: Mapping[str, int]) -> list[int]:
+        """The shape, given the size of each name."""
+        return [size.value(sizes) for size in self._shape]
+
+    def _bounds(self, dtype: torch.dtype, sizes: Mapping[str, int]) -> Bounds | None:
+        """The range of the values, or None for normal floats."""
+        low = self._low.value(sizes) if isinstance(self._low, SizeExpression) else self._low
+        high = self._high.value(sizes) if isinstance(self._high, SizeExpression) else self._high
+        if low is None and high is None and not _is_integral(dtype):
             return None
-        width = 2 if dtype == torch.bool else 10 if whole else 1
-        low = low if low is not None else 0 if high is None or high > 0 else high - width
-        high = high if high is not None else 2 if dtype == torch.bool else low + width
-        if not (math.isfinite(low) and math.isfinite(high)):
-            raise BadInput(f"low={low} and high={high} must be finite")
-        low, high = (math.ceil(low), math.ceil(high)) if whole else (low, high)
-        if low >= high:
-            raise BadInput(f"the range low={low}, high={high} is empty; high is excluded, so it must exceed low")
-        if whole:
-            least, most = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
-            if low < least or high - 1 > most:
-                raise BadInput(f"the range low={low}, high={high} does not fit in {dtype}")
-        return low, high
+        return _checked_bounds(*_with_default_bounds(low, high, dtype), dtype)
 
-    def _source(self, sizes: Mapping[str, int], dtype: torch.dtype, seed: int, device: Any) -> str:
-        """Source text for one example, before its layout and its transform."""
-        shape = [size.value(sizes) for size in self._shape]
+    def _source(self, sizes: Mapping[str, int], dtype: torch.dtype, seed: int, device: torch.device | str) -> str:
+        """Source text for one tensor, before its layout and its transform."""
+        shape = self._shape_at(sizes)
         for size, value in zip(self._shape, shape, strict=True):
             if value < 0:
                 raise BadInput(f"the size {size.text!r} is {value} at {dict(sizes)}; narrow dims")
-        bounds = self._bounds(dtype, sizes) if all(shape) or not self._has_named_bounds else (0, 1)
-        return random_source(shape, dtype, bounds, seed, device)
+        if 0 in shape and self._has_named_bounds:  # the range may be empty too, and no value is drawn from it
+            return random_source(shape, dtype, (0, 1), seed, device)
+        return random_source(shape, dtype, self._bounds(dtype, sizes), seed, device)
+
+
+def _read_shape(shape: object) -> tuple[SizeExpression, ...]:
+    if not isinstance(shape, str):
+        raise BadInput(f'the shape {shape!r} is malformed; write a string such as "batch seq 64"')
+    words = re.sub(r"\s+([-+*]|//)\s+", r"\1", shape).split()  # "a + b" is one size
+    return tuple(SizeExpression(word, f"the shape {shape!r}") for word in words)
+
+
+def _read_dtypes(given: Any) -> tuple[torch.dtype, ...]:
+    dtypes = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not dtypes or not all(isinstance(dtype, torch.dtype) for dtype in dtypes):
+        raise BadInput(f"dtype must be a torch.dtype or a non-empty list of them, not {given!r}")
+    return dtypes
+
+
+def _read_layouts(given: str | Sequence[str]) -> tuple[str, ...]:
+    if given == "all":
+        return tuple(LAYOUTS)
+    layouts = (given,) if isinstance(given, str) else tuple(given)
+    if not layouts:
+        raise BadInput(unknown("layout", None, LAYOUTS))
+    for layout in layouts:
+        if layout not in LAYOUTS:
+            raise BadInput(unknown("layout", layout, LAYOUTS))
+    return layouts
+
+
+def _read_bound(bound: float | str | None) -> float | SizeExpression | None:
+    return SizeExpression(bound, f"the bound {bound!r}") if isinstance(bound, str) else bound
+
+
+def _is_integral(dtype: torch.dtype) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex)
+
+
+def _with_default_bounds(low: float | None, high: float | None, dtype: torch.dtype) -> Bounds:
+    """The bounds, with a default for each that is missing. A range starts at 0 where it can."""
+    width = 1
+    if dtype == torch.bool:
+        width = 2
+    elif _is_integral(dtype):
+        width = 10
+    if low is None:
+        low = 0 if high is None or high > 0 else high - width
+    if high is None:
+        high = 2 if dtype == torch.bool else low + width
+    return low, high
+
+
+def _checked_bounds(low: float, high: float, dtype: torch.dtype) -> Bounds:
+    """The bounds, as whole numbers for an integral type. Raises where no tensor of `dtype` can be drawn from them."""
+    if not (math.isfinite(low) and math.isfinite(high)):
+        raise BadInput(f"low={low} and high={high} must be finite")
+    if _is_integral(dtype):
+        low = math.ceil(low)
+        high = math.ceil(high)
+    if low >= high:
+        raise BadInput(f"the range low={low}, high={high} is empty; high is excluded, so it must exceed low")
+    if _is_integral(dtype):
+        least, most = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        if low < least or high - 1 > most:
+            raise BadInput(f"the range low={low}, high={high} does not fit in {dtype}")
+    return low, high
 
 
 def inputs_in(value: Any) -> list[Input]:
@@ -125,12 +179,14 @@ def substitute(value: Any, made: Iterator[Any]) -> Any:
         return value
     if isinstance(value, tuple | list):
         parts = [substitute(part, made) for part in value]
-        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
+        is_named_tuple = hasattr(value, "_fields")
+        return type(value)(*parts) if is_named_tuple else type(value)(parts)
     result = copy.copy(value)
     if isinstance(value, Mapping):
         for key, part in value.items():
             result[key] = substitute(part, made)
     else:
-        for name in dict.fromkeys([*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]):
+        names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
+        for name in dict.fromkeys(names):
             object.__setattr__(result, name, substitute(getattr(value, name), made))
     return result

@@ -1,28 +1,33 @@
-"""`check_shapes`.
+"""`check_shapes`: one compiled model, called on many shapes in a row.
 
-A compiled model remembers its earlier calls, so one example can pass now and fail later. Hypothesis would call that
-flaky, and its ranks would drift apart. So the examples are chosen from a seed, and shrunk here, history included.
+A compiled model remembers its earlier calls, so one call can pass now and fail later. Hypothesis would call that
+flaky, and its ranks would drift apart. So the calls are chosen from a seed, and shrunk here, history included.
 """
 
 import contextlib
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
 
 from .. import _torch
 from .._api.reporting import report
 from .._api.warmup import warming
 from .._errors import BadInput
-from .._fuzz.subject import EagerFails, Problem, Subject
-from .._verify import observation
+from .._fuzz.problem import EagerFails, Problem
+from .._fuzz.subject import Subject
 from .._verify.carried import Carried
+from .._verify.observation import Edit, Tolerance
 from ._inputs import inputs_in, require_tolerances, require_whole, substitute
-from ._snippet import Speller, snippet
-from ._space import Dims, Example, Space
+from ._snippet import SnippetWriter
+from ._space import CallSpec, Dims, InputSpace
 
 _SHRINK_SECONDS = 120
 _MOST_RANDOM_CALLS = 8  # in one sequence, all of which is made again for each draw
+
+_CallArguments = tuple[Sequence[Any], Mapping[str, Any]]  # args and kwargs
 
 
 def check_shapes(
@@ -31,7 +36,7 @@ def check_shapes(
     dims: Dims | None = None,
     kwargs: Mapping[str, Any] | None = None,
     backend: Any = None,
-    device: Any = None,
+    device: torch.device | str | None = None,
     gradients: bool = False,
     max_examples: int = 25,
     max_elements: int = 1 << 22,
@@ -60,159 +65,204 @@ def check_shapes(
     require_whole("max_examples", max_examples, least=1)
     require_whole("seed", seed, least=0)
     require_tolerances(rtol, atol)
-    varying = {key: keywords.pop(key) for key in list(keywords) if inputs_in(keywords[key])}
+    varying = {key: value for key, value in keywords.items() if inputs_in(value)}
+    options = {key: value for key, value in keywords.items() if key not in varying}
     arguments = (args, {**(kwargs or {}), **varying})
-    if not (specs := inputs_in(arguments)):
+    inputs = inputs_in(arguments)
+    if not inputs:
         raise BadInput('no argument is an Input, so nothing would vary; pass one such as Input("batch 64")')
-    space, subject = Space(specs, dims, max_elements), Subject(model, backend, device, keywords, arguments)
-    check, examples = _Check(subject, space, arguments, gradients, (rtol, atol)), space.cover(max_examples, seed)
+    space = InputSpace(inputs, dims, max_elements)
+    subject = Subject(model, backend, device, options, arguments)
+    check = _ShapeCheck(subject, space, arguments, gradients, (rtol, atol))
 
-    failure = check.first_failure(examples)
-    reached_limit = failure[1].code == "recompile_limit" if failure else check.graph_count > _torch.recompile_limit()
-    if reached_limit:
-        # Our edge sizes, layouts and dtypes each take a graph, and so may each length of a cache. The model is to blame
-        # only if ordinary sizes do too.
-        has_passed = failure is None
-        failure = check.first_failure(space.ordinary(max_examples, seed), keeps_state=False)
-        check.has_limit = failure is not None
-        if not (failure or has_passed):
-            failure = check.first_failure(examples)
+    failure = check.find_failure(max_examples, seed)
     if failure:
-        calls, problem = check.shrink(*failure)
-        raise (EagerFails if problem.code == "eager_raised" else AssertionError)(check.describe(calls, problem))
+        smallest = _Shrinker(check, failure).shrink()
+        error_type = EagerFails if smallest.is_eagers else AssertionError
+        raise error_type(check.describe(smallest))
     subject.require_answers()
     subject.require_numbers()
 
 
-class _Check:
-    """One run of `check_shapes`: calling an example, shrinking a failure, and describing it."""
+class _Failure(NamedTuple):
+    """Some calls on a freshly compiled model, and the problem of the last one."""
+
+    calls: list[CallSpec]
+    problem: Problem
+
+    @property
+    def is_eagers(self) -> bool:
+        """Whether it is eager that raises."""
+        return self.problem.code == "eager_raised"
+
+
+class _ShapeCheck:
+    """One run of `check_shapes`: making its calls, and describing a failure."""
 
     def __init__(
-        self,
-        subject: Subject,
-        space: Space,
-        arguments: tuple[Sequence[Any], Mapping[str, Any]],
-        gradients: bool,
-        tolerance: observation.Tolerance,
+        self, subject: Subject, space: InputSpace, arguments: _CallArguments, gradients: bool, tolerance: Tolerance
     ) -> None:
-        self._subject, self._space, self._arguments = subject, space, arguments
-        self._gradients, self._tolerance = gradients, tolerance
-        self._deadline = 0.0
-        self._shrinks_eager = False
-        self.has_limit = True  # on recompiles
+        self.subject = subject
+        self.space = space
+        self._arguments = arguments
+        self._gradients = gradients
+        self._tolerance = tolerance
+        self._has_recompile_limit = True
         self._has_met_state = False
-        self.graph_count = 0  # of the latest sequence, if its state lifted that limit
 
-    def first_failure(self, examples: list[Example], keeps_state: bool = True) -> tuple[list[Example], Problem] | None:
-        """The calls up to the first that fails, on one compiled model, and its problem."""
-        compiled = self._subject.compile()
-        for count, example in enumerate(examples, 1):
-            problem = self.call(compiled, example)
+    def find_failure(self, count: int, seed: int) -> _Failure | None:
+        """The first failure among `count` calls, or None."""
+        calls = self.space.covering_calls(count, seed)
+        failure = self._first_failure(calls)
+        if not self._reached_recompile_limit(failure):
+            return failure
+        # Our edge sizes, layouts and dtypes each take a graph, and so may each length of a cache. The model is to blame
+        # only if ordinary sizes do too.
+        ordinary_failure = self._first_failure(self.space.ordinary_calls(count, seed), keeps_state=False)
+        if ordinary_failure or failure is None:
+            return ordinary_failure
+        self._has_recompile_limit = False
+        return self._first_failure(calls)
+
+    def _reached_recompile_limit(self, failure: _Failure | None) -> bool:
+        if failure:
+            return failure.problem.code == "recompile_limit"
+        # State lifts the limit, so then the graphs are counted.
+        return self._has_met_state and len(report(self.subject.compiled).graphs) > _torch.recompile_limit()
+
+    def _first_failure(self, calls: list[CallSpec], keeps_state: bool = True) -> _Failure | None:
+        """Make `calls` on a freshly compiled model, up to the first that fails."""
+        self.subject.compile()
+        for count, call in enumerate(calls, 1):
+            problem = self.compare(call)
             if problem:
-                return examples[:count], problem
-            if not keeps_state or (count % _MOST_RANDOM_CALLS == 0 and self._subject.draws_numbers):
-                self._subject.forget_state()
-        self.graph_count = len(report(compiled).graphs) if self._has_met_state else 0
+                return _Failure(calls[:count], problem)
+            if not keeps_state or (count % _MOST_RANDOM_CALLS == 0 and self.subject.draws_numbers):
+                self.subject.forget_state()
         return None
 
-    def call(self, compiled: Any, example: Example) -> Problem | None:
-        def arguments(edit: Callable[[Any], Any], carried: Carried) -> Any:
-            made = iter(self._space.make(example, self._subject.device, edit))
+    def compare(self, call: CallSpec) -> Problem | None:
+        """Make the next call, and return its problem. It is none that the backend declines it."""
+        subject = self.subject
+
+        def make_arguments(edit: Edit, carried: Carried) -> _CallArguments:
+            tensors = iter(self.space.make_tensors(call, subject.device, edit))
             args, kwargs = self._arguments
-            filled = substitute(carried.copy_arguments({**dict(enumerate(args)), **kwargs}), made)
-            return [filled.pop(index) for index in range(len(args))], filled
+            filled = substitute(carried.copy_arguments({**dict(enumerate(args)), **kwargs}), tensors)
+            positional = [filled.pop(index) for index in range(len(args))]
+            return positional, filled
 
-        self._has_met_state |= self._subject.has_state
-        with contextlib.nullcontext() if self.has_limit and not self._subject.has_state else warming(compiled):
+        if subject.has_state:
+            self._has_met_state = True
+        lifts_limit = subject.has_state or not self._has_recompile_limit
+        with warming(subject.compiled) if lifts_limit else contextlib.nullcontext():
             try:
-                problem = self._subject.compare(
-                    compiled, arguments, self._gradients, self._tolerance, self._name(example)
-                )
+                problem = subject.compare(make_arguments, self._gradients, self._tolerance, self.space.describe(call))
             except EagerFails as error:
-                problem = Problem("eager_raised", str(error), "".join(_last_frames(error.__cause__)))
-        return None if problem and problem.code == "declined" else problem
+                return Problem("eager_raised", str(error), _last_frames(error.__cause__))
+        if problem and problem.code == "declined":
+            return None
+        return problem
 
-    def shrink(self, calls: list[Example], problem: Problem) -> tuple[list[Example], Problem]:
-        """The fewest calls that fail from a fresh start, with the last one as simple as it can be."""
+    def describe(self, failure: _Failure) -> str:
+        """The message for a failure, with a snippet that reproduces it."""
+        calls, problem = failure
+        rtol, atol = self._tolerance
+        given = {"gradients": self._gradients or None, "rtol": rtol, "atol": atol}
+        keywords = self.subject.keywords | {key: value for key, value in given.items() if value is not None}
+        snippet = SnippetWriter(self.space, self.subject.device).snippet(self._arguments, calls, keywords)
+        frames = problem.traceback if failure.is_eagers else ""
+        history = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
+        smallest = f"The smallest failing input is {self.space.describe(calls[-1])}{history}."
+        return f"{problem.text}\n{frames}{smallest}\nTo reproduce:\n\n{snippet}"
+
+
+class _Shrinker:
+    """The search for the fewest calls that fail from a fresh start, with the last one as simple as it can be."""
+
+    def __init__(self, check: _ShapeCheck, failure: _Failure) -> None:
+        self._check = check
+        self._subject = check.subject
+        self._original = failure
         self._deadline = time.monotonic() + _SHRINK_SECONDS
-        self._shrinks_eager = problem.code == "eager_raised"
-        if problem.code == "recompile_limit":  # that takes many calls, and no single one is to blame
-            return calls, problem
-        calls, problem = self._shorten(calls, problem)
-        before = None
-        while calls != before:
-            before = calls
-            for simpler in self._space.simplifications():
-                calls, problem = self._scan(calls[:-1], simpler(calls[-1])) or (calls, problem)
-        return self._shorten(calls, problem)
 
-    def _shorten(self, calls: list[Example], problem: Problem) -> tuple[list[Example], Problem]:
+    def shrink(self) -> _Failure:
+        failure = self._original
+        if failure.problem.code == "recompile_limit":  # that takes many calls, and no single one is to blame
+            return failure
+        failure = self._drop_calls(failure)
+        earlier_calls = None
+        while failure.calls != earlier_calls:
+            earlier_calls = failure.calls
+            for simpler_forms in self._check.space.simplifiers():
+                *history, last = failure.calls
+                failure = self._first_failing(history, simpler_forms(last)) or failure
+        return self._drop_calls(failure)
+
+    def _drop_calls(self, failure: _Failure) -> _Failure:
+        """Drop earlier calls: first by trying the usual short histories, and then one at a time."""
+        calls = failure.calls
         last = calls[-1]
         for shorter in ([last], calls[-2:], [calls[0], last], [*calls[:2], last]):
-            if len(shorter) < len(calls) and (found := self._replay(shorter)):
+            found = self._replay(shorter) if len(shorter) < len(calls) else None
+            if found:
                 return found
-        for index in reversed(range(len(calls) - 1)) if len(calls) > 3 else ():
-            calls, problem = self._replay(calls[:index] + calls[index + 1 :]) or (calls, problem)
-        return calls, problem
+        if len(calls) > 3:
+            for index in reversed(range(len(calls) - 1)):
+                failure = self._replay(failure.calls[:index] + failure.calls[index + 1 :]) or failure
+        return failure
 
-    def _scan(self, history: list[Example], candidates: Any) -> tuple[list[Example], Problem] | None:
-        """The first candidate that fails. They share one compiled model, so most of them compile nothing."""
-        compiled, passed = None, list[Example]()
+    def _first_failing(self, history: list[CallSpec], candidates: Iterable[CallSpec]) -> _Failure | None:
+        """The first candidate that fails after `history`. They share a compiled model, so most compile nothing."""
+        needs_compile = True
+        latest_passed = None
         for candidate in candidates:
             if self._is_late():
                 break
-            if compiled is None:
-                compiled, passed = self._subject.compile(), []
-                for example in history:
-                    self._try(compiled, example)
-            with warming(compiled):  # which lifts the recompile limit
-                problem = self._try(compiled, candidate)
-            if not problem:
-                passed.append(candidate)
+            if needs_compile:
+                self._compile_and_call(history)
+                needs_compile = False
+                latest_passed = None
+            with warming(self._subject.compiled):  # which lifts the recompile limit
+                problem = self._try(candidate)
+            if problem is None:
+                latest_passed = candidate
                 continue
-            compiled = None
-            for lead_up in (history, [*history[-2:], *passed[-1:]]) if passed else (history,):
-                if found := self._replay([*lead_up, candidate]):
-                    return found
+            # It must fail from a fresh start too, which may take the candidate before it.
+            needs_compile = True
+            found = self._replay([*history, candidate])
+            if found is None and latest_passed:
+                found = self._replay([*history[-2:], latest_passed, candidate])
+            if found:
+                return found
         return None
 
-    def _replay(self, calls: Sequence[Example]) -> tuple[list[Example], Problem] | None:
+    def _replay(self, calls: list[CallSpec]) -> _Failure | None:
         if self._is_late():
             return None
-        compiled = self._subject.compile()
-        problems = [self._try(compiled, example) for example in calls]
-        return (list(calls), problems[-1]) if problems[-1] else None
+        self._compile_and_call(calls[:-1])
+        problem = self._try(calls[-1])
+        return _Failure(calls, problem) if problem else None
 
-    def _try(self, compiled: Any, example: Example) -> Problem | None:
-        """The example's problem, if it is of the kind that is being shrunk: eager's own error, or else any other."""
+    def _compile_and_call(self, calls: Iterable[CallSpec]) -> None:
+        self._subject.compile()
+        for call in calls:
+            self._try(call)
+
+    def _try(self, call: CallSpec) -> Problem | None:
+        """The call's problem, if it is of the kind that is being shrunk: eager's own error, or else any other."""
         with contextlib.suppress(BadInput):
-            problem = self.call(compiled, example)
-            if problem and (problem.code == "eager_raised") == self._shrinks_eager:
+            problem = self._check.compare(call)
+            if problem and (problem.code == "eager_raised") == self._original.is_eagers:
                 return problem
         return None
 
     def _is_late(self) -> bool:
-        return bool(self._subject.on_any_rank(Problem("late", "") if time.monotonic() > self._deadline else None))
-
-    def _name(self, example: Example) -> str:
-        sizes = ", ".join(f"{name}={size}" for name, size in example.sizes.items())
-        tensors = [
-            f"{str(dtype).removeprefix('torch.')} {tuple(self._space.shape(index, example.sizes))}"
-            + ("" if layout == "contiguous" else f" {layout}")
-            for index, (dtype, layout) in enumerate(zip(example.dtypes, example.layouts, strict=True))
-        ]
-        return f"{sizes}{': ' if sizes else ''}{', '.join(tensors)}"
-
-    def describe(self, calls: Sequence[Example], problem: Problem) -> str:
-        lead_up = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
-        given = {"gradients": self._gradients or None, "rtol": self._tolerance[0], "atol": self._tolerance[1]}
-        keywords = self._subject.keywords | {key: value for key, value in given.items() if value is not None}
-        code = snippet(Speller(self._space, self._subject.device), *self._arguments, calls, keywords)
-        smallest = f"The smallest failing input is {self._name(calls[-1])}{lead_up}."
-        where = problem.traceback if problem.code == "eager_raised" else ""
-        return f"{problem.text}\n{where}{smallest}\nTo reproduce:\n\n{code}"
+        """Whether any rank has run out of time."""
+        lateness = Problem("late", "") if time.monotonic() > self._deadline else None
+        return self._subject.on_any_rank(lateness) is not None
 
 
-def _last_frames(error: BaseException | None) -> list[str]:
+def _last_frames(error: BaseException | None) -> str:
     """The innermost lines of the error's traceback."""
-    return traceback.format_tb(error.__traceback__, limit=-3) if error else []
+    return "".join(traceback.format_tb(error.__traceback__, limit=-3)) if error else ""

@@ -1,68 +1,99 @@
-"""A few lines that repeat a failing check."""
+"""Writing a few lines of Python that repeat a failing check."""
 
 import ast
-import contextlib
 import dataclasses
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from .._fuzz.values import exact_source
-from ._inputs import Input, inputs_in
-from ._space import Example, Space
+from ._inputs import ABSENT, Input, inputs_in
+from ._space import CallSpec, InputSpace
 
 _MOST_LITERAL_ELEMENTS = 64
 
 
-class Speller:
+class SnippetWriter:
     """Writes values as source text. What has no short form gets a name, which the reader must supply."""
 
-    def __init__(self, space: Space, device: Any) -> None:
-        self._space, self._device = space, device
-        self.yours = {"model": None}
+    def __init__(self, space: InputSpace, device: torch.device | str) -> None:
+        self._space = space
+        self._device = device
+        self._names_to_supply = ["model"]
 
-    def example(self, value: Any, example: Example) -> str:
-        """Source text for `value`, with the example's tensors in place of its `Input`s."""
-        return self.spell(value, "argument", (self.tensor(example, i) for i in range(len(self._space.specs))))
+    def snippet(self, arguments: Any, calls: Sequence[CallSpec], keywords: Mapping[str, Any]) -> str:
+        """The source text that makes `calls` in turn, and compares them with eager. `arguments` is (args, kwargs)."""
+        call_lines = []
+        for call in calls:
+            tensors = (self.tensor(call, index) for index in range(len(self._space.inputs)))
+            call_lines.append(f"    {self.spell(arguments, 'argument', tensors)},")
+        options = [f"{key}={self.spell(value, key)}" for key, value in keywords.items()]
+        if len(calls) > 1:
+            options.append("earlier=calls[:-1]")
+        lines = [
+            f"# with your {', '.join(self._names_to_supply)}",
+            "import torch",
+            "from compilehub.testing import assert_matches",
+            "calls = [  # (args, kwargs)",
+            *call_lines,
+            "]",
+            f"assert_matches({', '.join(['model', '*calls[-1]', *options])})",
+        ]
+        return textwrap.indent("\n".join(lines), "    ")
 
-    def tensor(self, example: Example, index: int) -> str:
-        """Source text for one of the example's tensors."""
-        source, transform = self._space.source(example, index, self._device), self._space.specs[index]._transform
-        return f"{self.spell(transform, f'transform_{index}')}({source})" if transform and source != "None" else source
+    def tensor(self, call: CallSpec, index: int) -> str:
+        """Source text for one of the call's tensors."""
+        if call.layouts[index] == ABSENT:
+            return "None"
+        source = self._space.tensor_source(call, index, self._device)
+        transform = self._space.inputs[index]._transform
+        if transform is None:
+            return source
+        return f"{self.spell(transform, f'transform_{index}')}({source})"
 
-    def spell(self, value: Any, name: str, tensors: Any = None) -> str:
-        """Source text for `value`, with the next of `tensors` in place of each `Input`."""
+    def spell(self, value: Any, name: str, tensors: Iterator[str] | None = None) -> str:
+        """Source text for `value`, with the next of `tensors` in place of each `Input`. `name` is a last resort."""
         if isinstance(value, Input):
-            return str(next(tensors))
+            assert tensors is not None
+            return next(tensors)
         if type(value) is torch.Tensor and value.numel() <= _MOST_LITERAL_ELEMENTS:
             return exact_source(value)
         if type(value) in (tuple, list):
             parts = [self.spell(part, f"{name}_{index}", tensors) for index, part in enumerate(value)]
-            return f"({', '.join(parts)}{',' * (len(parts) == 1)})" if type(value) is tuple else f"[{', '.join(parts)}]"
+            if type(value) is list:
+                return f"[{', '.join(parts)}]"
+            return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
         if isinstance(value, Mapping) and (type(value) is dict or inputs_in(value)):
             parts = [f"{key!r}: {self.spell(part, str(key), tensors)}" for key, part in value.items()]
             return f"{{{', '.join(parts)}}}"
         if inputs_in(value):
-            fields = value._asdict() if hasattr(value, "_asdict") else None
-            keys = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else None
-            fields = fields or {key: getattr(value, key) for key in keys or vars(value)}
-            parts = [f"{key}={self.spell(part, key, tensors)}" for key, part in fields.items()]
+            parts = [f"{key}={self.spell(part, key, tensors)}" for key, part in _fields_of(value).items()]
             return f"{self.spell(type(value), name)}({', '.join(parts)})"
-        with contextlib.suppress(ValueError, SyntaxError):
-            if isinstance(value, torch.dtype) or ast.literal_eval(repr(value)) == value:
-                return repr(value)
-        own = getattr(value, "__name__", "")
-        self.yours[name := own if own.isidentifier() else name if name.isidentifier() else "argument"] = None
+        if isinstance(value, torch.dtype) or _is_literal(value):
+            return repr(value)
+        return self._ask_reader_for(value, name)
+
+    def _ask_reader_for(self, value: object, fallback_name: str) -> str:
+        """The name under which the reader must supply `value`."""
+        names = [getattr(value, "__name__", ""), fallback_name, "argument"]
+        name = next(name for name in names if name.isidentifier())
+        if name not in self._names_to_supply:
+            self._names_to_supply.append(name)
         return name
 
 
-def snippet(speller: Speller, args: Any, kwargs: Any, calls: Sequence[Example], keywords: Mapping[str, Any]) -> str:
-    """The source text that makes `calls` in turn, and compares the last with eager."""
-    spelled = [speller.example((args, kwargs), example) for example in calls]
-    options = [f"{key}={speller.spell(value, key)}" for key, value in keywords.items()]
-    options += ["earlier=calls[:-1]"] if len(calls) > 1 else []
-    lines = [f"# with your {', '.join(speller.yours)}", "import torch", "from compilehub.testing import assert_matches"]
-    lines += ["calls = [  # (args, kwargs)", *(f"    {call}," for call in spelled), "]"]
-    return textwrap.indent("\n".join([*lines, f"assert_matches({', '.join(['model, *calls[-1]', *options])})"]), "    ")
+def _fields_of(value: Any) -> Mapping[str, Any]:
+    """The fields of a named tuple, a dataclass or a plain object."""
+    if hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+    return {name: getattr(value, name) for name in names or vars(value)}
+
+
+def _is_literal(value: object) -> bool:
+    try:
+        return bool(ast.literal_eval(repr(value)) == value)
+    except (ValueError, SyntaxError):
+        return False

@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 from .. import _torch
 from .._catalog.operators import Operators
 from .._errors import BadInput
-from .._fuzz.generate import BACKS, Generator, Wish
+from .._fuzz.generate import OPERAND_AGES, ProgramGenerator, StepSpec
 from .._fuzz.program import Program
 from ._inputs import Input, inputs_in, require_whole, substitute
-from ._snippet import Speller
-from ._space import Dims, Example, Space, edges
+from ._snippet import SnippetWriter
+from ._space import CallSpec, Dims, InputSpace, edge_sizes
 
 MAX_ELEMENTS = 1 << 20
 
 
 def inputs(
-    *specs: Any, dims: Dims | None = None, device: Any = "cpu", max_elements: int = MAX_ELEMENTS
+    *specs: Any, dims: Dims | None = None, device: torch.device | str = "cpu", max_elements: int = MAX_ELEMENTS
 ) -> st.SearchStrategy[tuple[Any, ...]]:
     """A tuple with one tensor for each `Input` or shape string. A name has one size across all of them.
 
@@ -34,20 +34,21 @@ def inputs(
     for spec in specs:
         if not inputs_in(spec):
             raise BadInput(f'{spec!r} is no Input; pass one such as Input("batch 64")')
-    space = Space(inputs_in(specs), dims, max_elements)
+    space = InputSpace(inputs_in(specs), dims, max_elements)
 
-    def make(example: Example) -> Any:
-        tensors = space.make(example, device)
+    def make(call: CallSpec) -> Any:
+        tensors = space.make_tensors(call, device)
         for index, tensor in enumerate(tensors):
+            source = SnippetWriter(space, device).tensor(call, index)
             with contextlib.suppress(AttributeError):  # None, or what a transform made
-                tensor._repr_pretty_ = functools.partial(_print, Speller(space, device).tensor(example, index))
+                tensor._repr_pretty_ = functools.partial(_print_source, source)
         return substitute(specs, iter(tensors))
 
-    return _made_from(_examples(space), make)
+    return _made_from(_call_specs(space), make)
 
 
 def tensors(
-    spec: Input | str, *, dims: Dims | None = None, device: Any = "cpu", max_elements: int = MAX_ELEMENTS
+    spec: Input | str, *, dims: Dims | None = None, device: torch.device | str = "cpu", max_elements: int = MAX_ELEMENTS
 ) -> st.SearchStrategy[torch.Tensor]:
     """One tensor. See `inputs`."""
     return _made_from(inputs(spec, dims=dims, device=device, max_elements=max_elements), lambda drawn: drawn[0])
@@ -58,7 +59,7 @@ def input_sequences(
     dims: Dims | None = None,
     min_size: int = 2,
     max_size: int = 6,
-    device: Any = "cpu",
+    device: torch.device | str = "cpu",
     max_elements: int = MAX_ELEMENTS,
 ) -> st.SearchStrategy[list[tuple[Any, ...]]]:
     """A list of calls for one compiled object, each drawn as by `inputs`."""
@@ -71,7 +72,7 @@ def programs(
     operators: Sequence[str] | None = None,
     max_ops: int = 8,
     dtypes: Sequence[torch.dtype] | None = None,
-    device: Any = "cpu",
+    device: torch.device | str = "cpu",
 ) -> st.SearchStrategy[Program]:
     """Short random programs that are valid in eager, backward too, and well-conditioned enough to be judged.
 
@@ -81,21 +82,42 @@ def programs(
         dtypes: Those that inputs may have. By default float32, float64, the integers and bool.
     """
     require_whole("max_ops", max_ops, least=1)
-    operators = [operators] if isinstance(operators, str) else operators
-    torchs = tuple(name for name in map(str, operators or ()) if name.startswith("aten"))
-    for note in Operators(torchs).unknown(_torch.operator_names()) if torchs else ():
-        raise BadInput(note)
-    kinds: Any = [dtypes] if isinstance(dtypes, torch.dtype) else dtypes
-    if kinds is not None and not (kinds and all(isinstance(kind, torch.dtype) for kind in kinds)):
-        raise BadInput(f"dtypes must be a non-empty list such as [torch.float32], not {dtypes!r}")
-    generator = Generator(operators if operators is None else list(map(str, operators)), kinds and list(kinds), device)
-    generator.program([Wish(generator.templates[0])])  # its imports would make the first draw look too slow
-    choices = st.sampled_from(generator.templates), st.integers(0, 255), st.sampled_from(BACKS)
-    wishes = st.builds(Wish, *choices, st.sampled_from((False,) * 4 + (True,)))
-    return _made_from(st.lists(wishes, min_size=1, max_size=max_ops), generator.program).filter(bool)
+    generator = ProgramGenerator(_read_operators(operators), _read_dtypes(dtypes), device)
+    generator.require_templates()
+    generator.program([StepSpec(generator.templates[0])])  # its imports would make the first draw look too slow
+    step_specs = st.builds(
+        StepSpec,
+        st.sampled_from(generator.templates),
+        st.integers(0, 255),
+        st.sampled_from(OPERAND_AGES),
+        st.sampled_from((False, False, False, False, True)),  # whether it repeats the step before
+    )
+    return _made_from(st.lists(step_specs, min_size=1, max_size=max_ops), generator.program).filter(bool)
 
 
-def _print(source: str, printer: Any, cycle: bool) -> None:
+def _read_operators(given: Sequence[str] | None) -> list[str] | None:
+    if given is None:
+        return None
+    patterns = [given] if isinstance(given, str) else [str(pattern) for pattern in given]
+    aten_patterns = tuple(pattern for pattern in patterns if pattern.startswith("aten"))
+    if aten_patterns:
+        notes = Operators(aten_patterns).unknown(_torch.operator_names())
+        if notes:
+            raise BadInput(notes[0])
+    return patterns
+
+
+def _read_dtypes(given: Sequence[torch.dtype] | torch.dtype | None) -> list[torch.dtype] | None:
+    if given is None:
+        return None
+    if isinstance(given, torch.dtype):
+        return [given]
+    if not given or not all(isinstance(dtype, torch.dtype) for dtype in given):
+        raise BadInput(f"dtypes must be a non-empty list such as [torch.float32], not {given!r}")
+    return list(given)
+
+
+def _print_source(source: str, printer: Any, cycle: bool) -> None:
     """How Hypothesis shows a drawn tensor: as what makes it, since its own text drops digits and strides."""
     printer.text(source)
 
@@ -106,24 +128,26 @@ def _made_from(strategy: st.SearchStrategy[Any], make: Callable[[Any], Any]) -> 
 
 
 @st.composite
-def _examples(draw: st.DrawFn, space: Space) -> Example:
+def _call_specs(draw: st.DrawFn, space: InputSpace) -> CallSpec:
     sizes: dict[str, int] = {}
     for name in space.ranges:
-        sizes[name] = draw(_sizes(space.allowed(name, sizes)))
-    dtypes = tuple(draw(st.sampled_from(spec._dtypes)) for spec in space.specs)
-    layouts = tuple(draw(st.sampled_from(spec._layouts)) for spec in space.specs)
-    return Example(sizes, dtypes, layouts, draw(st.integers(0, 255)))
+        sizes[name] = draw(_sizes(space.allowed_sizes(name, sizes)))
+    dtypes = tuple(draw(st.sampled_from(spec._dtypes)) for spec in space.inputs)
+    layouts = tuple(draw(st.sampled_from(spec._layouts)) for spec in space.inputs)
+    return CallSpec(sizes, dtypes, layouts, draw(st.integers(0, 255)))
 
 
 def _sizes(values: Sequence[int]) -> st.SearchStrategy[int]:
     """A size, or often the next edge above it. Dropping that choice shrinks to the exact smallest size."""
-    stops = edges(values)
+    edges = edge_sizes(values)
 
     def choose(index: int, to_edge: bool) -> int:
-        return next(size for size in stops if size >= values[index]) if to_edge else values[index]
+        if to_edge:
+            return next(edge for edge in edges if edge >= values[index])
+        return values[index]
 
     def below(ceiling: int) -> st.SearchStrategy[int]:
         return st.builds(choose, st.integers(0, values.index(ceiling)), st.booleans())
 
     # The widest range comes first, so shrinking may always fall back on it. The others make small sizes common.
-    return st.sampled_from([stops[-1], *stops[1:]]).flatmap(below)
+    return st.sampled_from([edges[-1], *edges[1:]]).flatmap(below)

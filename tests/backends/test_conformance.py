@@ -1,3 +1,5 @@
+"""The conformance suite: it catches each planted fault, and the bundled backends pass it."""
+
 import json
 import re
 
@@ -66,15 +68,17 @@ def test_a_fault_that_takes_a_whole_batch_of_samples_is_found():
     assert harness.run("operator_samples", "acme", "cpu", seconds=30).kind == "wrong"
 
 
-def check(*flags, status):
-    return {row["check"]: row for row in json.loads(cli("check", "acme", "--json", *flags, status=status).out)}
+def run_checks(*flags, status):
+    """The rows of `compilehub check acme`, by the name of the check."""
+    rows = json.loads(cli("check", "acme", "--json", *flags, status=status).out)
+    return {row["check"]: row for row in rows}
 
 
 @pytest.mark.slow
 @pytest.mark.exhaustive
 def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
     compilehub.register("acme", planted.manifest(planted.honest, colour=1, capabilities={"random": False}))
-    rows = check(status=0)
+    rows = run_checks(status=0)
     others = {name: row["status"] for name, row in rows.items() if row["status"] != "passed"}
     assert others == dict.fromkeys(
         (
@@ -93,7 +97,7 @@ def test_an_honest_backend_passes_and_disclaimed_checks_are_skipped():
 @pytest.mark.slow
 def test_a_refusal_is_told_apart_and_hides_no_wrong_operator():
     compilehub.register("acme", planted.manifest(planted.lacks_silu_and_approximates_gelu, colour=1))
-    rows = check("--only=activations", "--only=manifest", status=1)
+    rows = run_checks("--only=activations", "--only=manifest", status=1)
     row = rows["activations"]
     assert row["kind"] == "wrong" and re.search(r"wrong \(aten.gelu.*refused \(.*aten.silu", row["detail"])
     assert "def function(x0):" in row["evidence"] and "planted.py" in row["evidence"] and "giving up" in row["evidence"]
@@ -103,7 +107,7 @@ def test_a_refusal_is_told_apart_and_hides_no_wrong_operator():
 @pytest.mark.slow
 def test_torchs_own_samples_in_this_process():
     compilehub.register("acme", planted.manifest(planted.overflows_in_softplus))
-    rows = check("--in-process", "--only=opinfo:tanh", "--only=opinfo:nn.functional.softplus", status=1)
+    rows = run_checks("--in-process", "--only=opinfo:tanh", "--only=opinfo:nn.functional.softplus", status=1)
     assert [row["status"] for row in rows.values()] == ["passed", "failed"]
 
 
@@ -111,14 +115,15 @@ def test_a_false_claim_names_the_line_to_change():
     compilehub.register(
         "acme", planted.manifest(planted.rounds_to_half, capabilities={"dtypes": ["float16", "float64"]})
     )
-    assert 'dtypes = ["float16"] under [capabilities]' in check("--only", "float64", status=1)["float64"]["detail"]
+    rows = run_checks("--only", "float64", status=1)
+    assert 'dtypes = ["float16"] under [capabilities]' in rows["float64"]["detail"]
 
 
 @pytest.mark.parametrize(("fault", "detail"), [(planted.exits, "crashed"), (planted.hangs, "timed out")])
 @pytest.mark.slow
 def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
     compilehub.register("acme", planted.manifest(fault))
-    rows = check("--timeout=10", "--only=first_graph", "--only=empty_tensors", "--only=sorting", status=1)
+    rows = run_checks("--timeout=10", "--only=first_graph", "--only=empty_tensors", "--only=sorting", status=1)
     assert [row["status"] for row in rows.values()] == ["passed", "failed", "passed"]
     assert detail in rows["empty_tensors"]["detail"]
 
@@ -128,7 +133,7 @@ def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
 def test_each_declared_operator_is_exercised_or_listed(fault, status):
     declared = ["aten.select", "aten.tanh_backward", "aten.hypot", "aten.linear", "aten.tahn", "aten.add.Tensr"]
     compilehub.register("acme", planted.manifest(fault, schema=2, operators={"supported": declared, "min_piece": 5}))
-    rows = check("--only=manifest", "--only=declared_operators", "--only=ties", status=status)
+    rows = run_checks("--only=manifest", "--only=declared_operators", "--only=ties", status=status)
     assert re.search(r"'aten.tahn'; did you mean .*aten.tanh.*aten.add.Tensor", rows["manifest"]["detail"])
     missed = "not exercised: aten.linear (torch turns it into other operators first), aten.tahn (unknown)"
     assert missed in rows["declared_operators"]["detail"] and rows["ties"]["status"] == "skipped"
@@ -137,9 +142,13 @@ def test_each_declared_operator_is_exercised_or_listed(fault, status):
 @pytest.mark.slow
 def test_an_export_that_reuses_its_outputs_is_caught():
     kept = {}
-    for edit, status in ((list, "passed"), (lambda ys: [kept.setdefault(y.shape, y).copy_(y) for y in ys], "failed")):
+
+    def reuse(outputs):
+        return [kept.setdefault(output.shape, output).copy_(output) for output in outputs]
+
+    for edit, status, exit_status in ((list, "passed", 0), (reuse, "failed", 1)):
         exporter("acme", edit)
-        rows = check("--in-process", "--only=exported_models", "--only=first_graph", status=int(status == "failed"))
+        rows = run_checks("--in-process", "--only=exported_models", "--only=first_graph", status=exit_status)
         assert [row["status"] for row in rows.values()] == [status, "skipped"]
 
 

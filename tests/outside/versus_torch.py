@@ -14,7 +14,7 @@ from collections import Counter
 import torch
 import transformers
 from torch.testing._internal.common_modules import module_db
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import compilehub
 
@@ -31,21 +31,26 @@ TINY |= dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_
 
 
 def torchs_modules(samples):
+    """Some samples of each module, as (name, training, make, args, kwargs)."""
     for info in module_db:
         for training in (False, True):
             found = info.module_inputs_func(info, "cpu", torch.float32, requires_grad=training, training=training)
             found = [sample for sample in found if sample.forward_input]
-            for number in sorted({0, *range(len(found) - 1, 0, -max(1, len(found) // samples))})[:samples]:
-                built, call = found[number].constructor_input, found[number].forward_input
+            stride = max(1, len(found) // samples)
+            for number in sorted({0, *range(len(found) - 1, 0, -stride)})[:samples]:
+                built = found[number].constructor_input
+                call = found[number].forward_input
                 make = functools.partial(info.module_cls, *built.args, **built.kwargs)
                 yield f"{info.name}[{number}]", training, make, call.args, call.kwargs
 
 
 def tiny_transformers():
+    """Each architecture with one small layer, as (name, training, make, args, kwargs)."""
     for auto, names in ARCHITECTURES.items():
         for name in names.split():
             usual = transformers.AutoConfig.for_model(name)
-            config = transformers.AutoConfig.for_model(name, **{k: v for k, v in TINY.items() if hasattr(usual, k)})
+            sizes = {key: value for key, value in TINY.items() if hasattr(usual, key)}
+            config = transformers.AutoConfig.for_model(name, **sizes)
             config.decoder_start_token_id = 1
             tokens = torch.randint(2, 64, (2, 7))
             call = {"input_ids": tokens, "labels": tokens, "attention_mask": torch.ones_like(tokens).triu()}
@@ -59,24 +64,31 @@ def observe(wrap, training, make, args, kwargs):
     """Two calls' outputs, and then the gradients, the state and the next random number."""
     torch.compiler.reset()
     torch.manual_seed(0)
-    model, results = make().train(training), []
+    model = make().train(training)
+    results = []
     wrapped = wrap(model)
     for _ in range(2):
         with torch.set_grad_enabled(training):
-            fresh = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
-            outputs = list(filter(torch.is_tensor, tree_leaves(wrapped(*fresh[0], **fresh[1]))))
-            if roots := [output.sin().sum() for output in outputs if output.requires_grad]:
+            fresh_args, fresh_kwargs = tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+            outputs = list(filter(torch.is_tensor, tree_leaves(wrapped(*fresh_args, **fresh_kwargs))))
+            roots = [output.sin().sum() for output in outputs if output.requires_grad]
+            if roots:
                 sum(roots).backward()
         results += [output.detach().clone() for output in outputs]
     return results, [weight.grad for weight in model.parameters()], copy.deepcopy(model.state_dict()), torch.rand(1)
 
 
+OURS_FAILS = "passes only under torch.compile"
+BOTH_PASS = "passes under both"
+
+
 def verdict(backend, *case):
+    """Under which of the two compilers the case passes, and the error where ours fails."""
     try:
         want = observe(functools.partial(torch.compile, backend=backend), *case)
     except Exception:
         return "fails under torch.compile", ""
-    graphs = torch._dynamo.utils.counters["stats"].pop("unique_graphs", 0)
+    graph_count = torch._dynamo.utils.counters["stats"].pop("unique_graphs", 0)
     compiled = []
 
     def ours(model):
@@ -86,28 +98,37 @@ def verdict(backend, *case):
     try:
         torch.testing.assert_close(observe(ours, *case), want, rtol=1e-4, atol=1e-4, equal_nan=True)
         report = compilehub.report(compiled[0])
-        fell_back = any(a.outcome in ("failed", "wrong") for graph in report.graphs for a in graph.attempts)
-        assert not graphs or (not fell_back and any(graph.backend == backend for graph in report.graphs)), report
+        outcomes = {attempt.outcome for graph in report.graphs for attempt in graph.attempts}
+        if graph_count:
+            assert outcomes.isdisjoint({"failed", "wrong"}), report
+            assert any(graph.backend == backend for graph in report.graphs), report
     except Exception as error:
-        return "passes only under torch.compile", f"{type(error).__name__}: {error}"[:700]
+        return OURS_FAILS, f"{type(error).__name__}: {error}"[:700]
     finally:
         torch._dynamo.utils.counters.clear()
-    return "passes under both", ""
+    return BOTH_PASS, ""
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="aot_eager")
     parser.add_argument("--samples", type=int, default=2, help="of each of torch's modules, in each mode")
     parser.add_argument("--only", default="", help="a part of the name")
-    options, counts = parser.parse_args(), Counter()
+    options = parser.parse_args()
+    counts = Counter()
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
     for source, cases in {"module_db": torchs_modules(options.samples), "transformers": tiny_transformers()}.items():
-        for name, *case in (case for case in cases if options.only in case[0]):
-            outcome, detail = verdict(options.backend, *case)
+        for name, training, *call in cases:
+            if options.only not in name:
+                continue
+            outcome, detail = verdict(options.backend, training, *call)
             counts[source, outcome] += 1
-            if outcome != "passes under both":
-                print(name, "training" if case[0] else "inference", outcome, detail, flush=True)
+            if outcome != BOTH_PASS:
+                print(name, "training" if training else "inference", outcome, detail, flush=True)
     print(*(f"{source}: {count} {outcome}" for (source, outcome), count in counts.items()), sep="\n")
-    sys.exit(any("only" in outcome for _, outcome in counts))
+    return 1 if any(outcome == OURS_FAILS for _, outcome in counts) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

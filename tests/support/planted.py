@@ -1,4 +1,7 @@
-"""Backends with one fault each. The conformance suite's child process imports this too."""
+"""Backends with one fault each. The conformance suite's child process imports this too.
+
+Each function runs one call of `graph`. `state` is a dict that lasts as long as the build.
+"""
 
 import operator
 import os
@@ -11,7 +14,11 @@ def tensors(values):
     return [value for value in values if torch.is_tensor(value)]
 
 
-def each(values, change):
+def has_empty_tensor(values):
+    return any(x.numel() == 0 for x in tensors(values))
+
+
+def map_floats(values, change):
     return [change(value) if torch.is_tensor(value) and value.is_floating_point() else value for value in values]
 
 
@@ -23,23 +30,24 @@ def ignores_strides(graph, args, state):
     def as_if_dense(x):
         return x.as_strided(x.shape, torch.empty(x.shape).stride()) if 0 not in x.stride() else x
 
-    return graph(*each(args, as_if_dense))
+    return graph(*map_floats(args, as_if_dense))
 
 
 def ignores_offsets(graph, args, state):
-    return graph(*each(args, lambda x: x.as_strided(x.shape, x.stride(), 0)))
+    return graph(*map_floats(args, lambda x: x.as_strided(x.shape, x.stride(), 0)))
 
 
 def fails_on_empty(graph, args, state):
-    assert all(x.numel() for x in tensors(args))
+    assert not has_empty_tensor(args)
     return graph(*args)
 
 
 def drops_the_tail(graph, args, state):
     def spoil(y):
-        return torch.cat([y[..., :-1], y[..., -1:] * 0], -1) if y.dim() and y.shape[-1] % 128 == 1 < y.shape[-1] else y
+        has_tail = y.dim() > 0 and y.shape[-1] > 1 and y.shape[-1] % 128 == 1
+        return torch.cat([y[..., :-1], y[..., -1:] * 0], -1) if has_tail else y
 
-    return each(graph(*args), spoil)
+    return map_floats(graph(*args), spoil)
 
 
 def keeps_the_first_shape(graph, args, state):
@@ -49,21 +57,23 @@ def keeps_the_first_shape(graph, args, state):
 
 
 def rounds_to_half(graph, args, state):
-    return each(graph(*args), lambda y: y.half().to(y.dtype))
+    return map_floats(graph(*args), lambda y: y.half().to(y.dtype))
 
 
 def narrows_float64(graph, args, state):
-    return each(graph(*args), lambda y: y.float().to(y.dtype))
+    return map_floats(graph(*args), lambda y: y.float().to(y.dtype))
 
 
 def drops_mutations(graph, args, state):
-    return graph(*each(args, torch.clone))
+    return graph(*map_floats(args, torch.clone))
 
 
 def bakes_weights(graph, args, state):
-    return graph(
-        *(state.setdefault(i, a.clone()) if isinstance(a, torch.nn.Parameter) else a for i, a in enumerate(args))
-    )
+    args = list(args)
+    for index, arg in enumerate(args):
+        if isinstance(arg, torch.nn.Parameter):
+            args[index] = state.setdefault(index, arg.clone())
+    return graph(*args)
 
 
 def reuses_outputs(graph, args, state):
@@ -77,7 +87,7 @@ def damages_inputs(graph, args, state):
 
 
 def detaches(graph, args, state):
-    return each(graph(*args), torch.detach)
+    return map_floats(graph(*args), torch.detach)
 
 
 def shares_scratch(graph, args, state):
@@ -88,11 +98,12 @@ def shares_scratch(graph, args, state):
 
 def tires(graph, args, state):
     state["calls"] = state.get("calls", 0) + 1
-    return each(graph(*args), lambda y: y + (state["calls"] > 100))
+    error = 1 if state["calls"] > 100 else 0
+    return map_floats(graph(*args), lambda y: y + error)
 
 
 def hides_nan(graph, args, state):
-    return each(graph(*args), torch.nan_to_num)
+    return map_floats(graph(*args), torch.nan_to_num)
 
 
 def approximates_gelu(graph, args, state):
@@ -133,14 +144,20 @@ def mistakes_hypot(graph, args, state):
 
 
 def exits(graph, args, state):
-    return graph(*args) if all(x.numel() for x in tensors(args)) else os._exit(134)
+    if has_empty_tensor(args):
+        os._exit(134)
+    return graph(*args)
 
 
 def hangs(graph, args, state):
-    return graph(*args) if all(x.numel() for x in tensors(args)) else time.sleep(600)
+    if has_empty_tensor(args):
+        time.sleep(600)
+    return graph(*args)
 
 
 def manifest(fault, **keys):
+    """The manifest of a backend that runs each call with `fault`."""
+
     def build(graph, inputs):
         state = {}
         return lambda *args: fault(graph, args, state)

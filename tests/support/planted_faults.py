@@ -17,6 +17,8 @@ DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
 class Case(NamedTuple):
+    """What a model is made of, and the size and the seed of its inputs."""
+
     blocks: tuple[str, ...]
     dtype: torch.dtype
     rows: int
@@ -117,12 +119,15 @@ def planted(base, fault, size, case):
     """The backend `base`, with a fault of `size` times the scale of the model's output."""
 
     def spoil(output):
-        amount = torch.zeros_like(output)
-        scale = output.detach()[:, : case.width].float().square().mean().sqrt()
-        amount[{"row": 0, "element": (0, 0)}.get(fault, ...)] = size * scale
         if fault == "scale":
             return output * (1 + size)
-        return output + size * (output - output.detach()) if fault == "gradient" else output + amount
+        if fault == "gradient":
+            return output + size * (output - output.detach())
+        scale = output.detach()[:, : case.width].float().square().mean().sqrt()
+        place = {"shift": ..., "row": 0, "element": (0, 0)}[fault]
+        amount = torch.zeros_like(output)
+        amount[place] = size * scale
+        return output + amount
 
     def wrong(graph, example_inputs):
         names = [node.name for node in graph.graph.find_nodes(op="placeholder")]
@@ -146,7 +151,8 @@ def planted(base, fault, size, case):
 def trial_verdict(case, backend):
     """The decision for a training step's graph, whose first attempt is the backend's."""
     torch.compiler.reset()
-    model, ((x, total), _) = make(case)
+    model, calls = make(case)
+    x, total = calls[0]
     compiled = compilehub.compile(model, backend=backend, dynamic=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", compilehub.FallbackWarning)

@@ -1,9 +1,18 @@
+"""`compilehub bench`."""
+
+import copy
 import json
 
 import pytest
+import torch
 from helpers import cli, install
+from torch import nn
 
+import compilehub
+from compilehub._bench import measure
+from compilehub._bench.records import Case
 from compilehub._results.files import load
+from compilehub._util.device import as_device
 
 MODELS = """
 import os, torch
@@ -11,8 +20,7 @@ from torch import nn
 
 def models():
     return {"linear": (nn.Linear(4, 2), torch.ones(3, 4)), "crash": (lambda x: os._exit(9), (torch.ones(2),))}
-"""
-MODELS += """
+
 def right(model, args, kwargs): return lambda x: {"result": model(x)}
 def wrong(model, args, kwargs): return lambda x: [model(x) + 1]
 """
@@ -71,6 +79,25 @@ def test_a_backend_that_declines_the_call_has_no_speed(site, tmp_path):
     cli("bench", "-o", tmp_path / "results.jsonl", "--suite=mine:models", "--model=linear", "--backend=idle")
     (row,) = load([tmp_path / "results.jsonl"])
     assert row.accuracy == "fail_to_serve" and "speedup" not in row.metrics
+
+
+def test_a_random_model_is_judged_and_left_as_it_was():
+    def examine(name, contender):
+        return measure._examine(name, contender, workload).accuracy
+
+    workload = measure._Workload(Case("builtin", "mlp", "cpu", "training", "float32", "aot_eager"), as_device("cpu"))
+    model = workload.model = nn.Sequential(nn.Linear(64, 64), nn.Dropout(), nn.Unflatten(1, (4, 16)), nn.BatchNorm1d(4))
+    compiled = compilehub.compile(model, backend="aot_eager")
+    workload.step_of(compiled)()
+    state = copy.deepcopy(model.state_dict())
+    gradient = model[0].weight.grad
+
+    assert examine("aot_eager", compiled) == "pass"
+    assert examine("mine:right", lambda x: {"result": model(x)}) == "pass"
+    assert examine("mine:wrong", lambda x: [model(x) + 1]) == "fail_accuracy"
+    assert examine("mine:empty", lambda x: []) == "fail_accuracy"
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
+    assert model[0].weight.grad is gradient
 
 
 @pytest.mark.parametrize(

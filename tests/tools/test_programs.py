@@ -7,10 +7,11 @@ import pytest
 import torch
 from helpers import backend, fail, gate, off_by_one
 from hypothesis import HealthCheck, Phase, find, given, settings
+from hypothesis.vendor.pretty import pretty
 from torch import nn
 
 from compilehub import CompilehubError
-from compilehub._fuzz.generate import Generator
+from compilehub._fuzz.generate import ProgramGenerator
 from compilehub.testing import Input, Program, assert_matches, check_shapes, inputs, minimize, programs
 
 
@@ -20,7 +21,8 @@ def mistakes(name, replacement):
     def compile_graph(graph, example_inputs):
         for node in graph.graph.nodes:
             if node.op.startswith("call") and getattr(node.target, "__name__", node.target) == name:
-                node.op, node.target = "call_function", replacement
+                node.op = "call_function"
+                node.target = replacement
         graph.recompile()
         return graph.forward
 
@@ -30,7 +32,8 @@ def mistakes(name, replacement):
 @settings(max_examples=40)
 @given(programs())
 def test_a_program_is_its_script_and_leaves_its_inputs_alone(program):
-    scope, before = {}, program.inputs
+    scope = {}
+    before = program.inputs
     exec(str(program), scope)
     want = scope["function"](*scope["inputs"])
     for twin in (program, eval(repr(program)), pickle.loads(pickle.dumps(program))):
@@ -41,8 +44,11 @@ def test_a_program_is_its_script_and_leaves_its_inputs_alone(program):
 
 @pytest.mark.slow
 def test_programs_span_many_operators():
-    generator = Generator()
-    assert len({name for seed in range(100) for name in generator.program(generator.wishes(seed, 8)).operators}) > 100
+    generator = ProgramGenerator()
+    operators = set()
+    for seed in range(100):
+        operators.update(generator.program(generator.random_specs(seed, 8)).operators)
+    assert len(operators) > 100
 
 
 @settings(max_examples=15)
@@ -73,7 +79,9 @@ def test_a_failure_shrinks_to_the_operator_at_fault():
 
 
 def test_a_wrong_answer_a_fallback_and_only_nan_each_fail():
-    backend("wrong", off_by_one), backend("broken", fail), backend("plain")
+    backend("wrong", off_by_one)
+    backend("broken", fail)
+    backend("plain")
     with pytest.raises(AssertionError, match="off by 1"):
         assert_matches(gate, (torch.ones(3),), backend="wrong")
     with pytest.raises(AssertionError, match=r"(?s)fallback.*planted fault.*helpers\.py"):
@@ -82,13 +90,30 @@ def test_a_wrong_answer_a_fallback_and_only_nan_each_fail():
         assert_matches(torch.log, (-torch.ones(3),), backend="plain")
 
 
+def test_a_function_that_calls_backward_is_told_what_it_needs():
+    def step(x, detaches=True):
+        loss = x.square().sum()
+        loss.backward()
+        return loss.detach() if detaches else loss
+
+    backend("plain")
+    x = torch.ones(3, requires_grad=True)
+    with pytest.raises(AssertionError, match=r"calls backward itself.*no_grad.*pass gradients=True"):
+        assert_matches(step, (x,), backend="plain")
+    with pytest.raises(AssertionError, match="detach the loss"):
+        assert_matches(step, (x, False), backend="plain", gradients=True)
+    assert_matches(step, (x,), backend="plain", gradients=True)
+
+
 def test_a_model_is_cut_down_to_the_operator_at_fault():
     model = nn.TransformerEncoderLayer(16, 2, 32, 0.0, activation=lambda x: nn.functional.gelu(x), batch_first=True)
-    faulty, x = mistakes("gelu", torch.relu), torch.randn(2, 5, 16)
+    faulty = mistakes("gelu", torch.relu)
+    x = torch.randn(2, 5, 16)
     program = minimize(model.eval(), (x,), backend=faulty)
     assert program.operators == ("aten.gelu.default",)
+    again = Program(str(program))
     with pytest.raises(AssertionError, match="off by"):
-        assert_matches(again := Program(str(program)), again.inputs, backend=faulty)
+        assert_matches(again, again.inputs, backend=faulty)
     with pytest.raises(CompilehubError, match="nothing to minimize"):
         minimize(model, (x,), backend=mistakes("nothing", None))
 
@@ -111,7 +136,8 @@ def test_a_cached_attention_step_can_be_described():
         return scores if extras["mask"] is None else scores + extras["mask"][:, None]
 
     extras = {"mask": Input("b past+t", optional=True), "at": Input("2*t", torch.long, high="t")}
-    seen, dims = backend("plain"), {"b": (2, 3), "t": (2, 4), "past": (2, 5)}
+    seen = backend("plain")
+    dims = {"b": (2, 3), "t": (2, 4), "past": (2, 5)}
     check_shapes(step, Input("b t 4"), Cache(Input("b past 4")), extras, dims=dims, backend="plain", max_examples=10)
     assert met == {True, False} and seen.runs
 
@@ -123,7 +149,5 @@ def test_a_bad_expression_is_named(shape):
 
 
 def test_a_failing_draw_can_be_pasted():
-    from hypothesis.vendor.pretty import pretty
-
     (drawn,) = find(inputs(Input("a b", layouts="all"), dims={"a": (2, 4), "b": (2, 4)}), lambda x: x[0].stride(1) > 1)
     torch.testing.assert_close(eval(pretty(drawn)), drawn, rtol=0, atol=0, check_stride=True)

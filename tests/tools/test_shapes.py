@@ -1,3 +1,5 @@
+"""`check_shapes`, `check_generation`, the strategies for tensors, and the pytest plugin."""
+
 import textwrap
 
 import pytest
@@ -59,6 +61,8 @@ def test_sequences(calls):
 
 
 def wrong_where(condition):
+    """A hook for `backend` that adds 1 to the outputs wherever the first tensor meets `condition`."""
+
     def around(run, *args):
         x = next(arg for arg in args if type(arg) is torch.Tensor)
         return [value + 1 if condition(x) else value for value in run(*args)]
@@ -67,6 +71,7 @@ def wrong_where(condition):
 
 
 def failure(model, *specs, **keywords):
+    """The message of a failing `check_shapes`. Its snippet must fail too, and pass with a right backend."""
     with pytest.raises(AssertionError) as caught:
         check_shapes(model, *specs, **{"dims": DIMS, "backend": "acme", **keywords})
     message = str(caught.value)
@@ -88,7 +93,8 @@ def test_an_honest_backend_passes_with_nested_outputs_keywords_and_gradients():
             mask.mul_(scale)
             return {"hidden": (self.layers(ids) * mask[..., None], None), "length": ids.shape[1]}
 
-    model, ids = Net(), Input("batch seq", torch.long, high=9)
+    model = Net()
+    ids = Input("batch seq", torch.long, high=9)
     check_shapes(
         model, ids, mask=Input("batch seq"), kwargs={"scale": 2}, dims=DIMS, backend="aot_eager", gradients=True
     )
@@ -135,7 +141,8 @@ def test_each_call_gets_its_own_copy_of_the_constants():
         cache.append(cache[0].add_(1))
         return x * sum(cache)
 
-    check_shapes(step, Input("batch"), cache := [torch.zeros(1)], dims=DIMS, backend="aot_eager", rtol=1e-4)
+    cache = [torch.zeros(1)]
+    check_shapes(step, Input("batch"), cache, dims=DIMS, backend="aot_eager", rtol=1e-4)
     assert cache == [0] and set(served()) == {"aot_eager"}
 
 
@@ -195,14 +202,17 @@ def test_any_shape_string_is_read_or_refused(text):
 
 
 def test_generation_forgives_near_ties_but_not_wrong_logits():
-    decoder, shapes = nn.Sequential(nn.Embedding(20, 4), mlp(4, 8, 20)), [(2, 9, 3), (1, 4, 3), (1, 8, 4)]
+    head = mlp(4, 8, 20)
+    decoder = nn.Sequential(nn.Embedding(20, 4), head)
+    shapes = [(2, 9, 3), (1, 4, 3), (1, 8, 4)]
     backend("acme", lambda run, *args: [y.flip(-1) if y.shape[1] > 7 else y for y in run(*args)])
     with pytest.raises(AssertionError, match=r"(?s)logits .* shape is \(1, 8, 4\).*2 of 3"):
         check_generation(decoder, shapes, backend="acme")
-    decoder[1][2].bias.data[[0, -1]] = -1e9  # masked tokens must not widen the tolerance
+    head[-1].bias.data[[0, -1]] = -1e9  # masked tokens must not widen the tolerance
     with pytest.raises(AssertionError, match="2 of 3"):
         check_generation(decoder, iter(shapes), backend="acme")
-    nn.init.zeros_(decoder[1][2].weight), nn.init.ones_(decoder[1][2].bias)
+    nn.init.zeros_(head[-1].weight)
+    nn.init.ones_(head[-1].bias)
     backend("acme", lambda run, *args: [y + torch.arange(20) * 1e-6 for y in run(*args)])
     check_generation(decoder, shapes, backend="acme")
     assert served()[-1] == "acme"
@@ -256,7 +266,8 @@ def test_a_cache_in_a_plain_attribute_is_compared_and_put_back():
     class Caching(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.total, self.seen = torch.zeros(3), None
+            self.total = torch.zeros(3)
+            self.seen = None
 
         def forward(self, x):
             self.seen = x * 1 if self.seen is None else torch.cat([self.seen, x])
@@ -265,7 +276,8 @@ def test_a_cache_in_a_plain_attribute_is_compared_and_put_back():
     def loses_writes(graph, inputs):
         return lambda *args: graph(*[value.clone() for value in args])
 
-    assert_matches(model := Caching(), (torch.ones(3),), backend="aot_eager")
+    model = Caching()
+    assert_matches(model, (torch.ones(3),), backend="aot_eager")
     assert model.seen is None and not model.total.any()
     with pytest.raises(AssertionError, match="the attribute total"):
         assert_matches(model, (torch.ones(3),), backend=loses_writes)

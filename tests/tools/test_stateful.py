@@ -47,7 +47,7 @@ class InBuffer(nn.Module):
         return attend(x, self.keys[: self.filled].clone())
 
     def length(self):
-        return self.filled + int(self.keys.any())
+        return max(self.filled, int(self.keys.any(1).sum()))
 
 
 class Slots:
@@ -110,14 +110,15 @@ def sound(monkeypatch):
 
 
 def prefill_and_decode(model, *rest, **keywords):
-    first, *others = [((torch.randn(length, 4), *rest), {}) for length in (4, 1, 1)]
-    assert_matches(model, *others[-1], earlier=[first, others[0]], **keywords)
+    calls = [((torch.randn(length, 4), *rest), {}) for length in (4, 1, 1)]
+    assert_matches(model, *calls[-1], earlier=calls[:-1], **keywords)
 
 
 @each_model
 @pytest.mark.parametrize("gradients", [False, True])
 def test_a_bug_that_needs_the_earlier_calls_is_found_and_the_model_is_left_alone(make, gradients):
-    model, seen = make(), backend("acme")
+    model = make()
+    seen = backend("acme")
     prefill_and_decode(model, backend="acme", gradients=gradients)
     attend.is_buggy = True
     with pytest.raises(AssertionError, match="in call 3 of 3, output is off"):
@@ -134,7 +135,8 @@ def test_state_excuses_no_wrong_backend(make):
 
 @each_model
 def test_warmup_leaves_the_model_alone(make):
-    model, seen = make(), backend("acme")
+    model = make()
+    seen = backend("acme")
     with torch.no_grad():
         compilehub.warmup(compilehub.compile(model, backend="acme"), [(torch.ones(2, 4),), (torch.ones(1, 4),)])
     assert model.length() == 0 and seen.runs
@@ -147,7 +149,8 @@ def with_argument(x, cache):
 
 def test_a_cache_that_the_calls_share_as_an_argument():
     backend("acme")
-    prefill_and_decode(with_argument, cache := [], backend="acme")
+    cache = []
+    prefill_and_decode(with_argument, cache, backend="acme")
     attend.is_buggy = True
     with pytest.raises(AssertionError, match="in call 3 of 3"):
         prefill_and_decode(with_argument, cache, backend="acme")
@@ -156,7 +159,8 @@ def test_a_cache_that_the_calls_share_as_an_argument():
 
 def test_check_shapes_fills_a_cache_and_starts_afresh_when_it_is_full():
     backend("acme")
-    model, options = InBuffer(), {"dims": {"n": (2, 5)}, "backend": "acme", "max_examples": 9}
+    model = InBuffer()
+    options = {"dims": {"n": (2, 5)}, "backend": "acme", "max_examples": 9}
     check_shapes(model, Input("n 4"), **options)
     attend.is_buggy = True
     with pytest.raises(AssertionError, match="earlier call"):
@@ -178,7 +182,8 @@ def test_a_model_that_eager_cannot_repeat_is_refused():
 
 
 def test_a_random_model_is_judged():
-    model, x = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.BatchNorm1d(4)), torch.randn(9, 4)
+    model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.BatchNorm1d(4))
+    x = torch.randn(9, 4)
     assert_matches(model, (x,), earlier=[((x,), {})], backend="aot_eager", gradients=True)
     backend("acme", lambda run, *args: [value * 1.01 for value in run(*args)])
     with pytest.raises(AssertionError, match="off by"):

@@ -1,0 +1,57 @@
+"""Which operators a backend declares, and which of them it was handed in the current check.
+
+Only this module of the suite reads a manifest's `[operators]`, and how the graphs were split.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from .. import _torch
+from .._catalog.manifest import Manifest
+from .._catalog.operators import Operators
+from .._catalog.registry import Backend
+from .._errors import CompilehubError
+from .._records.report import process_decisions
+
+
+def operator_table(manifest: Manifest) -> Operators | None:
+    """The manifest's `[operators]`. A backend without it is handed whole graphs."""
+    return manifest.operators
+
+
+def unknown_operator_notes(backend: Backend) -> list[str]:
+    """A note for each operator in the backend's manifest that torch does not know, even once the backend is loaded."""
+    table = operator_table(backend._manifest)
+    if table is None:
+        return []
+    with contextlib.suppress(CompilehubError):  # it may bring operators of its own
+        backend._load(_torch.look_up_backend)
+    return table.unknown(_torch.operator_names())
+
+
+@contextlib.contextmanager
+def no_min_piece(backend: Backend) -> Iterator[None]:
+    """A context without `min_piece`, which would keep single operators from the backend."""
+    manifest = backend._manifest
+    table = operator_table(manifest)
+    if table:
+        backend._manifest = replace(manifest, operators=replace(table, min_piece=1))
+    try:
+        yield
+    finally:
+        backend._manifest = manifest
+
+
+def was_handed_nothing(manifest: Manifest) -> bool:
+    """Whether the backend takes only its declared operators, and no graph of this check had any."""
+    return bool(operator_table(manifest)) and not any(decision.pieces for decision in process_decisions)
+
+
+def served_operators() -> set[str]:
+    """The operators that the backend has run in this check, in graphs of which it declined no call."""
+    served: set[str] = set()
+    for decision in process_decisions:
+        if decision.calls and not decision.uncovered_calls and decision._coverage:
+            served.update(decision._coverage.served)
+    return served
