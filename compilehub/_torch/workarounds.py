@@ -21,7 +21,8 @@ class Workaround:
         name: The key by which the tests find its reproduction.
         bug: What goes wrong without the patch.
         upstream: The address of torch's issue, or None where none is known.
-        versions: The releases of torch on which the bug was reproduced. On these, the self-test requires `target`.
+        versions: The releases of torch that have the bug, and on which the patch is tested. On these, the self-test
+            requires `target`.
         target: The dotted name of the function to patch. It is patched on any torch that has it.
         wrap: Takes that function, and returns its replacement for one frame.
     """
@@ -72,8 +73,8 @@ WORKAROUNDS = (
     Workaround(
         name="move_to_end",
         bug="Dynamo writes back only an OrderedDict's new items, so the order that move_to_end gave it is lost.",
-        upstream="https://github.com/pytorch/pytorch/issues/198189",  # which reports it of 2.14 too
-        versions=("2.13",),
+        upstream="https://github.com/pytorch/pytorch/issues/198189",
+        versions=("2.13",),  # the issue reports 2.14 too; 2.9 has the bug, but no `target` to patch
         target="torch._dynamo.variables.user_defined.OrderedDictVariable.call_method",
         wrap=_write_back_reordered_dicts,
     ),
