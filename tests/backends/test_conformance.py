@@ -46,11 +46,8 @@ def test_a_planted_fault_is_caught(fault, check):
 
 
 def test_a_backend_that_declines_every_call_passes_nothing():
-    def declining(graph, example_inputs):
-        def run(*args):
-            raise FloatingPointError
-
-        return run
+    def declining(graph, args, state):
+        raise FloatingPointError
 
     compilehub.register("acme", planted.manifest(declining, schema=2, operators={"unsupported": []}))
     statuses = [harness.run(name, "acme", "cpu").status for name in ("first_graph", "ties", "nan_and_infinity")]
@@ -59,10 +56,10 @@ def test_a_backend_that_declines_every_call_passes_nothing():
 
 @pytest.mark.slow
 def test_a_fault_that_takes_a_whole_batch_of_samples_is_found():
-    def wrong_in_large_graphs(graph, example_inputs):
+    def wrong_in_large_graphs(graph, args, state):
         if len(graph.graph.output_node().args[0]) < 20:
-            return graph.forward
-        return lambda *args: [y * 2 if y.is_floating_point() else y for y in graph(*args)]
+            return graph(*args)
+        return planted.map_floats(graph(*args), lambda y: y * 2)
 
     compilehub.register("acme", planted.manifest(wrong_in_large_graphs))
     assert harness.run("operator_samples", "acme", "cpu", seconds=30).kind == "wrong"
