@@ -226,7 +226,9 @@ class Comparison:
         if before is not None:
             of_update = self._tolerance * ((want - before).abs() + self._typical_update)
             slack = torch.fmin(slack, of_update + _UPDATE_ULPS * limits.eps * want.abs())
-        return slack.nan_to_num(0.0, 0.0) + limits.tiny  # backends may flush denormals
+        # Backends may flush denormals, but not those of float16, which are ordinary numbers in float32.
+        least = 2 * limits.tiny * limits.eps if self.want.dtype == torch.float16 else limits.tiny
+        return slack.nan_to_num(0.0, 0.0) + least
 
 
 def is_close(got: Any, want: Any, precision: torch.dtype | None = None, before: torch.Tensor | None = None) -> bool:

@@ -5,7 +5,7 @@ on its own, by what eager gives for it with other rounding, in higher precision,
 One element that nothing explains makes the result wrong.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,18 @@ import torch
 from .. import _torch
 from .._errors import summarize
 from . import spread
-from .compare import Comparison, Results, chunks, coarsest, is_close, is_numeric, shape_of, structural_difference
+from .compare import (
+    Comparison,
+    Results,
+    chunks,
+    coarsest,
+    equal,
+    identical,
+    is_close,
+    is_numeric,
+    shape_of,
+    structural_difference,
+)
 from .randomness import PrivateRandom
 from .reference import Reference, Runner
 from .suspects import Suspects
@@ -23,6 +34,7 @@ from .verdict import Verdict
 
 _FEWEST_RUNS = 16  # before an element that none of them moved is called wrong
 _MOST_RUNS = 40
+_MOST_RUNS_AT_TIES = 120
 _AS_CLOSE = 5  # an error of up to so many times eager's own is ordinary rounding, and a larger one a near tie's
 
 
@@ -67,13 +79,21 @@ def _judge_other_draws(got: Results, eager: Reference, build: Runner | None) -> 
     verdict = _judge_values(got, eager, [label for label in eager.results if label not in drawn], any_size=drawn)
     if verdict.rejects or not drawn:
         return verdict
-    return spread.judge_by_spread(got, eager, drawn, build)
+    by_spread = spread.judge_by_spread(got, eager, drawn, build)
+    if by_spread.rejects or build is None:
+        return by_spread
+    steady = spread.steady_differences(got, eager, drawn, build)
+    verdict = _judge_values(Results({**eager.results, **steady}), eager, steady)
+    return verdict if verdict.rejects else by_spread
 
 
-def _judge_values(got: Results, eager: Reference, labels: Iterable[str], any_size: Iterable[str] = ()) -> Verdict:
+def _judge_values(got: Results, eager: Reference, labels: Collection[str], any_size: Iterable[str] = ()) -> Verdict:
     problem = structural_difference(got, eager.results, any_size)
     if problem:
         return Verdict(problem, wrong=True)
+    for label in labels:
+        if _is_update_skipped(got[label], eager.results[label], eager.results.before.get(label)):
+            return Verdict(f"{label} is left as it was, and eager changes it", wrong=True)
     labels = [label for label in labels if not _are_close(got, eager, [label])]
     if not labels:
         return Verdict("it matches eager", "full")
@@ -86,6 +106,16 @@ def _judge_values(got: Results, eager: Reference, labels: Iterable[str], any_siz
         if has_products and not _explain(got, eager, labels, torch.float16).rejects:
             return Verdict(f"{verdict.reason}, which TF32 in its matrix products may explain", "partial")
     return verdict
+
+
+def _is_update_skipped(got: Any, want: Any, before: torch.Tensor | None) -> bool:
+    """Whether a tensor is unchanged of which eager changes most elements. An update may be as small as rounding."""
+    if before is None or not is_numeric(got) or not shape_of(got) == shape_of(want) == shape_of(before):
+        return False
+    if not identical(before, got):
+        return False
+    changed = sum(int((~equal(new, old)).sum()) for new, old in chunks(want, before))
+    return 2 * changed > before.numel()
 
 
 def _are_close(got: Results, eager: Reference, labels: Iterable[str]) -> bool:
@@ -138,10 +168,12 @@ def _add_perturbed_runs(
         What kept the runs from being made, or None.
     """
     failures: list[str] = []
-    for number in range(_MOST_RUNS):
+    for number in range(_MOST_RUNS_AT_TIES):
         remaining = {label: found for label, found in suspects.items() if not found.are_explained}
         runs = number - len(failures)
         if not remaining or (runs >= _FEWEST_RUNS and any(each.has_steady_element for each in remaining.values())):
+            break
+        if number >= _MOST_RUNS and not all(each.are_in_range for each in remaining.values()):
             break
         try:
             results = eager.rerun(Perturbed(number, products_in))

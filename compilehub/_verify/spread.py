@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from .compare import Results, chunks, numbers_of, rounding_tolerance, typical_size
+from .compare import Comparison, Results, chunks, numbers_of, rounding_tolerance, shape_of, typical_size
 from .reference import Reference, Runner
 from .variations import Perturbed
 from .verdict import Verdict
@@ -21,6 +21,7 @@ from .verdict import Verdict
 _MARGINS = {4: 6.0, 8: 3.0, 24: 0.5}
 _LEAST_TO_STOP_EARLY = 1 << 20  # elements; for fewer, draws are cheap
 _BUILD_DRAWS = 5
+_DRAWS_FOR_STEADINESS = 24
 # A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
 _SINGLE_DRAW_MARGIN = 10.0
 _SINGLE_DRAW_LEAST_ELEMENTS = 256
@@ -60,6 +61,31 @@ def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build
         return Verdict(reason, wrong=True)
     reason = f"it draws random numbers of its own, and its results lie within eager's spread over {spread.count} draws"
     return Verdict(reason, "spread")
+
+
+def steady_differences(got: Results, eager: Reference, labels: Sequence[str], build: Runner) -> dict[str, torch.Tensor]:
+    """Eager's results, with the backend's values in the elements that differ whatever either of them draws."""
+    assert eager.random
+    labels = [label for label in labels if _is_plain(got[label]) and shape_of(got[label]) == eager.results[label].shape]
+    masks = {label: _differs(got[label], eager.results[label]) for label in labels}
+    # An element that does depend on the draws stays only if both sides are unlucky each time: once in 4**24.
+    for seed in range(1, _DRAWS_FOR_STEADINESS + 1):
+        for runner, first in ((eager.run, eager.results), (build, got)):
+            masks = {label: mask for label, mask in masks.items() if mask.any()}
+            if not masks:
+                return {}
+            again = runner([eager.random.with_seed(-seed).active()])
+            for label, mask in masks.items():
+                mask &= again[label] == first[label] if again[label].shape == mask.shape else False
+    return {label: torch.where(mask, got[label], eager.results[label]) for label, mask in masks.items()}
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_complex()
+
+
+def _differs(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
+    return torch.cat([mask for mask, _, _ in Comparison(got, want).differences()]).view(want.shape)
 
 
 class _Spread:

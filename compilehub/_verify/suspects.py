@@ -6,9 +6,14 @@ from typing import Any
 import numpy
 import torch
 
-from .compare import Comparison, chunk_size, for_arithmetic, is_numeric, is_within, numbers_of
+from .compare import Comparison, chunk_size, for_arithmetic, is_numeric, is_within, numbers_of, typical_size
 
 _MOST_EXAMINED = 1 << 20  # of more, those that are furthest off
+_MOST_JUMPING = 1 << 16  # of the elements that jump, the values of so many are remembered
+_LEAST_JUMP = 0.1  # of the result's typical size
+_RUNS_FOR_JUMPS = 40
+_RECENT_RUNS = 8
+_ULPS = 4
 
 
 class Suspects:
@@ -16,6 +21,9 @@ class Suspects:
 
     An element is explained by what other runs of eager give for that very element. Where they give only two values, as
     at a tie, it must be one of those. Where they give more, it may lie outside their range by that range's width.
+
+    A wide range, as from a tie among many choices, would excuse nearly anything. So of such elements, the backend may
+    have only about as many new values as one more run of eager has.
     """
 
     def __init__(self, comparison: Comparison) -> None:
@@ -26,10 +34,40 @@ class Suspects:
         self._low = self._high = self._want
         self._has_many_values = torch.zeros_like(self._places, dtype=torch.bool)
         self._is_open = torch.ones_like(self._has_many_values)
+        self._is_new = torch.ones_like(self._has_many_values)  # no run of eager has given it this value
         self._is_defined = torch.ones_like(self._has_many_values)
+        self._seen = [self._want[:_MOST_JUMPING]]
+        is_float = comparison.want.is_floating_point()
+        self._least_jump = _LEAST_JUMP * typical_size(comparison.want) if is_float else 0
+        self._ulps = _ULPS * torch.finfo(comparison.want.dtype).eps if is_float else 0
 
     @property
     def are_explained(self) -> bool:
+        return not bool(self._unexplained().any())
+
+    def _unexplained(self) -> torch.Tensor:
+        """A mask of the elements that nothing explains yet."""
+        if self._is_open.any():
+            return self._is_open
+        jumps = self._high - self._low > self._least_jump
+        is_doubtful = (jumps & self._is_new & self._is_defined)[:_MOST_JUMPING]
+        if not is_doubtful.any():
+            return self._is_open
+        if len(self._seen) > _RUNS_FOR_JUMPS:
+            recent = range(len(self._seen) - _RECENT_RUNS, len(self._seen))
+            most_new = max(int((self._new_in_run(number) & jumps[:_MOST_JUMPING]).sum()) for number in recent)
+            if int(is_doubtful.sum()) <= 1.5 * most_new + 0.02 * len(is_doubtful):
+                return self._is_open
+        return jumps & self._is_new
+
+    def _new_in_run(self, number: int) -> torch.Tensor:
+        """A mask of the remembered elements to which that run gave a value that no earlier one did."""
+        earlier = torch.stack(self._seen[:number])
+        return ~is_within(earlier, self._seen[number], self._slack[:_MOST_JUMPING]).any(0)
+
+    @property
+    def are_in_range(self) -> bool:
+        """Whether each element lies where eager's runs do, though some may have values that none of them gave."""
         return not bool(self._is_open.any())
 
     @property
@@ -52,7 +90,11 @@ class Suspects:
         if not self._fits(result):
             return
         value = self._at_places(result).to(self._want.dtype)
-        self._is_open &= ~is_within(self._got, value, self._slack)
+        # Where eager has overflowed or vanished, its value says nothing of the rounding that is due.
+        own_rounding = (self._ulps * value.abs()).nan_to_num(0, 0)
+        self._is_new &= ~is_within(self._got, value, torch.maximum(self._slack, own_rounding))
+        self._is_open &= self._is_new
+        self._seen.append(value[:_MOST_JUMPING].clone())
 
         value = torch.where(value.isfinite(), value, self._low)
         low, high = (torch.where(end.isfinite(), end, value) for end in (self._low, self._high))
@@ -74,10 +116,11 @@ class Suspects:
     def describe(self) -> str:
         """The worst unexplained element, and how many there are."""
         error = (self._got - self._want).abs().float().nan_to_num(math.inf, math.inf)
-        worst = int(error.masked_fill(~self._is_open, -1).argmax())
+        unexplained = self._unexplained()
+        worst = int(error.masked_fill(~unexplained, -1).argmax())
         got, want = self._got[worst].item(), self._want[worst].item()
         index = [int(each) for each in numpy.unravel_index(int(self._places[worst]), self._shape)]
-        count = int(self._is_open.sum()) + self.count - len(self._places)
+        count = int(unexplained.sum()) + self.count - len(self._places)
         return (
             f"is off by {abs(got - want):.3g} at index {index}: {got:.7g} where eager has {want:.7g} "
             f"({count} of {self._shape.numel()} elements differ)"

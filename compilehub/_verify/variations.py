@@ -94,16 +94,20 @@ class Widened(_torch.OperatorMode):
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
         self._dtype = dtype
+        # By storage: the tensor that was last written there, and its unrounded values, as a fused kernel keeps them.
+        self._unrounded: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
 
     def handle(self, call: _torch.OperatorCall) -> Any:
         if call.is_view and "dtype" in call.arguments:
             raise NotImplementedError("a widened tensor has other bits")
         is_cast_of_gradient = call.name == "_to_copy" and _torch.in_backward()  # autograd checks a gradient's type
         if call.is_view or call.is_random or is_cast_of_gradient:
+            for tensor in call.written:
+                self._unrounded.pop(storage_key(tensor), None)
             return call.run()
 
         copies: dict[int, torch.Tensor] = {}
-        wide = call.map_tensors(lambda tensor: copies.setdefault(id(tensor), tensor.to(self._widen(tensor.dtype))))
+        wide = call.map_tensors(lambda tensor: copies.setdefault(id(tensor), self._widened(tensor)))
         if isinstance(call.arguments.get("dtype"), torch.dtype):
             wide = wide.replace(dtype=self._widen(call.arguments["dtype"]))
         if call.arguments.get("half_to_float"):
@@ -113,7 +117,12 @@ class Widened(_torch.OperatorMode):
         originals = {id(copies[id(tensor)]): tensor for tensor in call.written}
         for tensor in call.written:
             tensor.copy_(copies[id(tensor)])
+            self._unrounded[storage_key(tensor)] = tensor, copies[id(tensor)]
         return _torch.map_tensors(lambda result: originals.get(id(result), result), returned)
+
+    def _widened(self, tensor: torch.Tensor) -> torch.Tensor:
+        written, unrounded = self._unrounded.get(storage_key(tensor), (None, tensor))
+        return (unrounded if written is tensor else tensor).to(self._widen(tensor.dtype))
 
     def _widen(self, dtype: torch.dtype) -> torch.dtype:
         is_rounded = dtype.to_real().is_floating_point and dtype.itemsize > 1

@@ -167,3 +167,75 @@ def test_a_fault_in_torchs_own_compiler_is_caught():
         pytest.skip("this torch does not confuse the two outputs")
     with falls_back("aot_eager"):
         assert torch.equal(call(compilehub.compile(Counting(), backend="aot_eager")), call(Counting()))
+
+
+def two_experts(x, router, experts):
+    weights, chosen = (x @ router).softmax(-1).topk(2)
+    return (experts[chosen] * weights[..., None]).sum(1)
+
+
+@pytest.mark.parametrize("fault", [lambda y: y * 0, lambda y: y * 1.2, lambda y: y + 0.1])
+def test_a_tie_among_many_choices_excuses_only_those_choices(fault):
+    assert_caught(two_experts, fault, torch.randn(24, 16), torch.zeros(16, 8), torch.randn(8, 16))
+
+
+def test_any_of_many_tied_choices_is_served_and_no_other():
+    def best(x):
+        return x.sin().argmax(-1)
+
+    assert decision_for(best, lambda _: torch.arange(8), torch.ones(8, 8)).check == "partial"
+    assert_caught(best, lambda y: y + 8, torch.ones(8, 8))
+
+
+def test_the_smallest_numbers_of_float16_are_compared():
+    assert_caught(lambda x: x * 5e-5, torch.zeros_like, torch.rand(64).half())
+
+
+@pytest.mark.parametrize("value", [torch.tensor(5e6), torch.tensor(64.0).bfloat16(), torch.full((50,), 64.0).half()])
+def test_an_update_as_small_as_rounding_may_not_be_skipped(value):
+    backend("acme", lambda run, x: run(x.clone()))
+    with falls_back("is left as it was"):
+        compilehub.compile(lambda count: count.add_(1).sum() * 0, backend="acme")(value.clone())
+
+
+def test_an_infinite_gradient_hides_no_other():
+    def doubling_gradients(run, x):
+        x = x.view_as(x)
+        x.register_hook(lambda gradient: gradient * 2)
+        return run(x)
+
+    backend("acme", doubling_gradients)
+    with falls_back("the gradient"):
+        compilehub.compile(torch.sqrt, backend="acme")(torch.randn(512, 512).relu().requires_grad_())
+
+
+def test_in_a_random_result_the_elements_that_no_draw_moves_are_compared():
+    def joined(x):
+        return torch.cat([x, F.dropout(x, 0.1)])
+
+    def drawing_its_own(run, x):
+        torch.rand(1)
+        return [add_at(3, error)(*run(x))]
+
+    backend("acme", drawing_its_own)
+    error = 0.0
+    assert_matches(joined, (torch.randn(640),), backend="acme")
+    error = 0.05
+    with falls_back(r"at index \[3\]"):
+        compilehub.compile(joined, backend="acme")(torch.randn(640))
+
+
+def test_a_backend_is_not_wrong_for_keeping_what_eagers_float16_loses():
+    def normalize(x, squares):
+        squares.add_(x * 1e-7 * 1e-7)
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True)), x * 1e-7 / squares.sqrt()
+
+    def in_float32(run, *args):
+        wide = [arg.float() for arg in args]
+        outputs = run(*wide)
+        return [output.half() for output in outputs]
+
+    backend("acme", in_float32)
+    compiled = compilehub.compile(normalize, backend="acme", strict=True)
+    compiled((torch.randn(4, 64) * 200).half(), torch.zeros(4, 64).half())
+    assert served(compiled) == ["acme"]
