@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Two test processes share the cores, so each gets one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
-.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-planted test-xla test-versions lint docs bench
+.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-tuned test-planted test-xla test-versions lint docs bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/demo.py
@@ -30,6 +30,11 @@ test-outside: $(VENV)/.ready
 test-runtimes: $(VENV)/.ready
 	for name in openvino onnxruntime; do for calls in steps opinfo programs; do \
 		OMP_NUM_THREADS=1 $(BIN)/python tests/outside/runtimes.py $$name $$calls || exit 1; done; done
+
+# Drawn models, tuned and then called, edited, copied, saved and loaded in any order, for 20 minutes.
+test-tuned: $(VENV)/.ready
+	for name in openvino onnxruntime inductor; do \
+		OMP_NUM_THREADS=1 $(BIN)/python tests/outside/tuned_models.py $$name 7 || exit 1; done
 
 # How often the checker catches a planted fault, and how often it blames a right backend.
 test-planted: $(VENV)/.ready

@@ -9,7 +9,7 @@ from unittest import mock
 import onnx
 from onnxruntime import quantization
 
-from ._export.arrays import as_array
+from ._runtimes.arrays import as_array
 
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -1,82 +1,77 @@
 """Running a model that was converted for ONNX Runtime. This imports none of torch's compilers, so it starts quickly."""
 
-import shutil
-from collections import deque
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy
 import onnxruntime as ort
 import torch
 
-from ._export.arrays import ALARM, Uncovered, as_array
-from ._export.forks import Unforkable
+from ._runtimes.arrays import as_array
 
-_TYPES = {torch.float32: numpy.float32, torch.int64: numpy.int64, torch.int32: numpy.int32, torch.bool: numpy.bool_}
+MODEL_FILE = "model.onnx"
+_SMALL = 128  # shape inference may read a constant with fewer elements
 
 
-class Session(Unforkable):
-    """A model whose last output is the alarm, given as bytes or a path, with the values of its `external` weights."""
+def load(folder: Path) -> "Session":
+    """Open what `convert` wrote."""
+    return Session(str(folder / MODEL_FILE), {})
+
+
+def bake(folder: Path, constants: Mapping[int, torch.Tensor]) -> "Session":
+    """The same, where the inputs at the positions of `constants` become those."""
+    import onnx
+
+    model = onnx.load(folder / MODEL_FILE)
+    used = set(_names_read(model.graph))
+    external = {}  # as external data, the weights need no trip through protobuf, with its limit of 2 GiB
+    for position in sorted(constants, reverse=True):
+        name = model.graph.input.pop(position).name
+        array = as_array(constants[position])
+        if array.size < _SMALL or name not in used:
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+            continue
+        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        entry = model.graph.initializer.add(name=name, data_type=kind, dims=array.shape)
+        entry.data_location = onnx.TensorProto.EXTERNAL
+        entry.external_data.add(key="location", value="weights")
+        external[name] = ort.OrtValue.ortvalue_from_numpy(array)
+    return Session(model.SerializeToString(), external)
+
+
+def _names_read(graph: Any) -> Iterator[str]:
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _names_read(attribute.g)
+
+
+class Session:
+    """A model, given as bytes or a path with the values of its `external` weights, as a callable on flat tensors."""
 
     def __init__(self, model: bytes | str, external: Mapping[str, Any]) -> None:
-        self._model, self._external = model, external
-        self._open()
-        super().__init__()
-
-    def _open(self) -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.log_severity_level = 4  # an error comes out as an exception anyway
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to torch between calls
-        if self._external:
-            options.add_external_initializers(list(self._external), list(self._external.values()))
-        self._session = ort.InferenceSession(self._model, options, providers=["CPUExecutionProvider"])
+        if external:
+            options.add_external_initializers(list(external), list(external.values()))
+        ort.disable_telemetry_events()  # on Windows, older releases ignore the variable
+        flushed_denormals = _flushes_denormals()
+        self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        if flushed_denormals:  # its first session turns that off in this thread
+            torch.set_flush_denormal(True)
         self._session.disable_fallback()
+        self._external = external
         self._inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [value.name for value in self._session.get_outputs()]
-        self._idle: deque[tuple[Any, dict[str, Any], Any]] = deque()  # bindings, each used by one thread at a time
-        self.inherited = False
 
-    def __call__(self, inputs: Sequence[torch.Tensor], blanks: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-        if self.inherited:
-            self._open()
-        try:
-            binding, bound, alarm = self._idle.pop()
-        except IndexError:
-            binding, bound, alarm = self._session.io_binding(), {}, numpy.zeros(1, numpy.float32)
-            binding.bind_output(self._outputs[-1], "cpu", 0, numpy.float32, [1], alarm.ctypes.data)
-        dense = [tensor.resolve_neg().contiguous() for tensor in inputs]
-        for name, tensor in zip(self._inputs, dense, strict=True):
-            # The memory is shared, so a weight that is bound already is read as it is now.
-            if bound.get(name) != (place := (tensor.shape, tensor.data_ptr() or alarm.ctypes.data)):
-                binding.bind_input(name, "cpu", 0, _TYPES[tensor.dtype], *place)
-                bound[name] = place
-        for name, blank in zip(self._outputs, blanks, strict=False):
-            binding.bind_output(name, "cpu", 0, _TYPES[blank.dtype], blank.shape, blank.data_ptr() or alarm.ctypes.data)
-        self._session.run_with_iobinding(binding)
-        is_alarmed = alarm[0]
-        self._idle.append((binding, bound, alarm))
-        if is_alarmed:
-            raise Uncovered(ALARM)
-        return blanks
-
-
-class Whole(Session):
-    """A whole exported call, in the files of `folder`: a callable on flat tensors that can be saved."""
-
-    def __init__(self, folder: str | Path, kept_alive: object = None) -> None:
-        self._folder, self._kept_alive = folder, kept_alive
-        super().__init__(str(Path(folder, "model.onnx")), {})
-
-    def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:  # type: ignore[override]
-        if self.inherited:
-            self._open()
+    def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
         # It reads the arrays in place, and each output owns fresh memory.
-        *arrays, alarm = self._session.run(self._outputs, dict(zip(self._inputs, map(as_array, inputs), strict=True)))
-        if alarm[0]:
-            raise Uncovered(ALARM)
+        arrays = self._session.run(self._outputs, dict(zip(self._inputs, map(as_array, inputs), strict=True)))
         return list(map(torch.from_numpy, arrays))
 
-    def save(self, folder: str | Path) -> None:
-        shutil.copytree(self._folder, folder, dirs_exist_ok=True)
+
+def _flushes_denormals() -> bool:
+    return sys.float_info.min / 2 == 0

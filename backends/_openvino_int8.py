@@ -8,7 +8,7 @@ from typing import Any
 
 import nncf
 
-from ._export.arrays import as_array
+from ._runtimes.arrays import as_array
 
 
 def quantize(model: Any, examples: Sequence[Any], precision: str, spare_ends: bool = False) -> Any:

@@ -1,62 +1,81 @@
-"""AOTInductor, which is inductor for whole exported calls. Loading a build imports none of torch's compilers."""
+"""AOTInductor, which is inductor for exported programs. Loading a build imports none of torch's compilers."""
 
+import json
 import platform
 import shutil
-from collections.abc import Mapping, Sequence
+import sys
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ._export.forks import Scratch
+from ._aoti_library import Library
+
+_PACKAGE_FILE = "model.pt2"
+_NEEDS_FILE = "instructions.txt"
+_LARGE_BYTES = 4 << 20
 
 
-def build(
+def convert(
     program: torch.export.ExportedProgram,
     examples: Sequence[Any],
+    folder: Path,
     *,
     mode: str | None = None,
     options: Mapping[str, Any] | None = None,
-) -> "Package":
-    """Compile a whole exported call into a library."""
+) -> None:
+    """Compile the program into a package, which holds a library with the weights."""
     from torch import _inductor
+    from torch._inductor.package import package_aoti
 
-    from ._export.conversion import exporting
     from .inductor import holding_no_weights
 
-    files = Scratch()
-    # Packed weights pay for a large model, and cost a small one more for each call than its arithmetic does.
-    is_large = sum(weight.nbytes for weight in program.state_dict.values()) > 4 << 20
-    settings = {"freezing": is_large, **_inductor.list_mode_options(mode or "default"), **(options or {})}
-    with exporting(), holding_no_weights():
-        _inductor.aoti_compile_and_package(
-            program, package_path=str(files.path / "model.pt2"), inductor_configs=settings
-        )
-    (files.path / "instructions.txt").write_text(_instructions())
-    return Package(files.path, files)
+    if sys.platform == "win32":
+        raise NotImplementedError(why_cannot_load(None))
+    settings = {
+        # Packed weights pay for a large model, and cost a small one more for each call than its arithmetic does.
+        "freezing": sum(weight.nbytes for weight in program.state_dict.values()) > _LARGE_BYTES,
+        "cpp.dynamic_threads": True,  # or a kernel overruns its buffers when there are more threads later
+        **_inductor.list_mode_options(mode or "default"),
+        **(options or {}),
+        "aot_inductor.package": True,
+        "aot_inductor.output_path": str(folder / "work"),  # torch's cache would keep the weights for good
+    }
+    with holding_no_weights():
+        files: Any = _inductor.aot_compile(program.module(), program.example_inputs[0], options=settings)
+    package_aoti(str(folder / _PACKAGE_FILE), files)
+    shutil.rmtree(folder / "work")
+    (folder / _NEEDS_FILE).write_text(" ".join(_instructions()), encoding="utf-8")
 
 
-class Package:
-    """A compiled library with its weights: a callable on flat tensors that can be saved."""
-
-    def __init__(self, folder: str | Path, kept_alive: object = None) -> None:
-        # An instruction that the CPU lacks would end the process.
-        if lacking := set(Path(folder, "instructions.txt").read_text().split()) - set(_instructions().split()):
-            raise RuntimeError(f"it was compiled for {', '.join(sorted(lacking)[:5])}, which this machine lacks")
-        self._folder, self._kept_alive = folder, kept_alive
-        self._loader = torch._C._aoti.AOTIModelPackageLoader(str(Path(folder, "model.pt2")), "model", False, 1, -1)
-
-    def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
-        return self._loader.boxed_run(list(inputs))
-
-    def save(self, folder: str | Path) -> None:
-        shutil.copytree(self._folder, folder, dirs_exist_ok=True)
+def why_cannot_load(device: Any) -> str | None:
+    """The probe for loading, which needs no compiler."""
+    return "on Windows, AOTInductor's loader may empty the temp folder" if sys.platform == "win32" else None
 
 
-def _instructions() -> str:
+def load(folder: Path) -> Callable[..., Sequence[torch.Tensor]]:
+    """Open what `convert` wrote."""
+    lacking = set((folder / _NEEDS_FILE).read_text(encoding="utf-8").split()).difference(_instructions())
+    if lacking:  # an instruction that the CPU lacks would end the process
+        raise RuntimeError(f"it was compiled for {', '.join(sorted(lacking)[:5])}, which this machine lacks")
+    with zipfile.ZipFile(folder / _PACKAGE_FILE) as package:
+        names = package.namelist()
+        library = next(name for name in names if name.endswith(".so"))
+        stem = library.removesuffix(".so")
+        calls_back = f"{stem}.json" in names  # it lists the operators that torch is to run
+        if json.loads(package.read(f"{stem}_metadata.json"))["AOTI_DEVICE_KEY"] == "cpu" and not calls_back:
+            with package.open(library) as file:
+                return Library(file)
+    loader = torch._C._aoti.AOTIModelPackageLoader(str(folder / _PACKAGE_FILE), "model", False, 1, -1)
+    return lambda *inputs: loader.boxed_run(list(inputs))
+
+
+def _instructions() -> list[str]:
     """What a library may depend on: the system, this torch, and the CPU's vector instructions."""
     info = Path("/proc/cpuinfo")
     flags = info.read_text().partition("\n\n")[0].split() if info.exists() else []
     vectors = [flag for flag in flags if flag.startswith(("avx", "amx", "fma", "sve", "asimd", "bmi"))]
     release = ".".join(torch.__version__.split(".")[:2])
-    return " ".join([platform.system(), platform.machine(), f"torch-{release}", *vectors])
+    return [platform.system(), platform.machine(), f"torch-{release}", *vectors]

@@ -21,6 +21,7 @@ class CompilehubError(RuntimeError):
     """The base of every error of ours. It is a RuntimeError, as torch.compile's errors are."""
 
     __module__ = "compilehub"
+    code: str | None = None  #: For a call that a tuned model does not cover: the cause, as in `Decision.uncovered`.
     _fallback: Any = None  # under `strict`: the evaluation of the fallback that was refused
 
     def __str__(self) -> str:

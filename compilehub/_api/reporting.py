@@ -1,5 +1,6 @@
 """Finding the decisions behind a compiled object, on this rank or on all."""
 
+import copy
 import inspect
 import weakref
 from collections import Counter
@@ -38,7 +39,10 @@ def report(compiled: Any = None) -> Report:
     for part in _parts_of(compiled):
         if is_view(part):
             notes += map(_note_on_uncompiled, _uncompiled_submodules(part._compilehub_link))
-    return Report([decision._snapshot() for decision in decisions], notes=notes)
+    graphs = [decision._snapshot() for decision in decisions]
+    tuned = compilation_of(compiled)
+    about = copy.deepcopy(tuned.about) if isinstance(tuned, Tuned) else {}
+    return Report(graphs, [], notes, about.get("metadata"), about.get("versions", {}), about.get("weights"))
 
 
 def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:

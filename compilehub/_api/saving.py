@@ -1,24 +1,32 @@
 """`save` and `load`: a tuned model as a folder. Loading imports neither Dynamo nor a compiler."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
-from .._catalog.settings import current_settings, read_switch
+from .. import _torch
+from .._catalog.request import Request, make_request
 from .._errors import CompilehubError
-from .._tune import folder
+from .._tune import folder, loading
 from .._tune.tuned import Loaded, Tuned
 from . import view
 from .reporting import compilation_of
 
 
-def save(tuned: nn.Module, path: str | os.PathLike[str]) -> None:
-    """Write what `tune` returned to a new folder. The folder appears whole or not at all, and none is overwritten."""
-    if not isinstance(found := compilation_of(tuned), Tuned):
+def save(tuned: nn.Module, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
+    """Write what `tune` returned to a new folder. The folder appears whole or not at all, and none is overwritten.
+
+    Args:
+        metadata: JSON data of your own, which the loaded model's report and `compilehub inspect` show.
+    """
+    found = compilation_of(tuned)
+    if not isinstance(found, Tuned):
         raise CompilehubError(f"save takes what tune() or load() returned, and this {type(tuned).__name__} is neither")
-    folder.write(found, Path(path).expanduser())
+    folder.write(found, Path(path).expanduser(), metadata)
 
 
 def load(path: str | os.PathLike[str], model: nn.Module | None = None, *, strict: bool | None = None) -> Any:
@@ -29,20 +37,27 @@ def load(path: str | os.PathLike[str], model: nn.Module | None = None, *, strict
             serves what the folder cannot. Without it, the result is a module with only a `forward`.
         strict: With a model: raise `CompilehubError` in place of a fallback, and for a call that is not covered.
     """
-    strict = current_settings().strict if strict is None else read_switch("strict", strict)
-    if model is None:
-        return Loaded(folder.read(Path(path).expanduser(), None, strict))
-    return view.make_view(plain := tunable(model), folder.read(Path(path).expanduser(), plain, strict))
+    request = tuning_request(None, strict, None)
+    plain = None if model is None else tunable(model)
+    with torch.inference_mode(False), torch.no_grad(), _torch.unobserved(), _torch.no_autocast():
+        tuned = loading.read(Path(path).expanduser(), plain, request)
+    return Loaded(tuned) if plain is None else view.make_view(plain, tuned)
+
+
+def tuning_request(backend: Any, strict: Any, verify: Any) -> Request:
+    """The request behind a tuned or a loaded model. Where the settings leave `verify` at True, calls are sampled."""
+    request = make_request(backend, strict, verify, frozen=True)
+    return replace(request, verify="sampled") if verify is None and request.verify is True else request
 
 
 def tunable(model: Any) -> nn.Module:
     """The plain module behind `model`, if it can have a tuned view."""
     if not isinstance(model, nn.Module):
         raise CompilehubError(f"the model must be an nn.Module, not a {type(model).__name__}; wrap a function in one")
-    if not view.can_view(plain := view.original_of(model)) or view.viewable_in_ddp(plain) is not None:
-        raise CompilehubError(
-            f"this {type(plain).__name__} is lazy, scripted or a wrapper; pass the plain module in it"
-        )
+    plain = view.original_of(model)
+    if not view.can_view(plain) or view.viewable_in_ddp(plain) is not None:
+        kind = type(plain).__name__
+        raise CompilehubError(f"this {kind} is lazy, scripted or a wrapper; pass the plain module in it")
     for name, module in plain.named_modules():
         if module.training:
             part = f"the model's {name!r}" if name else "the model"

@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
+from .. import _torch
 from .._catalog.manifest import FASTEST
-from .._catalog.request import make_request
+from .._errors import CompilehubError
 from .._tune.budget import Budget
 from .._tune.tuning import Tuning
 from .._util.progress import progress
 from . import view
-from .saving import tunable
+from .saving import tunable, tuning_request
 from .warmup import parse_calls
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -26,6 +27,7 @@ def tune(
     tolerance: float | None = None,
     metric: Callable[[Any, Any], float] | None = None,
     strict: bool | None = None,
+    verify: bool | str | None = None,
 ) -> _Model:
     """Export a model's whole call once, for inference, and serve it from the fastest runtime that gets it right.
 
@@ -36,12 +38,17 @@ def tune(
         tolerance, metric: With both, less precise variants compete too, if the mean of `metric(got, want)` on the
             model's outputs is at most `tolerance`. That takes 16 examples or more.
         strict: Raise `CompilehubError` in place of a fallback, and for a call that no export covers.
+        verify: As for `compile`, against the plain model. By default "sampled"; True checks only while tuning.
 
     Returns:
         A view of the model, as `compile` gives. It never compiles: the plain model serves what is not covered.
     """
     plain = tunable(model)
-    request, budget = make_request(backend or FASTEST, strict, frozen=True), Budget.of(tolerance, metric)
+    request = tuning_request(backend or FASTEST, strict, verify)
+    budget = Budget.of(tolerance, metric)
+    mode = _torch.why_only_eager()
+    if mode:
+        raise CompilehubError(f"tune cannot run here, as {mode}, which a tuned call does not heed; call it outside")
     listed = [] if callable(calls) else parse_calls(calls)
 
     def use(module: Any) -> object:

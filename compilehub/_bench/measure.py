@@ -24,8 +24,8 @@ from .._errors import BadInput, CompilehubError
 from .._fuzz.problem import EagerFails
 from .._fuzz.subject import Subject
 from .._search import timing
+from .._util.containers import walk
 from .._util.device import Device, as_device
-from .._verify.arguments import walk
 from .._verify.observation import Edit
 from .records import DEFAULT, FROZEN, TORCH, TUNE, Case, Measurement
 from .suites import load_function, workloads

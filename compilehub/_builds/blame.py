@@ -5,7 +5,7 @@ import enum
 from .. import _torch
 from .._catalog.manifest import CPU, EAGER
 from .._catalog.plan import Candidate
-from .._errors import is_out_of_memory
+from .._errors import BadInput, is_out_of_memory
 from .._verify.trial import Trial
 from .cpu_route import graph_on_cpu, move_to_cpu
 
@@ -23,13 +23,17 @@ def blame(error: BaseException, candidate: Candidate, trial: Trial | None) -> Cu
     if isinstance(error, _torch.CONTROL_FLOW) or is_out_of_memory(error) or candidate.backend == CPU:
         return Culprit.NOBODY
     if trial is None:
-        return Culprit.CANDIDATE
+        return Culprit.NOBODY if isinstance(error, BadInput) else Culprit.CANDIDATE
+    if trial.graph.facts.exported and isinstance(error, FloatingPointError):  # the plain model answers that call
+        return Culprit.NOBODY
     if not trial.graph.facts.repeatable:  # so eager cannot be asked
         lacks_kernel = candidate.backend == EAGER and isinstance(error, NotImplementedError)
         return Culprit.CANDIDATE if lacks_kernel else Culprit.NOBODY
     if device_lacks(trial):
         return Culprit.CANDIDATE
-    return Culprit.NOBODY if candidate.backend == EAGER else Culprit.USER if trial.eager.error else Culprit.CANDIDATE
+    if candidate.backend == EAGER:
+        return Culprit.NOBODY
+    return Culprit.USER if trial.eager.error else Culprit.CANDIDATE
 
 
 def device_lacks(trial: Trial) -> bool:

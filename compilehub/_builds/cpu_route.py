@@ -1,6 +1,7 @@
 """The CPU route: inputs move to the CPU, a CPU server runs the graph, and results and changes move back."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +26,9 @@ def graph_on_cpu(graph: Graph) -> Graph:
         if "autocast" not in str(node.target):
             fx.map_constants(node, lambda value: torch.device("cpu") if is_ours(value) else value)
         if node.op == "call_method" and node.target == device_type:
-            node.target, node.args, node.kwargs = "cpu", node.args[:1], {}
+            node.target = "cpu"
+            node.args = node.args[:1]
+            node.kwargs = {}
         elif isinstance(node.kwargs.get("device"), int):
             node.update_kwarg("device", torch.device("cpu"))
 
@@ -51,26 +54,27 @@ def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[...,
                     with torch.set_grad_enabled(torch.is_grad_enabled() and not (moved[index].is_leaf or is_parameter)):
                         args[index].copy_(moved[index])
         originals = {id(copy): original for copy, original in zip(moved, args, strict=True)}
-        return tuple(
-            value if device is None else originals[id(value)] if id(value) in originals else value.to(device)
-            for value, device in zip(outputs, graph.output_devices, strict=True)
-        )
+        return tuple(map(functools.partial(_moved_back, originals), outputs, graph.output_devices))
 
     return run
+
+
+def _moved_back(originals: Mapping[int, Any], value: Any, device: torch.device | None) -> Any:
+    if device is None:
+        return value
+    return originals[id(value)] if id(value) in originals else value.to(device)
 
 
 def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:
     """The arguments on the CPU, with their strides, and with their aliasing where the graph could notice it."""
     moved = list(args)
-    for group in alias_groups(args) if graph.mutated else ():
+    for group in alias_groups(args):
         # Aliasing can be seen only through a change.
         if len(group) > 1 and not graph.mutated.isdisjoint(group) and not args[group[0]].is_cpu:
             for index, copy in zip(group, _move_aliased([args[index] for index in group]), strict=True):
                 moved[index] = copy
-    if graph.facts.needs_grad:
-        moves.forget_weights()
-    reusable = () if graph.facts.needs_grad else set(graph.weights)
-    return [moves.to_cpu(value, index in reusable) for index, value in enumerate(moved)]
+    weights = set(graph.weights)
+    return [moves.to_cpu(value, index in weights) for index, value in enumerate(moved)]
 
 
 def _move_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._util.files import TOML_LIMIT, parse_toml, read_bytes
-from .manifest import Manifest, parse_manifest
+from .manifest import Manifest
+from .manifest_reader import parse_manifest
 
 GROUP = "compilehub.backends"
 BUNDLED_PACKAGE = "compilehub_backends"

@@ -42,7 +42,7 @@ class Facts:
     @property
     def movable(self) -> bool:
         """Whether it may be moved to the CPU."""
-        return not (self.platform == CPU or self.collectives or self.sharded or self.several_devices)
+        return not (self.platform == CPU or self.exported or self.collectives or self.sharded or self.several_devices)
 
 
 @dataclass(frozen=True)
@@ -87,35 +87,48 @@ class Plan:
 
 def make_plan(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Plan:
     """The plan for a graph: the named backends, or else the preferred and then by priority, and the last resorts."""
-    platform, named = facts.platform, policy.named or ()
-    wants_fastest = FASTEST in (policy.preferred if policy.named is None else named)
+    wants_fastest = FASTEST in (policy.preferred if policy.named is None else policy.named)
     measure = wants_fastest and facts.repeatable
-    ranked = sorted(
-        (
-            name
-            for name, manifest in manifests.items()
-            if platform in manifest.devices and manifest.takes(facts.exported)
-        ),
-        key=lambda name: (-manifests[name].devices[platform], name),
-    )
-    usual = [*policy.preferred, *(name for name in ranked if manifests[name].devices[platform] > 0)]
-    usual += [name for name in ranked if measure and manifests[name].measure]
+    names = _names_in_order(facts, manifests, policy, measure)
+    candidates = tuple(_candidate(name, facts, manifests, policy) for name in names)
+    return Plan(_ending_in_last_resort(candidates, measure), measure, unsearchable=wants_fastest and not measure)
+
+
+def _names_in_order(facts: Facts, manifests: Mapping[str, Manifest], policy: Policy, measure: bool) -> list[str]:
+    platform = facts.platform
+    priorities = {
+        name: manifest.devices[platform]
+        for name, manifest in manifests.items()
+        if platform in manifest.devices and (manifest.export or not facts.exported)
+    }
+    ranked = sorted(priorities, key=lambda name: (-priorities[name], name))
+    usual = [*policy.preferred, *(name for name in ranked if priorities[name] > 0)]
+    if measure:
+        usual += [name for name in ranked if manifests[name].measure]
+
     # For a graph that is on the CPU already, "cpu" comes to the CPU's own plan.
     stands_for_usual = (FASTEST, CPU) if platform == CPU else (FASTEST,)
     order: list[str] = []
-    for name in usual if policy.named is None else named:
+    for name in usual if policy.named is None else policy.named:
         order += usual if name in stands_for_usual else [name]
-    order += [EAGER] if platform == CPU else policy.last_resorts.get(platform, (EAGER, CPU))
+    if platform == CPU or facts.exported:
+        order.append(EAGER)
+    else:
+        order += policy.last_resorts.get(platform, (EAGER, CPU))
+    return [name for name in dict.fromkeys(order) if name not in stands_for_usual]
 
-    def candidate(name: str) -> Candidate:
-        manifest = manifests.get(name, Manifest())
-        role: Role = "optional" if manifest.devices.get(platform) == 0 else "default"
-        role = "named" if name in named else "preferred" if name in policy.preferred else role
-        baked = policy.frozen and manifest.weights != "inputs" and facts.has_weights and not facts.needs_grad
-        return Candidate(name, None, baked, role, _why_declined(name, facts, manifests, policy))
 
-    candidates = tuple(candidate(name) for name in dict.fromkeys(order) if name not in stands_for_usual)
-    return Plan(_ending_in_last_resort(candidates, measure), measure, unsearchable=wants_fastest and not measure)
+def _candidate(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Candidate:
+    manifest = manifests.get(name, Manifest())
+    role: Role = "default"
+    if name in (policy.named or ()):
+        role = "named"
+    elif name in policy.preferred:
+        role = "preferred"
+    elif manifest.devices.get(facts.platform) == 0:
+        role = "optional"
+    baked = policy.frozen and manifest.weights != "inputs" and facts.has_weights and not facts.needs_grad
+    return Candidate(name, None, baked, role, _why_declined(name, facts, manifests, policy))
 
 
 def _ending_in_last_resort(candidates: tuple[Candidate, ...], measure: bool) -> tuple[Candidate, ...]:
@@ -130,7 +143,7 @@ def _ending_in_last_resort(candidates: tuple[Candidate, ...], measure: bool) -> 
 
 def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], policy: Policy) -> Declined | None:
     if name == CPU and not facts.movable:
-        return "incapable", "a graph that spans several devices is never moved"
+        return "incapable", "a tuned model, or a graph that spans several devices, is never moved"
     if name in (EAGER, CPU):
         return None
     manifest = manifests.get(name)
@@ -140,27 +153,44 @@ def _why_declined(name: str, facts: Facts, manifests: Mapping[str, Manifest], po
         return "unusable", manifest.fault
     if name in policy.disabled and name not in (policy.named or ()):
         return "disabled", "the settings disable it"
-    if not manifest.takes(facts.exported):
-        return "incapable", f"its manifest has no {'[export] table' if facts.exported else 'compile function'}"
-    if not manifest.accepts(facts.platform):
-        return "incapable", f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
+    reason = _why_incapable(facts, manifest, policy)
+    return ("incapable", reason) if reason else None
 
+
+def _why_incapable(facts: Facts, manifest: Manifest, policy: Policy) -> str | None:
+    if facts.exported and not manifest.export:
+        return "its manifest has no [export] table"
+    if not manifest.accepts(facts.platform):
+        return f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
+    can = _capabilities_for_whole(facts, manifest)
+    if facts.needs_grad and not can.training:
+        return "the graph needs gradients and it declares training = false (use torch.no_grad() for inference)"
+    if facts.mutates and not can.mutation:
+        return "the graph mutates its inputs and it declares mutation = false"
+    if facts.collectives and not can.collectives:
+        return "the graph has collectives and it declares collectives = false"
+    if facts.random and not can.random:
+        return "the graph draws random numbers and it declares random = false"
+    if facts.opaque and not can.custom_ops:
+        return "the graph has custom ops and it declares custom_ops = false"
+    if facts.sharded and not manifest.spmd:
+        return "the graph is sharded and it does not declare SPMD"
+    if can.dtypes is not None and not facts.dtypes.issubset(can.dtypes):
+        foreign = sorted(facts.dtypes.difference(can.dtypes))
+        return f"the graph uses {', '.join(foreign)} and its dtypes are {', '.join(can.dtypes)}"
+    if manifest.weights == "baked" and (facts.needs_grad or not policy.frozen):
+        return "it bakes weights in, which takes frozen=True and a graph without gradients"
+    if facts.exported and facts.dynamic and not can.dynamic_shapes:
+        return "the export is for sizes that vary, and it declares dynamic_shapes = false"
+    return None
+
+
+def _capabilities_for_whole(facts: Facts, manifest: Manifest) -> Capabilities:
+    """The capabilities that the whole graph is held to. Where it is split, the others apply to each operator."""
     can = manifest.capabilities_on(facts.platform)
-    if manifest.operators and not facts.exported:  # then what it cannot do is split off
-        can = replace(can, custom_ops=True) if manifest.operators.whole_first else Capabilities()
-    foreign = sorted(facts.dtypes - set(can.dtypes)) if can.dtypes is not None else []
-    mismatches = {
-        "the graph needs gradients and it declares training = false (use torch.no_grad() for inference)": (
-            facts.needs_grad and not can.training
-        ),
-        "the graph mutates its inputs and it declares mutation = false": facts.mutates and not can.mutation,
-        "the graph has collectives and it declares collectives = false": facts.collectives and not can.collectives,
-        "the graph draws random numbers and it declares random = false": facts.random and not can.random,
-        "the graph has custom ops and it declares custom_ops = false": facts.opaque and not can.custom_ops,
-        "the graph is sharded and it does not declare SPMD": facts.sharded and not manifest.spmd,
-        f"the graph uses {', '.join(foreign)} and its dtypes are {', '.join(can.dtypes or ())}": bool(foreign),
-        "it bakes weights in, which takes frozen=True and a graph without gradients": (
-            manifest.weights == "baked" and (facts.needs_grad or not policy.frozen)
-        ),
-    }
-    return next((("incapable", reason) for reason, applies in mismatches.items() if applies), None)
+    if facts.exported or manifest.only_exports:
+        has_a_use = can.dtypes is None or not facts.dtypes.isdisjoint(can.dtypes)
+        return replace(can, mutation=True, random=True, custom_ops=True, dtypes=None if has_a_use else can.dtypes)
+    if manifest.operators is None:
+        return can
+    return replace(can, custom_ops=True) if manifest.operators.whole_first else Capabilities()

@@ -15,7 +15,8 @@ from packaging.requirements import Requirement
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._util.device import Device, as_device
 from .discovery import discover, read_bundled_toml
-from .manifest import ANY_DEVICE, RESERVED, Capabilities, Manifest, Target, load_target, parse_manifest
+from .manifest import ANY_DEVICE, RESERVED, Capabilities, Manifest, Target, load_target
+from .manifest_reader import parse_manifest
 
 
 class Backend:
@@ -76,12 +77,13 @@ class Backend:
         """`reason`, followed by the manifest's advice on installing the backend."""
         return f"{reason}: {self._manifest.install}" if self._manifest.install else reason
 
-    def _probe(self, device: Device) -> str | None:
-        """Ask the backend's probe why it cannot run on `device`. None means that it can."""
-        if self._manifest.probe is None:
+    def _probe(self, device: Device, probe: Target | None = None) -> str | None:
+        """Ask `probe`, or else the manifest's own, why the backend cannot run on `device`. None means that it can."""
+        probe = probe or self._manifest.probe
+        if probe is None:
             return None
         try:
-            reason = self._resolve(self._manifest.probe)(device)
+            reason = self._resolve(probe)(device)
         except PLUGIN_FAULTS as error:
             return self._with_hint(f"its probe raised {summarize(error)}")
         if reason is True:
@@ -212,6 +214,12 @@ def installed_version(distribution: str) -> str | None:
         with contextlib.suppress(*PLUGIN_FAULTS):
             return importlib.metadata.version(name)
     return None
+
+
+def installed_versions(requirements: Iterable[str]) -> dict[str, str | None]:
+    """The installed version of each distribution that these requirements name."""
+    names = [Requirement(line).name for line in requirements]
+    return {name: installed_version(name) for name in names}
 
 
 def _why_missing(requirements: Iterable[str], hint: str) -> str | None:

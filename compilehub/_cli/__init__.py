@@ -18,6 +18,7 @@ _COMMANDS = {
     "run": "run a program with its torch.compile calls routed through compilehub",
     "check": "test a backend against what its manifest claims",
     "cache": "list or clear the stored decisions of backend='fastest'",
+    "inspect": "show what a saved folder holds, and whether it can serve here",
     "bench": "measure backends against eager, and append the results to a file",
     "summary": "summarize benchmark results, and compare them with a baseline",
     "dashboard": "turn benchmark results into one self-contained web page",

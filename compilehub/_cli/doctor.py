@@ -128,6 +128,8 @@ def _compile_a_graph(name: str, device: str) -> tuple[str, str]:
     import torch
     from torch import nn
 
+    from .. import _torch
+
     manifest = backends()[name]._manifest
     dtype_names = manifest.capabilities_on(device).dtypes or ("float32",)
     dtype = getattr(torch, "float32" if "float32" in dtype_names else dtype_names[0])
@@ -137,14 +139,14 @@ def _compile_a_graph(name: str, device: str) -> tuple[str, str]:
     x = torch.randn(4, 16).to(device_type, dtype)
 
     start = time.perf_counter()
-    if manifest.takes(exported=False):
-        compiled = compilehub.compile(model, backend=name, strict=True, verify=True, frozen=manifest.weights == "baked")
-    else:
-        compiled = compilehub.tune(model, [(x,)], backend=name, strict=True)
+    compiled = compilehub.compile(model, backend=name, strict=True, verify=True, frozen=manifest.weights == "baked")
     with torch.no_grad():
         compiled(x)
     seconds = time.perf_counter() - start
 
+    unsupported = _torch.self_test()
+    if unsupported:
+        raise CompilehubError(unsupported)
     decisions = compilehub.report(compiled).graphs
     if not decisions:
         raise CompilehubError("Dynamo compiled nothing; is TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE set?")

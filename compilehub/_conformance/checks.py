@@ -58,9 +58,6 @@ def claims_of(name: str) -> tuple[str, ...]:
 def why_skipped(name: str, manifest: Manifest, platform: str) -> str | None:
     """The reason that a check does not apply to a backend, or None."""
     claims = claims_of(name)
-    needs_export = "export" in claims
-    if not manifest.takes(needs_export):
-        return "it has no [export] table" if needs_export else "it has no compile function"
     for claim in claims:
         reason = _why_unclaimed(claim, manifest, platform)
         if reason:
@@ -77,6 +74,8 @@ def _why_unclaimed(claim: str, manifest: Manifest, platform: str) -> str | None:
         return f"its dtypes leave out {claim}"
     if claim == "weights" and manifest.weights != "either":
         return 'it does not declare weights = "either"'
+    if claim == "export" and not manifest.export:
+        return "it has no [export] table"
     if claim == "operators" and not operator_table(manifest):
         return "it has no [operators] table"
     if getattr(capabilities, claim, True) is False:

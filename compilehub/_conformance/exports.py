@@ -41,7 +41,7 @@ def exported_threads_and_saving(context: CheckContext) -> None:
         outputs = list(pool.map(torch.no_grad()(tuned), batches))
         context.require_close(outputs, [model(x) for x in batches], "with four threads, call")
 
-    if "load" in context.manifest.export:
+    if context.manifest.export and context.manifest.export.load:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "saved")
             save(tuned, path)

@@ -9,21 +9,21 @@ from torch import nn
 from torch.fx import GraphModule
 
 from .. import _pickles, _torch
-from .._builds.bakery import Bakery
-from .._builds.builder import Builder
+from .._builds.frozen_budget import FrozenWeightBudget
+from .._builds.graph_builder import GraphBuilder
 from .._catalog.request import Request, make_request
 from .._graphs.capture import capture, frame_name
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
 from .._search.search import Searches
-from .._serve.sampler import Sampler
-from .._serve.server import Server
+from .._serve.checks import Samplers
+from .._serve.graph_server import GraphServer
 from .sharing import sharing_key
 from .supervisor import ResetListeners, Supervisor
 
 
 class Router:
-    """The Dynamo backend for one request. It makes a `Server` for each graph, and owns what those share."""
+    """The Dynamo backend for one request. It makes a `GraphServer` for each graph, and owns what those share."""
 
     def __init__(self, request: Request) -> None:
         self.__name__ = "compilehub"
@@ -31,16 +31,18 @@ class Router:
         self.log = DecisionLog(request.strict)
         self.supervisor = Supervisor(self.log, bool(request.torch_kwargs.get("fullgraph")))
         self._searches = Searches()
-        self._bakery, self._samplers = Bakery(), weakref.WeakSet[Sampler]()
-        self._servers: weakref.WeakSet[Server] = weakref.WeakSet()
+        self._frozen_budget = FrozenWeightBudget()
+        self._samplers = Samplers()
+        self._servers: weakref.WeakSet[GraphServer] = weakref.WeakSet()
         self._modules = weakref.WeakValueDictionary[int, nn.Module]()
         ResetListeners.routers.add(self)
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
         _torch.call_on_reset(ResetListeners)
         self._note_weights_among(example_inputs)
-        builder = Builder(capture(module, example_inputs), self.request, self.log.warmup, self._bakery)
-        self._servers.add(server := Server(builder, self.log, self._searches, self._samplers))
+        builder = GraphBuilder(capture(module, example_inputs), self.request, self.log.warmup, self._frozen_budget)
+        server = GraphServer(builder, self.log, self._searches, self._samplers)
+        self._servers.add(server)
         server.build_while_tracing(module, example_inputs)
         return server.serve
 

@@ -9,7 +9,7 @@ from types import CodeType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _pickles, _torch
-from .._builds.builder import resettable
+from .._builds.graph_builder import resettable
 from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
 from .._graphs.capture import frame_name
 from .._records.evaluation import DYNAMO, Evaluation

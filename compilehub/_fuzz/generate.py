@@ -9,20 +9,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import tomli
 import torch
 
 from .. import _torch
 from .._catalog.operators import matches
 from .._errors import BadInput
 from .._util.device import as_device
-from .._util.files import parse_toml
 from .program import Program, assemble, main_operator
 from .steps import EagerRun, Step
 from .templates import TemplateFiller
 from .values import move_source
 
 _TABLE = Path(__file__).with_name("operators.toml")
-FAMILIES: Mapping[str, Mapping[str, Any]] = parse_toml(_TABLE.read_bytes(), _TABLE)
+FAMILIES: Mapping[str, Mapping[str, Any]] = tomli.loads(_TABLE.read_text(encoding="utf-8"))
 INTEGRAL_DTYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 OPERAND_AGES = (0, 0, 0, 0, 0, 1, 1, 2, 3)
 _IS_OUTPUT = (None,) * 8 + (True, True, True, False)

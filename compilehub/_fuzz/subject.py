@@ -19,12 +19,12 @@ from .. import _torch
 from .._api import view
 from .._api.compilation import Compilation, uncompiled
 from .._api.compile import compile
-from .._api.reporting import compilation_of, fallbacks_of, report
+from .._api.reporting import compilation_of, fallbacks_of, logs_of, report
 from .._errors import BadInput, FallbackWarning, summarize, unknown
 from .._graphs.declines import declines
 from .._tune.tuned import Tuned
+from .._util.containers import walk
 from .._verify import observation
-from .._verify.arguments import walk
 from .._verify.compare import Results
 from .._verify.observation import Arguments, Tolerance
 from .._verify.reach import modules_of
@@ -189,7 +189,7 @@ class Subject:
             fallbacks = fallbacks_of(self.compiled)[fallback_count:]
             if fallbacks:
                 return Problem(fallbacks[0].code, " ".join(map(str, fallbacks)), is_fallback=True)
-            problem = problem or _why_untested(self.compiled, unanswered_count)
+            problem = problem or _refused_piece(self.compiled) or _why_untested(self.compiled, unanswered_count)
         if problem is None:
             self._has_answered = True
         return problem
@@ -296,6 +296,13 @@ def _is_from_backward(error: Exception) -> bool:
 def _count_unanswered(compiled: Any) -> int:
     """A number that rises whenever a backend leaves a call to eager, in the forward or in the backward."""
     return declines.count + sum(graph.uncovered_calls for graph in report(compiled).graphs)
+
+
+def _refused_piece(compiled: Any) -> Problem | None:
+    """The problem that the backend failed to build a piece of its own declared operators, which eager then ran."""
+    coverages = [decision._coverage for log in logs_of(compiled) for decision in log.decisions]
+    refusals = [refusal for coverage in coverages if coverage for refusal in coverage.refusals]
+    return Problem("build_failed", f"it refused a piece with {refusals[0]}", is_fallback=True) if refusals else None
 
 
 def _why_untested(compiled: Any, unanswered_before: int) -> Problem | None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from .. import _torch
 
+BAKED_PREFIX = "weight_"  # of the parameters that `with_constants` makes
 # These tie a graph to the trace that it came from, and would keep that trace alive.
 _TRACE_KEYS = ("example_value", "val", "grapharg", "unbacked_bindings")
 _CHECKPOINTS = {("higher_order", "tag_activation_checkpoint"), ("higher_order", "wrap_activation_checkpoint")}
@@ -44,6 +46,19 @@ def without_trace(module: GraphModule) -> GraphModule:
     return result
 
 
+def forget_trace(module: GraphModule) -> GraphModule:
+    """`module`, without anything in its nodes' `meta`, which would keep the trace alive."""
+    for node in module.graph.nodes:
+        node.meta = {}
+    module.recompile()
+    return module
+
+
+def attribute(node: Node) -> Any:
+    """The tensor or the subgraph that a `get_attr` node names."""
+    return attrgetter(str(node.target))(node.graph.owning_module)
+
+
 def all_nodes(module: GraphModule) -> Iterator[Node]:
     """The nodes of the graph and of its subgraphs."""
     for part in module.modules():
@@ -72,7 +87,8 @@ def with_constants(module: GraphModule, weights: Mapping[int, torch.Tensor], num
     nodes = placeholders(module)
     with module.graph.inserting_before(nodes[-1].next if nodes else None):
         for index, weight in weights.items():
-            module.register_parameter(name := f"weight_{index}", torch.nn.Parameter(weight.detach(), False))
+            name = f"{BAKED_PREFIX}{index}"
+            module.register_parameter(name, torch.nn.Parameter(weight.detach(), False))
             _torch.mark_as_constant(module, name)
             replace(nodes[index], module.graph.get_attr(name))
         for index, value in numbers.items():

@@ -1,7 +1,7 @@
-"""The record of a captured graph."""
+"""The record of a graph: a flat function of tensors, from Dynamo or from a tuned model's call, with its facts."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
 
@@ -20,27 +20,27 @@ class Graph:
 
     module: GraphModule
     frame: str
-    recompile_reason: str | None
     inputs: tuple[str, ...]  # as the report shows them
     device: Device
     facts: Facts
-    mutated: frozenset[int]
-    weights: tuple[int, ...]
-    symbols: tuple[int, ...]  # integers that vary between calls
-    floats: tuple[int, ...]  # Python floats, passed as 0-dim tensors
-    dynamic_dims: dict[int, tuple[int, ...]]  # of each tensor whose layout varies
-    output_devices: tuple[torch.device | None, ...]
-    held: tuple[str, ...]  # the names of the tensors that it holds itself and changes, as an optimizer's state
-    custom_ops: frozenset[tuple[str, str]]  # by namespace and name
     auditable: bool  # eager can repeat a call of it on copies, with no effect
-    is_piece: bool  # of a graph that DDP split
-    missing_kernels: tuple[str, ...]  # ops of an opaque graph that the device cannot run
-    calls_python: bool  # it calls a function whose body is not in the graph, as `allow_in_graph` makes it
-    eager_fault: str | None  # why eager would give a wrong result, so that it is no fallback
-    switches_modes: bool  # it enters autocast, `no_grad` or the like
-    working_bytes: int  # roughly what a run without gradients allocates
-    saved_bytes: int  # and what a backward needs besides
-    output_bytes: int
+    recompile_reason: str | None = None
+    mutated: frozenset[int] = frozenset()
+    weights: tuple[int, ...] = ()
+    symbols: tuple[int, ...] = ()  # integers that vary between calls
+    floats: tuple[int, ...] = ()  # Python floats, passed as 0-dim tensors
+    dynamic_dims: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of each tensor whose layout varies
+    output_devices: tuple[torch.device | None, ...] = ()
+    held: tuple[str, ...] = ()  # the names of the tensors that it holds itself and changes, as an optimizer's state
+    custom_ops: frozenset[tuple[str, str]] = frozenset()  # by namespace and name
+    is_piece: bool = False  # of a graph that DDP split
+    missing_kernels: tuple[str, ...] = ()  # ops of an opaque graph that the device cannot run
+    calls_python: bool = False  # it calls a function whose body is not in the graph, as `allow_in_graph` makes it
+    eager_fault: str | None = None  # why eager would give a wrong result, so that it is no fallback
+    switches_modes: bool = False  # it enters autocast, `no_grad` or the like
+    working_bytes: int = 0  # roughly what a run without gradients allocates
+    saved_bytes: int = 0  # and what a backward needs besides
+    output_bytes: int = 0
 
     @property
     def state(self) -> list[torch.Tensor]:

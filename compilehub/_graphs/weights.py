@@ -1,71 +1,132 @@
-"""Noticing, on every call and cheaply, that weights are no longer those that were baked in or copied."""
+"""Noticing, on every call and cheaply, that weights are no longer those that were baked in or copied.
+
+A weight's copy-on-write bit stays set until something asks for writable memory, by whatever way. Asking is not yet
+writing, so a checksum then decides, and the bit is set again.
+"""
 
 import ctypes
-import functools
+import hashlib
+import itertools
+import threading
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from .. import _torch
-from .tensors import PLAIN_TENSORS, storage_key
+from .tensors import PLAIN_TENSORS
 
-_WINDOW_BYTES = 32
+_MAPPINGS = Path("/proc/self/maps")
+_DEVICES = ("cpu", "cuda", "xpu")  # whose memory torch's allocators hand out
+
+# Of each storage whose bit is set. Watchers share these, so one that sets a bit again hides nothing from the others.
+_checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, bytes]()
+_unmarkable = weakref.WeakSet[torch.UntypedStorage]()  # memory that torch does not own, which is read on each call
+_counter = itertools.count()
+_bits_set = next(_counter)  # it changes whenever any bit is set
 
 
 def can_watch(weight: Any) -> bool:
-    """Whether a change of `weight` would be noticed. If not, it must be read afresh on each call."""
-    if type(weight) not in PLAIN_TENSORS or _torch.version(weight) is None:
-        return False
-    # Normalization layers update their vectors of statistics without counting it, so only the bytes tell.
-    return weight.is_cpu or weight.dim() > 1 or isinstance(weight, torch.nn.Parameter)
+    """Whether `weight` is a plain tensor whose memory can be read. If not, it must be passed afresh on each call."""
+    is_plain = type(weight) in PLAIN_TENSORS and weight.layout == torch.strided and not weight.is_quantized
+    return is_plain and weight.device.type in _DEVICES
 
 
 class WeightWatcher:
-    """A fingerprint of some weights: their addresses, their counts of changes, and on the CPU a few of their bytes."""
+    """The contents of some weights at one moment. It keeps none of them alive.
 
-    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
-        self._addresses = list(map(torch.Tensor.data_ptr, weights))
-        has_counts = not any(weight.is_inference() for weight in weights)
-        self._read_versions: Any = _torch.versions if has_counts else lambda each: list(map(_torch.version, each))
-        self._versions = self._read_versions(weights)
-        self._windows = [_window(weight) for weight in weights if weight.is_cpu and weight.numel()]
-        self._bytes = b"".join(self._windows)
-        self._storages = set(map(storage_key, weights))
-        self._stepped = False
-        _watchers().add(self)
+    Args:
+        in_place: Equal values in other memory count as a change, as they must for whoever has borrowed the memory.
+    """
+
+    def __init__(self, weights: Sequence[torch.Tensor], *, in_place: bool = False) -> None:
+        self.contents = list(map(contents_of, weights))
+        self._addresses = list(map(_torch.storage_address, weights)) if in_place else None
+        self._last_seen: Any = None
 
     def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
-        """Whether `weights` are the watched ones, as they were."""
-        return (
-            not self._stepped
-            and list(map(torch.Tensor.data_ptr, weights)) == self._addresses  # so the windows' memory is still there
-            and self._read_versions(weights) == self._versions
-            and b"".join(self._windows) == self._bytes
-        )
+        """Whether `weights` have the watched contents."""
+        is_untouched = all(map(_torch.is_copy_on_write, weights))
+        addresses = list(map(_torch.storage_address, weights))
+        seen = _bits_set, addresses, list(map(torch.Tensor.storage_offset, weights))
+        if is_untouched and seen == self._last_seen:
+            return True
+        self._last_seen = None
+        if self._addresses not in (None, addresses) or not self.has_contents_of(weights):
+            return False
+        self._last_seen = seen
+        return True
+
+    def has_contents_of(self, weights: Sequence[torch.Tensor]) -> bool:
+        """The same question, answered for weights that may also have been given other shapes."""
+        return self.first_change(weights) is None
+
+    def first_change(self, weights: Sequence[torch.Tensor]) -> int | None:
+        """The position of the first of `weights` that has other contents, or None."""
+        pairs = enumerate(zip(weights, self.contents, strict=True))
+        return next((index for index, (weight, known) in pairs if contents_of(weight) != known), None)
 
 
-@functools.cache
-def _watchers() -> weakref.WeakSet[WeightWatcher]:
-    """The live watchers. A hook tells them of each optimizer's step, since a fused one does not count its changes."""
-    watchers = weakref.WeakSet[WeightWatcher]()
-
-    def note_step(optimizer: torch.optim.Optimizer, *arguments: Any) -> None:
-        if waiting := [watcher for watcher in watchers if not watcher._stepped]:
-            stepped = {storage_key(p) for part in optimizer.param_groups for p in part["params"] if p.grad is not None}
-            for watcher in waiting:
-                watcher._stepped = not stepped.isdisjoint(watcher._storages)
-
-    # Before it too, as a hook of the user's may drop the gradients; and after, as a closure may only then make them.
-    register_optimizer_step_pre_hook(torch.compiler.disable(note_step))
-    register_optimizer_step_post_hook(torch.compiler.disable(note_step))
-    return watchers
+def contents_of(weight: torch.Tensor) -> tuple[Any, ...]:
+    """A value that is equal for weights with the same layout and the same bytes."""
+    return weight.dtype, weight.device, weight.shape, weight.stride(), weight.storage_offset(), _checksum(weight)
 
 
-def _window(weight: torch.Tensor) -> memoryview:
-    """The bytes in the middle of a weight. `.numpy()` would forbid resizing it: pytorch/pytorch#4054."""
-    reach = sum((size - 1) * stride for size, stride in zip(weight.shape, weight.stride(), strict=True)) + 1
-    length = min(span := reach * weight.element_size(), _WINDOW_BYTES)
-    return memoryview((ctypes.c_char * length).from_address(weight.data_ptr() + (span - length) // 2))
+def borrowed(weight: torch.Tensor, *, keep_alive: bool) -> torch.Tensor:
+    """A tensor on the weight's memory, for a backend to read. Kernels ask for writable memory even for that."""
+    storage = _torch.borrow_storage(weight)
+    if keep_alive:
+        storage.owner = weight.untyped_storage()
+    with _torch.unobserved(), torch.inference_mode(False):
+        blank = torch.empty(0, dtype=weight.dtype, device=weight.device)
+        return blank.set_(storage, weight.storage_offset(), weight.shape, weight.stride())
+
+
+def _checksum(weight: torch.Tensor) -> bytes:
+    global _bits_set
+    known = _checksums.get(weight.untyped_storage())
+    if known and _torch.is_copy_on_write(weight):
+        return known
+    _checksums.pop(weight.untyped_storage(), None)
+    if weight.untyped_storage() in _unmarkable or _may_have_numpy_view(weight):  # a view writes past the bit
+        return _read_checksum(weight)
+    _bits_set = next(_counter)
+    if not (_torch.set_copy_on_write(weight) or _move_out_of_file(weight)):
+        _unmarkable.add(weight.untyped_storage())
+        return _read_checksum(weight)
+    checksum = _checksums[weight.untyped_storage()] = _read_checksum(weight)
+    return checksum
+
+
+def _read_checksum(weight: torch.Tensor) -> bytes:
+    storage = _torch.borrow_storage(weight).cpu()
+    return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())).digest()
+
+
+def _may_have_numpy_view(weight: torch.Tensor) -> bool:
+    """Whether the storage is locked, as `.numpy()` leaves it, and another tensor holds it, as an array's base does."""
+    storage = weight.untyped_storage()
+    return not storage.resizable() and _torch.count_tensors_on(storage) > 1
+
+
+def _move_out_of_file(weight: torch.Tensor) -> bool:
+    """Give a weight that is mapped from a checkpoint memory of its own, and set its bit. No other tensor holds it."""
+    if not (weight.is_cpu and _is_in_private_file(_torch.storage_address(weight))):
+        return False
+    mapped = weight.untyped_storage()
+    with _torch.unobserved(), torch.inference_mode(weight.is_inference()):
+        weight.data = weight.new_empty(0).set_(mapped.clone(), weight.storage_offset(), weight.shape, weight.stride())
+    if threading.active_count() > 1:  # another thread may be reading it
+        weight.untyped_storage().mapped = mapped  # type: ignore[attr-defined]
+    return _torch.set_copy_on_write(weight)
+
+
+def _is_in_private_file(address: int) -> bool:
+    lines = _MAPPINGS.read_bytes().splitlines() if _MAPPINGS.exists() else []
+    for span, permissions, _, _, inode, *_ in map(bytes.split, lines):
+        start, end = (int(number, 16) for number in span.split(b"-"))
+        if start <= address < end:
+            return permissions.endswith(b"p") and inode != b"0"
+    return False

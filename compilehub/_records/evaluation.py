@@ -1,5 +1,7 @@
 """The record of how one candidate fared."""
 
+import traceback
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +37,18 @@ class Evaluation:
     lasting: bool = True  # another process would find the same, so it may be stored
     cause: BaseException | None = field(default=None, compare=False)
     build: Any = field(default=None, compare=False)
+    # What fallbacks with one cause have in common, though figures such as sizes differ from graph to graph.
+    topic: Hashable = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.topic is None:
+            object.__setattr__(self, "topic", self._find_topic())
+
+    def _find_topic(self) -> Hashable:
+        if self.cause is None:
+            return self.reason if self.outcome == "skipped" else self.code
+        places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(self.cause.__traceback__)]
+        return type(self.cause).__name__, *places[-1:]
 
     @property
     def outcome(self) -> Outcome:
@@ -47,8 +61,15 @@ class Evaluation:
     def as_attempt(self) -> Attempt:
         """Its public form."""
         variant = f"variant {self.candidate.variant!r}: " if self.candidate.variant else ""
-        figures = self.seconds, self.code, self.candidate.precision, self.metric_value
-        return Attempt(self.candidate.backend, self.outcome, variant + self.reason, *figures)
+        return Attempt(
+            self.candidate.backend,
+            self.outcome,
+            variant + self.reason,
+            self.seconds,
+            self.code,
+            self.candidate.precision,
+            self.metric_value,
+        )
 
     def __str__(self) -> str:
         verb = {"skipped": "was skipped", "wrong": "is wrong"}.get(self.outcome, self.outcome)

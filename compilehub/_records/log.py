@@ -12,7 +12,7 @@ from typing import NoReturn
 import torch
 
 from .._catalog.manifest import EAGER
-from .._errors import CompilehubError, FallbackWarning, printable, summarize
+from .._errors import CompilehubError, FallbackWarning, printable
 from .evaluation import DYNAMO, TUNING, Evaluation
 from .report import Attempt, Decision, process_decisions
 from .warmup import WarmupScope
@@ -40,23 +40,25 @@ class DecisionLog:
         self.decisions: list[Decision] = []
         self.fallbacks: list[Evaluation] = []  # every one, though a cause is warned of only once
         self.weights_in_graphs: set[str] = set()  # by their names in the compiled module
-        self._told: set[object] = set()
+        self._warned_of: set[object] = set()
         self.warmup.finished = False
 
     def record(self, decision: Decision, *, compiled_anew: bool = False) -> None:
         """Add `decision`, unless it is here already, and log who serves it now."""
         is_new = not any(decision is known for known in self.decisions)
-        decision.after_warmup |= (is_new or compiled_anew) and self.warmup.finished and not self.warmup.active
+        if (is_new or compiled_anew) and self.warmup.finished and not self.warmup.active:
+            decision.after_warmup = True
         if is_new:
             decision.rank = _rank()
             self.decisions.append(decision)
             process_decisions.append(decision)
         _log(logging.INFO, decision, f"is served by {decision.backend!r}")
 
-    def raise_strict(self, frame: str, fallback: Evaluation) -> NoReturn:
+    def raise_strict(self, frame: str, fallback: Evaluation, code: str | None = None) -> NoReturn:
         """Raise the error that `strict` puts in place of a fallback."""
         error = CompilehubError(f"{_prefix()}{fallback} This was in {frame}, and strict forbids a fallback.")
         error._fallback = replace(fallback, cause=None)
+        error.code = code
         raise error from fallback.cause
 
     def warn(self, decision: Decision, fallbacks: Sequence[Evaluation], serving: str) -> None:
@@ -64,15 +66,14 @@ class DecisionLog:
         for fallback in fallbacks:
             _log(logging.WARNING, decision, f"fell back to {serving}: {fallback}")
         self.fallbacks += [replace(fallback, cause=None) for fallback in fallbacks]
-        if untold := {cause: fallback for fallback in fallbacks if (cause := _cause(fallback)) not in self._told}:
-            self._told.update(untold)
+        by_cause = {_cause_of(each): each for each in fallbacks}
+        new = [fallback for cause, fallback in by_cause.items() if cause not in self._warned_of]
+        self._warned_of.update(by_cause)
+        if new:
             remedy = _REMEDIES.get(fallbacks[0].candidate, _BACKEND_REMEDY)
-            frame, level = sys._getframe(), 1
-            while frame.f_back and any(map(Path(frame.f_code.co_filename).is_relative_to, _LIBRARIES)):
-                frame, level = frame.f_back, level + 1
-            causes = _prefix() + " ".join(map(str, untold.values()))
+            causes = _prefix() + " ".join(map(str, new))
             message = f"{causes} Now served by {serving}. compilehub.report() has the details, {remedy}."
-            warnings.warn(printable(message), FallbackWarning, stacklevel=level)
+            warnings.warn(printable(message), FallbackWarning, stacklevel=_level_of_user_code())
 
     def record_plain_python(self, frame: str, why: Evaluation) -> None:
         """Record that no graph serves `frame`. Where `why` is a failure, that is a fallback."""
@@ -86,18 +87,26 @@ class DecisionLog:
             self.warn(decision, [why], "'eager', as plain Python")
 
 
+def _cause_of(fallback: Evaluation) -> tuple[object, ...]:
+    """A value that is equal for fallbacks with one cause. A backend's errors that differ only in numbers have one."""
+    error = re.sub(r"\d+", "", fallback.reason) if fallback.code in ("build_failed", "run_failed") else None
+    return fallback.candidate.backend, fallback.code, fallback.topic, error
+
+
 def _log(level: int, decision: Decision, news: str) -> None:
     if _LOGGER.isEnabledFor(level):
         text = printable(f"{_prefix()}{decision.frame} {news}")
         _LOGGER.log(level, "%s", text, extra={"compilehub": asdict(decision._snapshot())})
 
 
-def _cause(fallback: Evaluation) -> object:
-    """What two fallbacks with one cause have in common. Figures, such as sizes, differ from graph to graph."""
-    text = "" if fallback.code in ("wrong", "unexplained") else fallback.reason
-    if fallback.candidate == DYNAMO and fallback.cause:  # one fault stops each frame on the way to it
-        text = summarize(fallback.cause)
-    return fallback.candidate.backend, fallback.code, re.sub(r"\d+", "", text)
+def _level_of_user_code() -> int:
+    """The `stacklevel`, for the caller's warning, of the nearest frame that is neither ours nor torch's."""
+    frame = sys._getframe(1)
+    level = 1
+    while frame.f_back and any(map(Path(frame.f_code.co_filename).is_relative_to, _LIBRARIES)):
+        frame = frame.f_back
+        level += 1
+    return level
 
 
 def _rank() -> int | None:
@@ -106,4 +115,5 @@ def _rank() -> int | None:
 
 
 def _prefix() -> str:
-    return "" if (rank := _rank()) is None else f"[rank {rank}] "
+    rank = _rank()
+    return "" if rank is None else f"[rank {rank}] "

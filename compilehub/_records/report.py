@@ -1,9 +1,11 @@
 """Decisions as data, and as a table for people."""
 
+import json
 import textwrap
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, Literal, cast
 
 from .._catalog.manifest import EAGER
@@ -13,6 +15,7 @@ from .coverage import Coverage
 Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
 Check = Literal["full", "partial", "spread", "none"]
 
+_MOST_INPUTS = 6
 _VERIFIED_COLUMN = {"full": "yes", "partial": "partly", "spread": "by spread", "none": "no"}
 
 
@@ -54,13 +57,16 @@ class Decision:
     check: Check = "none"  #: How it was compared with eager: in "full", "partial"ly, by "spread", or not at all.
 
     _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
+    _why_uncovered = cast(Mapping[str, str], MappingProxyType({}))  # the latest reason for each code
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # an older release's pickle lacks the newer fields
         check = "full" if state.get("verified") else "none"
         vars(self).update({**vars(Decision("", "")), "check": check, **state})
 
-    def _count_uncovered(self, code: str) -> None:
+    def _count_uncovered(self, code: str, reason: str | None = None) -> None:
         """Count a call that the backend did not answer."""
+        if reason:
+            self._why_uncovered = {**self._why_uncovered, code: reason}
         self.uncovered_calls += 1
         self.uncovered[code] = self.uncovered.get(code, 0) + 1
 
@@ -68,9 +74,12 @@ class Decision:
         """A copy that no later event changes."""
         copy = replace(self, attempts=list(self.attempts), eager_ops={}, inputs=list(self.inputs))
         copy.uncovered = dict(self.uncovered)
-        if coverage := self._coverage:
-            copy.pieces, copy.eager_ops = coverage.pieces, dict(coverage.left.most_common())
-            copy.on_cpu |= bool(coverage.moved)
+        copy._why_uncovered = dict(self._why_uncovered)
+        coverage = self._coverage
+        if coverage:
+            copy.pieces = coverage.pieces
+            copy.eager_ops = dict(coverage.left.most_common())
+            copy.on_cpu = self.on_cpu or bool(coverage.moved)
             last = copy.attempts[-1]
             copy.attempts[-1] = replace(last, reason="; ".join(filter(None, [last.reason, str(coverage)])))
         return copy
@@ -88,9 +97,12 @@ class Report:
     graphs: list[Decision]
     disagreements: list[str] = field(default_factory=list)  #: How the ranks differ, in a gathered report.
     notes: list[str] = field(default_factory=list)  #: What is not compiled though no graph shows it, and why.
+    metadata: Any = None  #: Of a loaded model: what `save` was given.
+    versions: dict[str, str] = field(default_factory=dict)  #: Of a loaded model: the packages that saved it.
+    weights_hash: str | None = None  #: Of a loaded model: the SHA-256 of the weights that were tuned.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:  # release 0.1's pickles have no notes
-        vars(self).update({"notes": [], **state})
+    def __setstate__(self, state: dict[str, Any]) -> None:  # an older release's pickle lacks the newer fields
+        vars(self).update({**vars(Report([])), **state})
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data, for JSON."""
@@ -100,19 +112,18 @@ class Report:
         if not self.graphs:
             return printable(" ".join(["compilehub: no graph has run.", *self.notes]))
         rows: list[tuple[str, ...]] = [("#", "frame", "device", "served by", "verified", "calls", "compile time")]
-        for number, decision in enumerate(self.graphs):
-            device = decision.device + (" -> cpu" if decision.on_cpu else "")
-            device += "" if decision.rank is None else f" (rank {decision.rank})"
-            frame = decision.frame + (" [compiled after warm-up]" if decision.after_warmup else "")
-            cells: tuple[Any, ...] = number, frame, device, decision.backend, _VERIFIED_COLUMN[decision.check]
-            cells += decision.calls, f"{decision.compile_seconds:.1f} s"
-            rows.append(tuple(map(printable, cells)))
+        rows += [_cells(number, decision) for number, decision in enumerate(self.graphs)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         header, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         lines = [header]
         for row, decision in zip(body, self.graphs, strict=True):
             lines += [row, *(_wrapped(text, " " * (widths[0] + 2)) for text in _details(decision))]
         lines += [*(f"The ranks disagree on {text}" for text in self.disagreements), *self.notes]
+        if self.weights_hash:
+            lines.append(f"saved with: {', '.join(f'{name} {version}' for name, version in self.versions.items())}")
+            lines.append(f"weights: {self.weights_hash}")
+        if self.metadata is not None:
+            lines.append(f"metadata: {json.dumps(self.metadata, ensure_ascii=False)}")
         return printable("\n".join(lines))
 
     __repr__ = __str__
@@ -131,19 +142,38 @@ def disagreements(by_rank: Mapping[int, Sequence[Decision]]) -> list[str]:
     return found
 
 
+def _cells(number: int, decision: Decision) -> tuple[str, ...]:
+    frame = decision.frame
+    if decision.after_warmup:
+        frame += " [compiled after warm-up]"
+    device = decision.device
+    if decision.on_cpu:
+        device += " -> cpu"
+    if decision.rank is not None:
+        device += f" (rank {decision.rank})"
+    verified = _VERIFIED_COLUMN[decision.check]
+    cells = number, frame, device, decision.backend, verified, decision.calls, f"{decision.compile_seconds:.1f} s"
+    return tuple(map(printable, cells))
+
+
 def _details(decision: Decision) -> Iterator[str]:
-    if inputs := decision.inputs:
-        yield f"inputs: {', '.join(inputs[:6])}" + (f" and {len(inputs) - 6} more" if len(inputs) > 6 else "")
+    shown, more = decision.inputs[:_MOST_INPUTS], decision.inputs[_MOST_INPUTS:]
+    if shown:
+        yield f"inputs: {', '.join(shown)}" + (f" and {len(more)} more" if more else "")
     if decision.recompile_reason:
         yield f"compiled again: {decision.recompile_reason}"
-    if decision.uncovered_calls:
-        declined = decision.uncovered.get("declined")
-        aside = f", of which the backend declined {declined}" if declined else ""
-        yield f"not covered: {decision.uncovered_calls} call(s){aside}"
+    if decision.uncovered_calls and not decision.uncovered:  # as in a report that release 0.2 pickled
+        yield f"not covered: {decision.uncovered_calls} call(s)"
+    for code, count in decision.uncovered.items():
+        reason = decision._why_uncovered.get(code)
+        yield f"not covered: {count} call(s), {code}" + (f": {reason}" if reason else "")
     for attempt in decision.attempts:
-        figures = [attempt.precision, attempt.seconds and f"{attempt.seconds * 1e3:.4g} ms a call"]
-        figures += [] if attempt.metric_value is None else [f"error {attempt.metric_value:.3g}"]
-        aside = f" ({', '.join(map(str, filter(None, figures)))})" if any(figures) else ""
+        figures = [attempt.precision] if attempt.precision else []
+        if attempt.seconds:
+            figures.append(f"{attempt.seconds * 1e3:.4g} ms a call")
+        if attempt.metric_value is not None:
+            figures.append(f"error {attempt.metric_value:.3g}")
+        aside = f" ({', '.join(figures)})" if figures else ""
         yield f"- {attempt.backend}: {attempt.outcome}{aside}: {attempt.reason}"
 
 

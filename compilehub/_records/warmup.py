@@ -33,9 +33,11 @@ class WarmupScope:
 
     def join(self, backend: Backend) -> None:
         """Enter the backend's context if a warm-up is under way. Who takes part shows only as graphs arrive."""
-        if context := backend._manifest.warmup:
-            self._backends.add(backend)
-            stack, joined = self._open.get(threading.get_ident(), (None, set()))
-            if stack and backend not in joined:
-                stack.enter_context(backend._resolve(context)())
-                joined.add(backend)
+        context = backend._manifest.warmup
+        if context is None:
+            return
+        self._backends.add(backend)
+        stack, joined = self._open.get(threading.get_ident(), (None, set()))
+        if stack and backend not in joined:
+            stack.enter_context(backend._resolve(context)())
+            joined.add(backend)

@@ -6,14 +6,16 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
-from packaging.requirements import Requirement
 from torch.fx import GraphModule
 
 from .. import _torch
 from .._builds.builder import Builder
 from .._catalog.hardware import architecture, cpu_name
-from .._catalog.registry import defaults, installed_version
+from .._catalog.plan import Candidate
+from .._catalog.registry import defaults, installed_version, installed_versions
 from .._graphs.graph import Graph
+
+_MOST_INPUTS_SHOWN = 8
 
 
 def family_key(graph: Graph, args: Sequence[Any]) -> Hashable:
@@ -26,40 +28,40 @@ def decision_key(builder: Builder, args: Sequence[Any]) -> dict[str, Any]:
     """All that a stored decision depends on. `args` may be fake."""
     graph = builder.graph
     code = [part.code for part in graph.module.modules() if isinstance(part, GraphModule)]
-    layouts = []
-    for index, value in enumerate(args):
-        if isinstance(value, torch.Tensor):
-            varying = graph.dynamic_dims.get(index)
-            shape = ["*" if dim in (varying or ()) else _torch.hint(size) for dim, size in enumerate(value.shape)]
-            strides = list(map(_torch.hint, value.stride())) if varying is None else None
-            layouts.append((index, str(value.dtype), shape, strides))
-
-    candidates = {}
-    for candidate in builder.plan.viable:
-        if not candidate.is_last_resort and not (backend := builder.backends[candidate.backend])._why_absent:
-            manifest = backend._manifest
-            versions = {line: installed_version(Requirement(line).name) for line in manifest.requires}
-            exact = {name: variant for name, variant in manifest.variants.items() if "precision" not in variant}
-            about = [backend._origin, versions, builder.keywords(candidate), exact]
-            candidates[candidate.backend] = _text(about)
-    # Only where they matter, so that the keys of release 0.1's decisions on the CPU still hold.
-    extras: dict[str, Any] = {}
-    if shortcut := _torch.float32_shortcut(graph.device.type):
-        extras["float32"] = str(shortcut)
-    if graph.device != "cpu" and (libraries := _libraries()):
-        extras["libraries"] = libraries
+    layouts = {index: _layout(graph, index, value) for index, value in enumerate(args) if torch.is_tensor(value)}
+    data = [layout for index, layout in layouts.items() if index not in graph.weights]
     return {
-        **extras,
         "graph": hashlib.sha256(_text([code, layouts, sorted(graph.facts.dtypes)]).encode()).hexdigest(),
-        "inputs": [f"{dtype[6:]}{shape}" for index, dtype, shape, _ in layouts if index not in graph.weights][:8],
+        "inputs": [f"{dtype}{shape}" for dtype, shape, _ in data[:_MOST_INPUTS_SHOWN]],
         "training": graph.facts.needs_grad,
         "frozen": builder.request.frozen,
         "device": str(graph.device),
         "hardware": [architecture(graph.device), cpu_name(), torch.backends.cpu.get_cpu_capability()],
         "threads": torch.get_num_threads(),
+        "float32": str(_torch.float32_shortcut(graph.device.type)),
+        "libraries": {} if graph.device == "cpu" else _libraries(),
         "versions": {"torch": str(torch.__version__), "compilehub": installed_version("compilehub")},
-        "candidates": [[name, about] for name, about in candidates.items()],
+        "candidates": [[each.backend, _describe(builder, each)] for each in _installed(builder)],
     }
+
+
+def _layout(graph: Graph, index: int, tensor: torch.Tensor) -> tuple[str, list[Any], list[int] | None]:
+    """An input's type, sizes and strides, without those that vary."""
+    varying = graph.dynamic_dims.get(index)
+    shape = ["*" if dim in (varying or ()) else _torch.hint(size) for dim, size in enumerate(tensor.shape)]
+    strides = list(map(_torch.hint, tensor.stride())) if varying is None else None
+    return str(tensor.dtype).removeprefix("torch."), shape, strides
+
+
+def _installed(builder: Builder) -> list[Candidate]:
+    compilers = [candidate for candidate in builder.plan.viable if not candidate.is_last_resort]
+    return [candidate for candidate in compilers if not builder.backends[candidate.backend]._why_absent]
+
+
+def _describe(builder: Builder, candidate: Candidate) -> str:
+    backend = builder.backends[candidate.backend]
+    exact = {name: variant for name, variant in backend._manifest.variants.items() if "precision" not in variant}
+    return _text([backend._origin, installed_versions(backend._manifest.requires), builder.keywords(candidate), exact])
 
 
 def _libraries() -> dict[str, Any]:

@@ -1,157 +1,140 @@
-"""The race behind `backend="fastest"`: evaluating and timing each candidate, on copies of the call's tensors."""
+"""The race behind `"fastest"`, under `compile` and `tune` alike: evaluating candidates, and timing them in turns."""
 
-import contextlib
 import functools
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import NamedTuple, Protocol
 
-import torch
-
-from .. import _torch
-from .._builds.builder import Builder
-from .._builds.evaluate import evaluate
 from .._catalog.plan import Candidate
-from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
-from .._graphs.tensors import size_in_bytes
+from .._errors import PLUGIN_FAULTS, BadInput, is_out_of_memory, summarize
 from .._records.evaluation import Evaluation
-from .._util.progress import progress
-from .._verify.gradients import cotangents
-from .._verify.trial import Trial
 from . import timing
 
-_Key = TypeVar("_Key")
 _ROUNDS = range(5, 25)
-_REFILLED_BYTES = 1 << 18
 # A decision is stored, so a close race gets this long for each candidate, or this share of what the builds took.
-SECONDS_EACH, _SHARE_OF_BUILDS = 1.5, 0.3
+_SECONDS_EACH = 1.5
+_SHARE_OF_BUILDS = 0.3
+
+
+class Ranking(NamedTuple):
+    """What a search found. Where none could be run, `order` is empty."""
+
+    order: tuple[Evaluation, ...] = ()  # the winner first
+    reported: tuple[Evaluation, ...] = ()  # what the report is to show of the others
+    winner: Evaluation | None = None  # its trial, with its build, where that can go on to serve
+    reserves: tuple[Candidate, ...] = ()  # those that had no turn, and come after `order`
+
+
+class Course(Protocol):
+    """What a front end races its candidates on."""
+
+    def evaluate(self, candidate: Candidate) -> Evaluation:
+        """Build the candidate, and judge it."""
+
+    def time(self, entrant: Evaluation) -> float | Evaluation:
+        """One turn's seconds for a call of the entrant's build, or else why it drops out."""
 
 
 class Race:
-    """One search among `candidates`, which are in order of preference."""
+    """One race. Candidates enter in order of preference.
 
-    def __init__(self, candidates: Sequence[Candidate], builder: Builder, trial: Trial) -> None:
-        self._candidates, self._builder, self._trial = candidates, builder, trial
+    Args:
+        seconds: After so long, a candidate is built only if no other has passed.
+        begin: It is told of each step.
+        start: When those seconds began, if that was before now.
+
+    Attributes:
+        results: The evaluation of each candidate so far. Those with a build are still running.
+    """
+
+    def __init__(
+        self, course: Course, seconds: float, begin: Callable[[str], None], start: float | None = None
+    ) -> None:
+        self._course = course
+        self._seconds = seconds
+        self._begin = begin
         self._start = time.monotonic()
-        self._deadline = self._start + builder.settings.search_seconds
+        self._deadline = (start or self._start) + seconds
         self.results: dict[Candidate, Evaluation] = {}
 
-    def run(self, stored: Sequence[Evaluation]) -> list[Evaluation]:
-        """The winner, the others from fast to slow, and those that dropped out.
-
-        Given the results of an earlier race, it runs again only if a candidate that is not among them now passes.
-        """
-        self.results = {each.candidate: each for each in stored}
-        with progress("is searching", len(self._candidates) + 1) as begin:
-            self._qualify_the_rest(begin)
-            if stored and not any(each.build for each in self.results.values()):
-                return list(self.results.values())
-            self.results = {key: each for key, each in self.results.items() if each.build or not each.seconds}
-            self._qualify_the_rest(begin)
-            begin("timing")
-            ranking = self._rank()
-        return [*ranking, *(each for each in self.results.values() if not each.build)]
-
-    def _qualify_the_rest(self, begin: Callable[[str], None]) -> None:
-        for index, candidate in enumerate(self._candidates):
+    def enter(self, candidates: Sequence[Candidate]) -> None:
+        """Evaluate those of the candidates that have no result yet."""
+        for index, candidate in enumerate(candidates):
             if candidate not in self.results:
-                begin(f"building {candidate.backend}")
-                ahead = [self.results[other] for other in self._candidates[:index]]
+                self._begin(f"building {candidate.backend} {candidate.variant or ''}".strip())
+                ahead = [self.results[other] for other in candidates[:index]]
                 favorite = next((each for each in ahead if each.code in ("served", "slower")), None)
-                self.results[candidate] = self._qualify(candidate, favorite)
+                self.results[candidate] = self._evaluate(candidate, favorite)
 
-    def _qualify(self, candidate: Candidate, favorite: Evaluation | None) -> Evaluation:
-        """Evaluate one candidate. `favorite` is the most preferred of those before it that are still running."""
-        trial, has_to_win = self._trial, favorite is not None and not candidate.is_last_resort
+    def _evaluate(self, candidate: Candidate, favorite: Evaluation | None) -> Evaluation:
+        """`favorite` is the most preferred of those before the candidate that are still running."""
+        has_to_win = favorite is not None and not candidate.is_last_resort
         if favorite and favorite.build and favorite.build.no_trial:
             reason = "the preferred backend may not be run an extra time to compare with"
             return Evaluation(candidate, "untried", reason, lasting=False)
         if has_to_win and time.monotonic() >= self._deadline:
-            budget = f"search_seconds = {self._builder.settings.search_seconds:g}"
-            return Evaluation(candidate, "untried", f"it was left untried: the time budget ({budget}) was spent")
+            reason = f"it was left untried: the time budget (search_seconds = {self._seconds:g}) was spent"
+            return Evaluation(candidate, "untried", reason)
         try:
-            result = evaluate(candidate, lambda: self._builder.build(candidate, trial.args, trial.shared), trial)
-        except PLUGIN_FAULTS as error:  # the search holds every candidate at once, so the memory is its own affair
-            result = _failure(candidate, error)
-        if result.build and has_to_win and not result.verified:  # it might be fast because it is less precise
-            result = replace(result, code="unverified", reason=f"it could not be verified: {result.reason}", build=None)
-        if not result.build or trial.graph.mutated:
-            self._repair()
+            result = self._course.evaluate(candidate)
+        except BadInput:
+            raise
+        except PLUGIN_FAULTS as error:  # a race holds every candidate at once, so the memory is its own affair
+            return _failure(candidate, error)
+        if result.build and has_to_win and not (result.verified or candidate.precision):
+            # It might be fast because it is less precise.
+            return replace(result, code="unverified", reason=f"it could not be verified: {result.reason}", build=None)
         return result
 
-    def _rank(self) -> list[Evaluation]:
-        running = [candidate for candidate in self._candidates if self.results[candidate].build]
+    def rank(self, candidates: Iterable[Candidate]) -> list[Evaluation]:
+        """The standing of each candidate, with no build: the winner, the slower ones, and those that dropped out."""
+        candidates = list(candidates)
+        running = [candidate for candidate in candidates if self.results[candidate].build]
         if len(running) == 1:
-            return [Evaluation(running[0], "served", "it is preferred, and has no rival", lasting=False)]
+            standings = [Evaluation(running[0], "served", "it is preferred, and has no rival", lasting=False)]
+        else:
+            self._begin("timing")
+            standings = _standings(self._time(running))
+        ranked = [replace(each, metric_value=self.results[each.candidate].metric_value) for each in standings]
+        return [*ranked, *(self.results[each] for each in candidates if not self.results[each].build)]
+
+    def _time(self, running: Sequence[Candidate]) -> dict[Candidate, list[float]]:
         now = time.monotonic()
-        allowance = max(SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (now - self._start))
+        allowance = max(_SECONDS_EACH * len(running), _SHARE_OF_BUILDS * (now - self._start))
+        deadline = min(self._deadline, now + allowance)
         turns = {candidate: functools.partial(self._turn, candidate) for candidate in running}
-        ranking = rank(turns, min(self._deadline, now + allowance))
-        return [
-            Evaluation(candidate, code, why, seconds=seconds) for candidate, (code, why, seconds) in ranking.items()
-        ]
+        return timing.time_in_turns(turns, _ROUNDS, deadline, drop_slow=True)
 
     def _turn(self, candidate: Candidate) -> float | None:
         """One turn's seconds per call, or None where the candidate drops out."""
-        trial = self._trial
         try:
-            with trial.isolated(), trial.leaving_generators_alone():
-                seconds = timing.time_turn(self._call(self.results[candidate].build.run), trial.graph.device)
+            result = self._course.time(self.results[candidate])
         except PLUGIN_FAULTS as error:
-            self.results[candidate] = _failure(candidate, error)
-        if damage := trial.damage(trial.shared):
-            self.results[candidate] = Evaluation(candidate, "wrong", damage)
-            self._repair()
-        return seconds if self.results[candidate].build else None
-
-    def _call(self, run: Callable[..., Any]) -> Callable[[], Any]:
-        """What is timed: the build, and when training, its backward."""
-        trial, weights = self._trial, list[torch.Tensor]()
-        leaves, inputs = trial.attach(trial.shared)
-        # A position that advanced on each call would soon be out of range. Copying a large cache would hide the times.
-        small = [index for index in trial.graph.mutated if size_in_bytes([trial.shared[index]]) < _REFILLED_BYTES]
-
-        def call() -> Any:
-            nonlocal leaves, inputs
-            if trial.graph.mutated:
-                self._refill(small)
-                leaves, inputs = trial.attach(trial.shared)
-            outputs = run(*inputs)
-            if not trial.graph.facts.needs_grad:
-                return outputs
-            roots = [value for value in _torch.leaves(outputs) if getattr(value, "requires_grad", False)]
-            weights[:] = weights or cotangents(dict(enumerate(roots)))
-            return torch.autograd.grad(roots, list(leaves.values()), weights, retain_graph=True, allow_unused=True)
-
-        return call
-
-    def _repair(self) -> None:
-        """Give the copies their values back. In place where that can be, since baked builds share their memory."""
-        self._refill(range(len(self._trial.args)))
-        if self._trial.damage(self._trial.shared):
-            self._trial.shared = self._trial.copies(everything=True)
-
-    def _refill(self, positions: Iterable[int]) -> None:
-        for index in positions:
-            if isinstance(copy := self._trial.shared[index], torch.Tensor):
-                with torch.no_grad(), contextlib.suppress(RuntimeError):  # an expanded tensor cannot be written
-                    copy.copy_(self._trial.args[index])
+            result = _failure(candidate, error)
+        if isinstance(result, Evaluation):
+            self.results[candidate] = result
+            return None
+        return result
 
 
-def rank(turns: Mapping[_Key, Callable[[], float | None]], deadline: float) -> dict[_Key, tuple[str, str, float]]:
-    """Each one's code, reason and seconds, from fast to slow. The first wins unless another is clearly faster."""
-    if not (times := timing.time_in_turns(turns, _ROUNDS, deadline, drop_slow=True)):
-        return {}
-    favorite, winner, why = next(iter(times)), timing.fastest(times), "it is the fastest"
+def _standings(times: Mapping[Candidate, list[float]]) -> list[Evaluation]:
+    """The candidates from fast to slow. The first in `times` wins unless another is clearly faster."""
+    if not times:
+        return []
+    favorite = next(iter(times))
+    winner = timing.fastest(times)
+    reason = "it is the fastest"
     if winner != favorite and not timing.clearly_faster(times[winner], times[favorite]):
-        winner, why = favorite, "it is preferred, and no other is clearly faster"
-    ranking = {winner: ("served", why)}
-    slowdowns = {key: timing.slowdown(times[key], times[winner]) for key in times if key != winner}
-    for key in sorted(slowdowns, key=slowdowns.__getitem__):
-        ranking[key] = "slower", f"it takes {slowdowns[key]:.2f} times as long as the winner"
-    return {key: (*standing, statistics.median(times[key])) for key, standing in ranking.items()}
+        winner = favorite
+        reason = "it is preferred, and no other is clearly faster"
+    standings = [Evaluation(winner, "served", reason, seconds=statistics.median(times[winner]))]
+    slowdowns = {each: timing.slowdown(times[each], times[winner]) for each in times if each != winner}
+    for each in sorted(slowdowns, key=slowdowns.__getitem__):
+        reason = f"it takes {slowdowns[each]:.2f} times as long as the winner"
+        standings.append(Evaluation(each, "slower", reason, seconds=statistics.median(times[each])))
+    return standings
 
 
 def _failure(candidate: Candidate, error: BaseException) -> Evaluation:

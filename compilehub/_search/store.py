@@ -14,7 +14,7 @@ from .._catalog.settings import cache_dir
 from .._errors import CompilehubError, summarize
 from .._records.evaluation import OUTCOMES, Evaluation
 from .._records.report import Outcome
-from .._util.files import decode, read_bytes, write_atomically
+from .._util.files import read_bytes, write_atomically
 
 FORMAT = 1
 _LIMIT = 1 << 20
@@ -34,22 +34,24 @@ def files(pattern: str = "*.json") -> list[Path]:
 
 def load(key: Mapping[str, Any], candidates: Sequence[Candidate], budget: float) -> list[Evaluation]:
     """The stored results that still hold, the winner first. A candidate that has none is to be tried again."""
+    path = _path(key)
     try:
-        record = read(path := _path(key))
+        record = read(path)
     except (FileNotFoundError, NotADirectoryError):
         return []
     except (OSError, CompilehubError) as error:
         _warn_once("read", f"the stored decision {path} is ignored ({summarize(error)}); the search runs again")
         return []
-    results, has_more_time = [], record["exhausted_budget"] is None or budget > record["exhausted_budget"]
+    has_more_time = record["exhausted_budget"] is None or budget > record["exhausted_budget"]
+    planned = {candidate: candidate for candidate in candidates}
+    results = []
     for entry in record["standings"]:
-        if (candidate := Candidate(entry["backend"], entry["variant"])) not in candidates:
+        candidate = planned.get(Candidate(entry["backend"], entry["variant"]))
+        if candidate is None:
             return []
-        # Release 0.1 wrote no code, and stored passing faults too. So of its failures, none is believed.
-        code = entry.get("code", "untried" if entry["outcome"] == "skipped" else entry["outcome"])
+        code = entry.get("code")
         if code in OUTCOMES and not (code == "untried" and has_more_time):
-            planned = candidates[candidates.index(candidate)]
-            results.append(Evaluation(planned, code, entry["reason"] + _NOTE, seconds=entry["seconds"]))
+            results.append(Evaluation(candidate, code, entry["reason"] + _NOTE, seconds=entry["seconds"]))
     return results
 
 
@@ -71,10 +73,10 @@ def save(key: Mapping[str, Any], frame: str, results: Sequence[Evaluation], budg
 
 def read(path: Path) -> dict[str, Any]:
     """The contents of one file, checked."""
-    text = decode(read_bytes(path, _LIMIT), path)
     try:
-        record = json.loads(text)
-        if (found := record.pop("format")) != FORMAT:
+        record = json.loads(read_bytes(path, _LIMIT))
+        found = record.pop("format")
+        if found != FORMAT:
             raise CompilehubError(f"it has format {found!r}, and this compilehub reads {FORMAT}")
         numbers = [record["exhausted_budget"], record["created"], *(entry["seconds"] for entry in record["standings"])]
         if not all(number is None or math.isfinite(number) for number in numbers):

@@ -13,7 +13,8 @@ from .._util.device import Device
 
 _Key = TypeVar("_Key")
 _TURN_SECONDS = 0.02
-_NOISE, _FAR = 0.03, 0.15
+_NOISE = 0.03
+_FAR = 0.15
 
 
 def time_in_turns(
@@ -28,11 +29,13 @@ def time_in_turns(
     for done in range(rounds.stop):
         if running and done >= rounds.start:
             best = times[fastest({key: times[key] for key in running})]
-            running = [key for key in running if not drop_slow or ratios(times[key], best)[done // 5] <= 1 + _FAR]
+            if drop_slow:
+                running = [key for key in running if ratios(times[key], best)[done // 5] <= 1 + _FAR]
             if len(running) < 2 or time.monotonic() > deadline:
                 break
-        for key in running[:: 1 if done % 2 else -1]:
-            if (seconds := turns[key]()) is None:
+        for key in list(running if done % 2 else reversed(running)):
+            seconds = turns[key]()
+            if seconds is None:
                 running.remove(key)
                 del times[key]
             else:
@@ -77,7 +80,8 @@ def synchronize(results: Any, device: Device) -> None:
     """Wait until the device has computed `results`."""
     if device == "cpu":
         return
-    if wait := getattr(getattr(torch, device.type, None), "synchronize", None):
+    wait = getattr(getattr(torch, device.type, None), "synchronize", None)
+    if wait:
         with device.as_current():
             wait()
     else:  # a lazy device does the work only when it is asked for the values

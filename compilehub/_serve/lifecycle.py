@@ -14,7 +14,7 @@ Phase = Literal["searching", "preparing", "serving", "refused", "released"]
 
 
 @dataclass(frozen=True)
-class Turn:
+class CurrentCandidate:
     """What is known of the candidate at the head of the queue. All of it goes when that candidate does."""
 
     winner: Evaluation | None = None  # its result in the search, if it won one
@@ -33,10 +33,10 @@ class State:
     strict: bool = False
     searching: bool = False
     epoch: int = 0  # rises whenever the head of the queue changes
-    turn: Turn = Turn()
+    current: CurrentCandidate = CurrentCandidate()
     history: tuple[Evaluation, ...] = ()  # of the candidates that were passed over
     fallbacks: tuple[Evaluation, ...] = ()  # those that the user should hear of
-    told: int = 0  # how many of them the user has heard of
+    warned_count: int = 0  # how many of them the user has heard of
     refusal: Evaluation | None = None  # the fallback that `strict` forbids
     on_cpu: bool = False
 
@@ -46,9 +46,18 @@ class State:
 
     @property
     def phase(self) -> Phase:
-        if self.refusal or not self.queue:
-            return "refused" if self.refusal else "released"
-        return "searching" if self.searching else "serving" if self.turn.passed else "preparing"
+        if self.refusal:
+            return "refused"
+        if not self.queue:
+            return "released"
+        if self.searching:
+            return "searching"
+        return "serving" if self.current.passed else "preparing"
+
+    @property
+    def is_exact_compiler(self) -> bool:
+        """Whether the head of the queue is to give eager's results, and is not eager itself."""
+        return bool(self.queue) and not (self.head.is_last_resort or self.head.precision)
 
     @property
     def is_last(self) -> bool:
@@ -62,6 +71,7 @@ class Ranked:
 
     ranking: tuple[Evaluation, ...] = ()
     reported: tuple[Evaluation, ...] = ()  # what the report is to show of the others
+    reserves: tuple[Candidate, ...] = ()  # those that had no turn, and come after the ranking
 
 
 @dataclass(frozen=True)
@@ -110,7 +120,8 @@ Event = Ranked | Built | Passed | Checked | Failed | WeightsChanged | Released
 
 def start(plan: Plan, platform: str, earlier: State) -> State:
     """The first state of a graph on `platform`. It carries on `earlier`'s strictness, history and fallbacks."""
-    state, (first, *_) = _next_turn(replace(earlier, searching=plan.measure), plan.candidates, ()), plan.candidates
+    state = _advance(replace(earlier, searching=plan.measure), plan.candidates, ())
+    first = plan.candidates[0]
     if first.is_last_resort and first.role == "default" and not state.history and platform != "meta":
         reason = f"no backend declares the device {str(platform)!r}; install its vendor's, or register one"
         return replace(state, fallbacks=(Evaluation(Candidate("compilation"), "not_installed", reason),))
@@ -126,76 +137,96 @@ def step(state: State, epoch: int, event: Event) -> State:
         return State((), epoch=state.epoch + 1)
     if epoch != state.epoch or state.phase in ("refused", "released") or state.searching != isinstance(event, Ranked):
         return state
-    head, turn = state.head, state.turn
+    current = state.current
     match event:
         case Ranked(ranking, reported):
-            state = _next_turn(replace(state, searching=False), _in_order(state.queue, ranking), reported)
-            return replace(state, turn=Turn(winner=next((each for each in ranking if each.code == "served"), None)))
+            state = _advance(replace(state, searching=False), _in_order(state.queue, event), reported)
+            winner = next((each for each in ranking if each.code == "served"), None)
+            return replace(state, current=CurrentCandidate(winner=winner))
         case Failed(evaluation):
-            return state if state.is_last else _next_turn(state, state.queue[1:], (evaluation,))
+            return state if state.is_last else _advance(state, state.queue[1:], (evaluation,))
         case Built(build):
-            turn = replace(turn, untried=build)
+            current = replace(current, untried=build)
         case Passed(evaluation, counts):
-            builds = turn.builds if evaluation.build is None else (*turn.builds, evaluation.build)
+            builds = current.builds if evaluation.build is None else (*current.builds, evaluation.build)
+            shapes = current.shapes + 1 if counts else current.shapes
             passed = replace(evaluation, build=None)
-            turn = replace(turn, untried=None, passed=passed, builds=builds, shapes=turn.shapes + counts)
+            current = replace(current, untried=None, passed=passed, builds=builds, shapes=shapes)
             if evaluation.candidate.backend != CPU:  # there, the CPU's own server tells who serves
-                state = replace(state, told=len(state.fallbacks))
-        case Checked(build, evaluation) if any(each is build for each in turn.builds):
-            builds = tuple(evaluation.build if each is build else each for each in turn.builds)
-            turn = replace(turn, passed=replace(evaluation, build=None), builds=builds)
+                state = replace(state, warned_count=len(state.fallbacks))
+        case Checked(build, evaluation) if any(each is build for each in current.builds):
+            builds = tuple(evaluation.build if each is build else each for each in current.builds)
+            current = replace(current, passed=replace(evaluation, build=None), builds=builds)
         case WeightsChanged(kept):
-            head = replace(head, baked=kept is not None)
-            turn = replace(turn, builds=kept or (), weight_changes=turn.weight_changes + 1)
-    return replace(state, queue=(head, *state.queue[1:]), turn=turn)
+            state = replace(state, queue=(replace(state.head, baked=kept is not None), *state.queue[1:]))
+            current = replace(current, builds=kept or (), weight_changes=current.weight_changes + 1)
+    return replace(state, current=current)
 
 
 def describe(state: State) -> dict[str, Any]:
     """The fields of the graph's `Decision`: who serves it, and the attempts of those who were passed over."""
-    passed, winner = state.turn.passed, state.turn.winner
-    if passed and winner:
+    attempts = [each.as_attempt() for each in state.history]
+    passed = state.current.passed
+    if passed is None:
+        nobody = {"backend": "none" if state.refusal else EAGER, "pieces": 0, "verified": False, "check": "none"}
+        return {**nobody, "on_cpu": state.on_cpu, "attempts": attempts}
+    winner = state.current.winner
+    if winner:
         passed = replace(passed, reason=f"{winner.reason}; {passed.reason}", seconds=winner.seconds)
     return {
-        "backend": passed.candidate.backend if passed else "none" if state.refusal else EAGER,
-        "pieces": int(bool(passed and not passed.candidate.is_last_resort)),
-        "verified": bool(passed and passed.verified),
-        "check": passed.check if passed else "none",
+        "backend": passed.candidate.backend,
+        "pieces": 0 if passed.candidate.is_last_resort else 1,
+        "verified": passed.verified,
+        "check": passed.check,
         "on_cpu": state.on_cpu,
-        "attempts": [each.as_attempt() for each in (*state.history, passed) if each],
+        "attempts": [*attempts, passed.as_attempt()],
     }
 
 
-def _in_order(queue: tuple[Candidate, ...], ranking: tuple[Evaluation, ...]) -> tuple[Candidate, ...]:
+def _in_order(queue: tuple[Candidate, ...], event: Ranked) -> tuple[Candidate, ...]:
     """The queue in a search's order, without those that dropped out of it."""
-    ranked = [replace(each.candidate, role="preferred") for each in ranking if each.code in ("served", "slower")]
-    # A graph that eager fails on is the user's error, so no compiler comes after eager.
-    end = next((index + 1 for index, each in enumerate(ranked) if each.is_last_resort), None)
-    resorts = [each for each in queue if each.is_last_resort and each not in ranked]
-    return (*ranked[:end], *resorts) if ranking else queue
+    if not event.ranking:
+        return queue
+    ranked = []
+    for each in event.ranking:
+        if each.code in ("served", "slower"):
+            ranked.append(replace(each.candidate, role="preferred"))
+            if each.candidate.is_last_resort:  # a graph that eager fails on is the user's error, so no compiler follows
+                break
+    return (*ranked, *event.reserves, *(each for each in queue if each.is_last_resort and each not in ranked))
 
 
-def _next_turn(state: State, queue: tuple[Candidate, ...], passed_over: tuple[Evaluation, ...]) -> State:
+def _advance(state: State, queue: tuple[Candidate, ...], passed_over: tuple[Evaluation, ...]) -> State:
     """Give the head of `queue` its turn, and work out which of those passed over are fallbacks."""
     # An exception holds the tensors of the call that raised it, so it is kept only for strict to chain.
     history = (*state.history, *(replace(e, build=None, cause=e.cause if state.strict else None) for e in passed_over))
-    uncompiled = queue[0].is_last_resort and queue[0].role == "default" and not queue[0].declined
-    graded = [(each, _gravity(each, uncompiled)) for each in history]
-    fallbacks = (*state.fallbacks, *(each for each, gravity in graded if gravity and each not in state.fallbacks))
-    refusal = next((each for each, gravity in graded if gravity == "forbidden" and state.strict), None)
-    state = replace(state, queue=queue, epoch=state.epoch + 1, turn=Turn())
-    return replace(state, history=history, fallbacks=fallbacks, refusal=refusal)
+    is_uncompiled = queue[0].is_last_resort and queue[0].role == "default" and not queue[0].declined
+    fallbacks = list(state.fallbacks)
+    refusal = None
+    for evaluation in history:
+        severity = _fallback_severity(evaluation, is_uncompiled)
+        if severity and evaluation not in state.fallbacks:
+            fallbacks.append(evaluation)
+        if severity == "forbidden" and state.strict:
+            refusal = refusal or evaluation
+    state = replace(state, queue=queue, epoch=state.epoch + 1, current=CurrentCandidate())
+    return replace(state, history=history, fallbacks=tuple(fallbacks), refusal=refusal)
 
 
-def _gravity(evaluation: Evaluation, uncompiled: bool) -> Literal["forbidden", "warned"] | None:
+def _fallback_severity(evaluation: Evaluation, is_uncompiled: bool) -> Literal["forbidden", "warned"] | None:
     """Whether passing a candidate over is forbidden by `strict`, only warned of, or routine.
 
-    `uncompiled` says that the graph has come to a last resort that the user did not ask for.
+    `is_uncompiled` says that the graph has come to a last resort that the user did not ask for.
     """
-    role, code = evaluation.candidate.role, evaluation.code
+    role = evaluation.candidate.role
     if evaluation.outcome in ("failed", "wrong"):
-        return "forbidden" if role != "optional" else "warned" if code in ("wrong", "unexplained") else None
-    if code not in ("not_installed", "unusable", "incapable"):
+        if role != "optional":
+            return "forbidden"
+        return "warned" if evaluation.code in ("wrong", "unexplained") else None
+    if evaluation.code not in ("not_installed", "unusable", "incapable"):
         return None
-    if role == "named" or (uncompiled and code == "unusable" and role != "preferred"):
+    if role == "named" or (is_uncompiled and evaluation.code == "unusable" and role != "preferred"):
         return "forbidden"
-    return "warned" if role == "preferred" or (uncompiled and evaluation.candidate.backend != CPU) else None
+    if role == "preferred" or (is_uncompiled and evaluation.candidate.backend != CPU):
+        return "warned"
+    return None

@@ -7,7 +7,19 @@ and can raise: `dynamo_fault()` says whether it is safe. A new private name need
 import importlib
 from typing import TYPE_CHECKING
 
-_PARTS = ("modes", "modules", "dispatch", "selftest", "wrappers", "frames", "graphs", "builds", "lowering", "exports")
+_PARTS = (
+    "modes",
+    "modules",
+    "dispatch",
+    "storage",
+    "selftest",
+    "wrappers",
+    "frames",
+    "graphs",
+    "builds",
+    "lowering",
+    "exports",
+)
 
 if TYPE_CHECKING:
     from .builds import *  # noqa: F403
@@ -19,6 +31,7 @@ if TYPE_CHECKING:
     from .modes import *  # noqa: F403
     from .modules import *  # noqa: F403
     from .selftest import *  # noqa: F403
+    from .storage import *  # noqa: F403
     from .wrappers import *  # noqa: F403
 else:
 

@@ -72,7 +72,7 @@ class LateTrace:
     """A stand-in for Dynamo's tracing context, for a build made after tracing. It collects the build's guards."""
 
     def __init__(self) -> None:
-        self._shape_env = shapes.ShapeEnv()
+        self._shape_env = shapes.ShapeEnv(tracked_fakes=[])  # as Dynamo's, so that a backend can export
         with torch._functorch.config.patch(fake_tensor_allow_unsafe_data_ptr_access=False):
             self._fake_mode = FakeTensorMode(shape_env=self._shape_env)
         self._context = TracingContext(self._fake_mode)

@@ -123,6 +123,17 @@ class OperatorMode(_python_dispatch.TorchDispatchMode):
         return self.handle(OperatorCall(func, args, kwargs or {}))
 
 
+def operator_name(target: Any) -> tuple[str, str] | None:
+    """The namespace and name of a node's target, if it is a dispatcher or higher-order operator. Otherwise None."""
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return "higher_order", target.name()
+    if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+        packet: Any = getattr(target, "overloadpacket", target)
+        namespace, name = packet._qualified_op_name.split("::")
+        return namespace, name
+    return None
+
+
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """The tensors inside nested lists, tuples and dicts."""
     return [leaf for leaf in _pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._dynamo.source import LocalSource
+from torch._dynamo.source import LocalSource, NumpyTensorSource
 from torch._guards import tracing
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
@@ -41,18 +41,8 @@ def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     """The value of a Python float that Dynamo passes as a 0-dim tensor, else None."""
     argument: Any = placeholder.meta.get("grapharg")
     is_wrapped = getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
+    is_wrapped = is_wrapped and not isinstance(argument.source, NumpyTensorSource)
     return float(argument.example.item()) if is_wrapped else None
-
-
-def operator_name(target: Any) -> tuple[str, str] | None:
-    """The namespace and name of a node's target, if it is a dispatcher or higher-order operator. Otherwise None."""
-    if isinstance(target, torch._ops.HigherOrderOperator):
-        return "higher_order", target.name()
-    if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-        packet: Any = getattr(target, "overloadpacket", target)
-        namespace, name = packet._qualified_op_name.split("::")
-        return namespace, name
-    return None
 
 
 def is_composite(target: Any) -> bool:

@@ -1,13 +1,16 @@
 """Lowering a graph to ATen operators, and what torch knows of each operator."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch import _decomp
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import detect_fake_mode
+from torch.export import exported_program
 from torch.fx import GraphModule, Node, Proxy
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.proxy import GraphAppendingTracer
@@ -17,12 +20,25 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 Operator = torch._ops.OpOverload
 Boxed = Callable[[list[Any]], Any]  # it takes a list and empties it, so that each tensor is freed after its last use
 
+_registered = torch._C._dispatch_get_all_op_names
 
-def lower(module: GraphModule, examples: Sequence[Any], compile_pass: Callable[[GraphModule, bool], Boxed]) -> Any:
-    """A callable for `module`, made of `compile_pass(graph, is_backward)` for each of its functional ATen graphs."""
+
+def lower(
+    module: GraphModule,
+    examples: Sequence[Any],
+    compile_pass: Callable[[GraphModule, bool], Boxed],
+    keep_composites: bool = False,
+) -> Any:
+    """A callable for `module`, made of `compile_pass(graph, is_backward)` for each of its functional ATen graphs.
+
+    Args:
+        keep_composites: Operators such as `linear` stay whole, as in an export. The graph must need no gradients.
+    """
+    tracing = contextlib.ExitStack()
 
     def compiler(is_backward: bool) -> Callable[..., Any]:
         def compile_boxed(graph: GraphModule, inputs: Any) -> Any:
+            tracing.close()
             for node, value in zip(graph.graph.find_nodes(op="placeholder"), inputs, strict=True):
                 if isinstance(value, torch.nn.Parameter):  # so that a backend can tell weights, as under Dynamo
                     node.meta["val"] = value
@@ -32,28 +48,69 @@ def lower(module: GraphModule, examples: Sequence[Any], compile_pass: Callable[[
 
         return compile_boxed
 
-    return aot_autograd(fw_compiler=compiler(False), bw_compiler=compiler(True))(module, list(examples))
+    with tracing:
+        if keep_composites:
+            composites, _ = exported_program._split_decomp_table_to_cia_and_python_decomp({})
+            tracing.enter_context(exported_program._override_composite_implicit_decomp(composites))
+        return aot_autograd(fw_compiler=compiler(False), bw_compiler=compiler(True))(module, list(examples))
+
+
+def has_composite_kernel(operator: Any) -> bool:
+    """Whether eager itself computes the overload from other operators."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "CompositeImplicitAutograd")
 
 
 def decomposition_of(operator: Any) -> Callable[..., Any] | None:
     """A function that computes `operator` from others. That of a primitive leads back to ATen."""
+    if has_composite_kernel(operator):
+        return operator.decompose  # type: ignore[no-any-return]
     return _decomp.decomposition_table.get(operator) or getattr(operator, "impl_aten", None)
 
 
 def trace(function: Callable[..., Any], fakes: Sequence[Any]) -> GraphModule:
-    """The ATen graph of `function` on fake tensors."""
+    """The functional ATen graph of `function` on fake tensors."""
     with detect_fake_mode(fakes) or torch._subclasses.FakeTensorMode(), enable_python_dispatcher(), torch.no_grad():
-        graph: GraphModule = make_fx(function)(*fakes)
-    graph.graph.eliminate_dead_code()
-    return graph
+        fakes = [each.detach() if torch.is_tensor(each) else each for each in fakes]  # two nodes may have one value
+        traced: GraphModule = make_fx(function)(*fakes)
+        if any(writes(node.target) for node in traced.graph.nodes):
+            functional = torch.func.functionalize(traced.forward)
+            traced = make_fx(lambda *inputs: functional(*inputs))(*fakes)
+    traced.graph.eliminate_dead_code()
+    return traced
 
 
-def size_from_symbols(graph: torch.fx.Graph, size: torch.SymInt, symbols: Mapping[Any, Node]) -> Any:
-    """Add the nodes that compute `size` from the nodes of its `symbols`, and return the last, or a number."""
-    tracer = GraphAppendingTracer(graph)
-    proxies = {symbol: Proxy(symbols[symbol], tracer) for symbol in size.node.expr.free_symbols}
+def assert_all(holds: torch.Tensor, message: str) -> None:
+    """An assert that a trace keeps."""
+    torch.ops.aten._assert_async.msg(holds.all(), message)
+
+
+def can_compute_size(size: torch.SymInt, known: Mapping[Any, Node]) -> bool:
+    """Whether `size` is one of the `known` expressions, or is made of their symbols."""
+    return size.node.expr in known or size.node.expr.free_symbols <= known.keys()
+
+
+def is_polynomial(size: torch.SymInt) -> bool:
+    """Whether `size` takes only sums and products, which mean the same in every runtime."""
+    return all(part.is_Add or part.is_Mul or part.is_Atom for part in sympy.preorder_traversal(size.node.expr))
+
+
+def compute_size(graph: torch.fx.Graph, size: torch.SymInt, known: Mapping[Any, Node]) -> Any:
+    """Add the nodes that compute `size` from the `known` ones, and return the last, or a number."""
+    if size.node.expr in known:
+        return known[size.node.expr]
+    tracer = _SizeTracer(graph)
+    proxies = {symbol: Proxy(known[symbol], tracer) for symbol in size.node.expr.free_symbols}
     result = sympy_interp(PythonReferenceAnalysis, proxies, size.node.expr)
     return result.node if isinstance(result, Proxy) else result
+
+
+class _SizeTracer(GraphAppendingTracer):
+    """A tracer that gives each node its symbolic value."""
+
+    def create_node(self, kind: str, target: Any, args: Any, kwargs: Any, *rest: Any, **more: Any) -> Node:
+        node = super().create_node(kind, target, args, kwargs, *rest, **more)
+        node.meta["val"] = target(*torch.fx.map_arg(args, lambda operand: operand.meta["val"]), **kwargs)
+        return node
 
 
 def writes(operator: Any) -> bool:
@@ -62,11 +119,12 @@ def writes(operator: Any) -> bool:
 
 def has_own_kernel(operator: Any, device_type: str) -> bool:
     """Whether the device registers a kernel for an overload of `operator`, or a fallback for all."""
-    key, packet = torch._C._dispatch_key_for_device(device_type), operator.overloadpacket
+    key = torch._C._dispatch_key_for_device(device_type)
+    if torch._C._dispatch_has_backend_fallback(getattr(torch.DispatchKey, key)):
+        return True
+    packet = operator.overloadpacket
     names = {getattr(packet, name).name() for name in packet.overloads()}.intersection(_registered())
-    return torch._C._dispatch_has_backend_fallback(getattr(torch.DispatchKey, key)) or any(
-        torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for name in names
-    )
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for name in names)
 
 
 def operator_names() -> dict[str, bool]:
@@ -77,6 +135,3 @@ def operator_names() -> dict[str, bool]:
         is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd")
         names[f"{operator.replace('::', '.')}.{overload or 'default'}"] = is_composite or overload.endswith("out")
     return names
-
-
-_registered = torch._C._dispatch_get_all_op_names

@@ -131,7 +131,15 @@ def why_only_eager() -> str | None:
         return "it is under autocast"
     if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or is_transformed():
         return "it is under a tracer, a transform or a dispatch mode"
+    if torch._C._len_torch_function_stack() and not all(
+        map(_only_names_the_cpu, overrides._get_current_function_mode_stack())
+    ):
+        return "it is under a function mode"
     return None
+
+
+def _only_names_the_cpu(mode: Any) -> bool:
+    return isinstance(mode, _device.DeviceContext) and mode.device.type == "cpu"
 
 
 def is_known_container(kind: Any) -> bool:

@@ -6,6 +6,10 @@ from typing import Any
 
 from torch import nn
 
+MEMBERS = ("_parameters", "_buffers", "_modules")  # the names of the dicts that `members_of` gives
+FORWARD_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+MODULE_STATE = frozenset(name for name in vars(nn.Module()) if name.startswith("_"))
+
 
 class UnwrappedByTorch:
     """A mixin that has `torch.compile` compile a wrapper's `_compilehub_plain` instead, as with its own wrappers."""

@@ -11,12 +11,14 @@ from typing import Any
 
 # Each owner's dotted path, and the attributes that it must have. In a path, "()" is a call without arguments.
 ATTRIBUTES = {
-    "torch": "_check _to_cpu",
+    "torch": "_check _lazy_clone _to_cpu",
     "torch.Tensor": "_version",
+    "torch.UntypedStorage()": "_cdata",
     "torch._C": """
         _DisableAutocast _current_graph_task_id _dispatch_has_backend_fallback
         _dispatch_has_computed_kernel_for_dispatch_key _dispatch_has_kernel_for_dispatch_key _dispatch_key_for_device
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
+        _construct_storage_from_data_pointer _storage_Use_Count
     """,
     "torch._C._autograd": """
         _pop_saved_tensors_default_hooks _push_saved_tensors_default_hooks _top_saved_tensors_default_hooks
@@ -51,12 +53,15 @@ ATTRIBUTES = {
     "torch._ops": "HigherOrderOperator OpOverload OpOverloadPacket",
     "torch._subclasses": "FakeTensorMode",
     "torch.autograd.forward_ad": "_current_level",
+    "torch.export.exported_program": "_override_composite_implicit_decomp _split_decomp_table_to_cia_and_python_decomp",
     "torch.fx.Node": "_erased",
     "torch.nn.Module()": """
         _backward_hooks _backward_pre_hooks _buffers _compiled_call_impl _forward_hooks _forward_pre_hooks
         _load_from_state_dict _modules _parameters _replicate_for_data_parallel
     """,
     "torch.nn.modules.module": "_global_forward_hooks _global_forward_pre_hooks",
+    "torch.ops.aten": "_assert_scalar _assert_tensor_metadata",
+    "torch.ops.aten._assert_async": "msg",
     "torch.ops.aten.add": "_qualified_op_name",
     "torch.ops.aten.add.Tensor": "_schema",
     "torch.overrides": "_get_current_function_mode_stack _pop_mode _push_mode",

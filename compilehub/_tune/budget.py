@@ -3,18 +3,24 @@
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from .._errors import CompilehubError, summarize
+import torch
+
+from .._errors import BadInput, CompilehubError, summarize
+from .._graphs.sizes import Sizes
+from .examples import Example
 
 _Item = TypeVar("_Item")
 FEWEST_EXAMPLES = 16
 _MOST_TO_CALIBRATE = 16
+_BATCH_ROWS = 32
+_NOISE = 1.25  # a batch's error may be so many times that of its rows by chance
 _STANDARD_ERRORS = 1.75  # Student's t, one-sided at 95%, for about as few examples as may be judged
 
 
-class BadMetric(CompilehubError):
+class BadMetric(BadInput):
     """The user's metric raised, or gave no number."""
 
 
@@ -54,6 +60,33 @@ class Budget:
             return mean, None
         doubt = f", which on only {len(errors)} examples may be {bound:.3g}" if mean <= self.tolerance else ""
         return mean, f"its error is {mean:.3g}{doubt}, and the tolerance is {self.tolerance:g}"
+
+    def holds_in_a_batch(self, together: float, alone: Sequence[float]) -> bool:
+        """Whether the error of one large batch leaves room for a larger one, given the errors of its rows alone."""
+        has_grown = together > _NOISE * statistics.fmean(alone)
+        return together <= (self.tolerance / 2 if has_grown else self.tolerance)
+
+
+def as_one_batch(sizes: Sizes, examples: Sequence[Example]) -> Example:
+    """The examples, at the sizes of the first, joined along each first dimension that varies."""
+    first = examples[0]
+    count = max(2, _BATCH_ROWS // max(len(tensor) for tensor in first.tensors if tensor.dim()))
+    columns = zip(*(example.with_shapes(first.shapes).tensors for example in examples[:count]), strict=True)
+    varies = [bool(shape) and not isinstance(shape[0], int) for shape in sizes.shapes]
+    tensors = [torch.cat(column) if is_batch else column[0] for column, is_batch in zip(columns, varies, strict=True)]
+    return first._replace(tensors=tuple(tensors))
+
+
+def up_to_largest_batch(sizes: Sizes, examples: Sequence[Example]) -> Sizes:
+    """The same sizes, with no first dimension larger than in these examples."""
+    largest = {
+        number: max(example.shapes[index][0] for example in examples)
+        for number, (index, dim) in enumerate(sizes.free)
+        if dim == 0
+    }
+    bounds = [("LessThan", ("size", number), most) for number, most in largest.items()]
+    small = [tried for tried in sizes.small if all(tried[number] <= most for number, most in largest.items())]
+    return replace(sizes, conditions=(*sizes.conditions, *bounds), small=tuple(small))
 
 
 def split(examples: Sequence[_Item]) -> tuple[list[_Item], list[_Item]]:

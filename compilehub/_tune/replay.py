@@ -7,65 +7,93 @@ from typing import Any
 
 import torch
 
-from . import trees
+from .._errors import summarize
+from .._verify.compare import coarsest, plain_tolerance
+from .._verify.verdict import Verdict
 from .examples import Example
+from .flat_call import FlatCall
+from .reads import record_call
+from .watcher import ModelWatcher
+
+Answers = Sequence[Sequence[float]]  # some of each output's numbers
 
 _MOST_VALUES = 256  # of each output
 _LARGEST_INPUT = 1 << 30
+_MOST_COLUMNS = 64  # of an integer tensor, that get ranges of their own
+_LEAST_TOLERANCE = 1e-3
+_OF_A_VARIANT = 1e-2
 
 
-def made_for(flat: Callable[..., Any], example: Example) -> dict[str, Any]:
-    """A made-up call like `example`, and the answers of the `flat` call of the plain model."""
-    recipes = _bounds_of(example.tensors)
-    return {"inputs": recipes, "arguments": example.template, "eager": try_answers(flat, recipes)}
+def made_for(flat: FlatCall, example: Example) -> dict[str, Any]:
+    """A made-up call like `example`, and the plain model's answers to it."""
+    recipes = list(map(_recipe_for, example.tensors))
+    dtypes = [tensor.dtype for tensor in (*example.tensors, *flat.model.parameters())]
+    precision = str(coarsest(dtypes) or torch.float32).removeprefix("torch.")
+    return {"inputs": recipes, "arguments": example.template, "eager": try_answers(flat, recipes), "dtype": precision}
 
 
-def why_other_model(model: torch.nn.Module, convention: Any, stored: Mapping[str, Any], find: Any) -> str | None:
-    """How `model` answers the made-up call otherwise than the tuned model did. None too if it cannot be asked."""
-    from .export import FlatCall  # only here, as a load without a model is to start quickly
-
-    with contextlib.suppress(Exception), torch.no_grad():
-        named = trees.rebuild(stored["arguments"], list(map(_made_up, stored["inputs"])), find=find)
-        got = answers(FlatCall(model, convention, Example.of(named)), stored["inputs"])
-        if list(map(len, got)) != list(map(len, stored["eager"])):
-            return "its outputs have other sizes"
-        return why_different(got, stored["eager"], is_exact=True)
-    return None
+def judge(run: Callable[..., Any], stored: Mapping[str, Any], is_exact: bool) -> Verdict:
+    """Judge a loaded build by the answers that it gave when it was saved."""
+    check: Any = "full" if is_exact else "none"  # as it was found when it was tuned
+    if not stored["outputs"]:
+        return Verdict("it has no replay", check)
+    difference = _difference(_answers(run, stored["inputs"]), stored["outputs"], stored, is_exact)
+    if difference:
+        return Verdict(f"{difference}; tune the model on this machine", wrong=True)
+    return Verdict("its replay agrees", check)
 
 
-def _bounds_of(tensors: Sequence[torch.Tensor]) -> list[dict[str, Any]]:
-    """A recipe for inputs like these. It tells only their shapes, and their ranges to one digit, rounded inward."""
-    recipes = []
-    for tensor in tensors:
-        values = tensor.double().nan_to_num(0, 0, 0) if tensor.numel() else torch.zeros(1)
-        low, high = (_to_one_digit(float(end)) for end in (values.min(), values.max()))
-        kind = str(tensor.dtype).removeprefix("torch.")
-        recipes.append({"shape": list(tensor.shape), "dtype": kind, "device": str(tensor.device), "range": [low, high]})
-    return recipes
+def why_other_model(flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWatcher) -> str | None:
+    """How the model answers the made-up call otherwise than the tuned one did. `watcher` learns what it reads."""
+    got: list[Answers] = []
+    try:
+        _answers(flat, stored["inputs"])  # a library may set something up the first time
+        watcher.add(record_call(lambda: got.append(_answers(flat, stored["inputs"]))))
+    except Exception as error:
+        return f"it raises {summarize(error, 150)} for an input that the saved one took"
+    if list(map(len, got[0])) != list(map(len, stored["eager"])):
+        return "its outputs have other sizes"
+    return _difference(got[0], stored["eager"], stored, is_exact=True)
 
 
-def answers(run: Callable[..., Any], recipes: Sequence[Any]) -> list[list[float]]:
-    """Some of the numbers that a build gives for the made-up input."""
-    outputs = [output.detach().flatten() for output in run(*map(_made_up, recipes))]
-    return [
-        each[:: max(1, math.ceil(len(each) / _MOST_VALUES))].double().nan_to_num(0, 0, 0).tolist() for each in outputs
-    ]
-
-
-def try_answers(run: Callable[..., Any], recipes: Sequence[Any]) -> list[list[float]] | None:
-    """The same, or None where the build refuses that input."""
+def try_answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers | None:
+    """What `run` gives for the made-up input, or None where it refuses that."""
     with contextlib.suppress(Exception):
-        return answers(run, recipes)
+        return _answers(run, recipes)
     return None
 
 
-def why_different(got: Sequence[Sequence[float]], stored: Sequence[Sequence[float]], is_exact: bool) -> str | None:
+def _answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers:
+    outputs = [output.detach().flatten() for output in run(*map(_made_up, recipes))]
+    samples = [each[:: max(1, math.ceil(len(each) / _MOST_VALUES))] for each in outputs]
+    return [each.cpu().double().nan_to_num(0, 0, 0).tolist() for each in samples]
+
+
+def _difference(got: Answers, saved: Answers, stored: Mapping[str, Any], is_exact: bool) -> str | None:
     """How the answers differ by more than another processor's rounding explains, or None."""
-    for here, there in zip(got, stored, strict=True):
-        distance, scale = math.dist(here, there), math.hypot(*there)
-        if distance > (1e-3 if is_exact else 1e-2) * scale + 1e-12:
+    names = [stored.get("dtype", "float32"), *(recipe["dtype"] for recipe in stored["inputs"])]
+    precision = coarsest(getattr(torch, name) for name in names) or torch.float32
+    tolerance = max(plain_tolerance(precision), _LEAST_TOLERANCE if is_exact else _OF_A_VARIANT)
+    for here, there in zip(got, saved, strict=True):
+        distance = math.dist(here, there)
+        scale = math.hypot(*there)
+        if distance > tolerance * scale + 1e-12:
             return f"it computes otherwise here than when it was saved (off by {distance / (scale or 1):.2g})"
     return None
+
+
+def _recipe_for(tensor: torch.Tensor) -> dict[str, Any]:
+    """A recipe for an input like this. It tells only the shape, and the range to one digit, rounded inward."""
+    values = tensor.cpu().double().nan_to_num(0, 0, 0) if tensor.numel() else torch.zeros(1)
+    kind = str(tensor.dtype).removeprefix("torch.")
+    recipe = {"shape": list(tensor.shape), "dtype": kind, "device": str(tensor.device), "range": _range_of(values)}
+    if values.dim() > 1 and not tensor.is_floating_point() and values.shape[-1] <= _MOST_COLUMNS:
+        recipe["columns"] = list(map(_range_of, values.unbind(-1)))  # each may index a table of its own
+    return recipe
+
+
+def _range_of(values: torch.Tensor) -> list[float]:
+    return [_to_one_digit(float(end)) for end in values.aminmax()]
 
 
 def _to_one_digit(number: float) -> float:
@@ -73,10 +101,12 @@ def _to_one_digit(number: float) -> float:
     return float(math.trunc(number / unit) * unit)
 
 
-def _made_up(recipe: Any) -> Any:
-    dtype, (low, high), count = getattr(torch, recipe["dtype"]), recipe["range"], math.prod(recipe["shape"])
+def _made_up(recipe: Mapping[str, Any]) -> torch.Tensor:
+    dtype = getattr(torch, recipe["dtype"])
+    count = math.prod(recipe["shape"])
     if count > _LARGEST_INPUT:
         raise ValueError("the stored input is too large")
+    low, high = torch.tensor(recipe.get("columns", recipe["range"]), dtype=torch.float64, device="cpu").unbind(-1)
     shares = (torch.arange(count, device="cpu") * 7919 + 3001) % 1009 / 1008  # the same in every release of torch
-    values = low + shares.double() * (high - low)
-    return (values if dtype.is_floating_point else values.round()).to(recipe["device"], dtype).view(recipe["shape"])
+    values = low + shares.double().view(recipe["shape"]) * (high - low)
+    return (values if dtype.is_floating_point else values.round()).to(dtype).to(recipe["device"])

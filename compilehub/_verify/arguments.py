@@ -1,44 +1,14 @@
-"""Looking inside a call's arguments and results, and copying arguments so that an extra call cannot change them."""
+"""Copying a call's arguments, so that an extra call cannot change them."""
 
 import contextlib
 import copy
-import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from .._graphs.tensors import alias_groups, copy_aliased
-
-_DEEPEST = 12
-
-
-def walk(value: Any, label: str = "", *, hidden: bool = False) -> Iterator[tuple[str, Any]]:
-    """The leaves inside containers and objects such as transformers' caches, each with its path after `label`.
-
-    With `hidden`, also what no comparison looks at: a container's keys and attributes, and the members of sets.
-    """
-    pending, seen = [(label, value, tuple[int, ...]())], dict[int, Any]()
-    while pending:
-        label, value, within = pending.pop()
-        if (parts := _parts(value, hidden)) is None:
-            yield label, value
-        elif id(value) not in (seen if hidden else within) and (hidden or len(within) < _DEEPEST):
-            seen[id(value)] = value
-            pending += [(label + key, part, (*within, id(value))) for key, part in reversed(parts.items())]
-
-
-def _parts(value: Any, hidden: bool) -> dict[str, Any] | None:
-    if callable(value) or hasattr(value, "__array__") or isinstance(value, types.ModuleType | int | float | str):
-        return None
-    names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
-    attributes = {f".{name}": getattr(value, name, None) for name in names}
-    if isinstance(value, Mapping):
-        items = {f"[{key!r}]": item for key, item in value.items()}
-        return {**items, **attributes, ".keys()": list(value)} if hidden else items
-    if isinstance(value, list | tuple) or (hidden and isinstance(value, set)):
-        return {f"[{index}]": item for index, item in enumerate(value)} | (attributes if hidden else {})
-    return attributes or None
+from .._util.containers import walk
 
 
 def copy_arguments(

@@ -40,13 +40,22 @@ def gradients_of(outputs: Sequence[Any], leaves: Sequence[torch.Tensor]) -> Sequ
         return torch.autograd.grad([*roots.values()], leaves, cotangents(roots), materialize_grads=True)
 
 
-def folded(label: str, gradient: torch.Tensor) -> tuple[str, torch.Tensor]:
+def folded(label: str, gradient: torch.Tensor) -> dict[str, torch.Tensor]:
     """A large gradient as signed sums of its runs, so that a trial does not hold two sets of gradients at once."""
     if gradient.numel() < _FOLD_FROM or gradient.numel() % _RUN_LENGTH or gradient.layout != torch.strided:
-        return label, gradient
+        return {label: gradient}
     signs = _cotangent(0, gradient.new_empty(_RUN_LENGTH)).sgn()  # plain sums would cancel, as after a softmax
     with _torch.private_backward():
-        return f"{label}, summed in runs of {_RUN_LENGTH},", gradient.reshape(-1, _RUN_LENGTH) @ signs
+        runs = gradient.reshape(-1, _RUN_LENGTH)
+        sums = runs @ signs
+        not_finite = gradient.new_zeros((), dtype=torch.int64)
+        if not sums.isfinite().all():  # one such element would hide the rest of its run
+            sums = runs.nan_to_num(0, 0, 0) @ signs
+            not_finite = runs.isfinite().logical_not().sum()
+    return {
+        f"{label}, summed in runs of {_RUN_LENGTH},": sums,
+        f"the number of NaN and infinite elements in {label}": not_finite,
+    }
 
 
 class NotALeaf(torch.autograd.Function):

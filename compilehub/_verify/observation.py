@@ -9,7 +9,8 @@ from torch import nn
 
 from .. import _torch
 from .._graphs.tensors import storage_key
-from .arguments import copy_arguments, walk
+from .._util.containers import walk
+from .arguments import copy_arguments
 from .carried import Carried
 from .compare import Results, coarsest, local, plain_tolerance, structural_difference
 from .gradients import cotangents

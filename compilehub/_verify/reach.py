@@ -5,6 +5,7 @@ class attributes and the globals that the code names. It does not enter the obje
 such as loggers, queues and process groups.
 """
 
+import argparse
 import collections
 import contextlib
 import dis
@@ -12,6 +13,7 @@ import functools
 import itertools
 import site
 import sys
+import threading
 import types
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,7 +27,8 @@ from .. import _torch
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _CLOSED_PACKAGES = {*sys.stdlib_module_names, "torch", "numpy", "compilehub", "compilehub_backends"}
-_OPEN_CLASSES = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler, types.SimpleNamespace)
+_OPEN_CLASSES: tuple[type, ...] = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
+_OPEN_CLASSES += (types.SimpleNamespace, argparse.Namespace, threading.local)
 _ADDING = ("append", "add", "extend")
 _INSTALLED = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
 
@@ -86,8 +89,7 @@ class Reach:
         elif issubclass(kind, type):
             yield from self._open_class(value)
 
-        is_ours_to_open = issubclass(kind, _OPEN_CLASSES) or _package_of(kind) not in _CLOSED_PACKAGES
-        if is_ours_to_open and not issubclass(kind, type | types.ModuleType):
+        if has_open_attributes(kind) and not issubclass(kind, type | types.ModuleType):
             yield from self._open_object(value)
 
     def _open_object(self, value: Any) -> Iterator[tuple[str, Any]]:
@@ -98,10 +100,9 @@ class Reach:
             if not _manages_itself(value):
                 self.holders.append(attributes)
                 yield from ((f".{name}", item) for name, item in list(attributes.items()))
-        for base in type(value).__mro__:
-            slots = [name for name, each in vars(base).items() if isinstance(each, types.MemberDescriptorType)]
-            if slots and _package_of(base) not in _CLOSED_PACKAGES:
-                yield from self._open_names(value, slots)
+        slots = slots_of(type(value))
+        if slots:
+            yield from self._open_names(value, slots)
         yield "", type(value)
 
     def _open_module(self, module: nn.Module) -> Iterator[tuple[str, Any]]:
@@ -115,7 +116,7 @@ class Reach:
 
     def _open_function(self, function: types.FunctionType) -> Iterator[tuple[str, Any]]:
         yield "", getattr(function, "__wrapped__", None)
-        if not _is_users_own(function.__globals__):
+        if not is_users_own(function.__globals__):
             return
         self.holders.append(vars(function))
         yield from ((f".{name}", item) for name, item in vars(function).items())
@@ -123,18 +124,25 @@ class Reach:
         named = _names_in(function.__code__)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             if name in named or not _may_be_log(read_names(Names(cell, ("cell_contents",))).get("cell_contents")):
-                yield from ((f".{name}", item) for _, item in self._open_names(cell, ["cell_contents"]))
+                for _, item in self._open_names(cell, ["cell_contents"]):
+                    yield from self._open_variable(f".{name}", item, named)
         others = [name for name in function.__code__.co_names if not _may_be_log(function.__globals__.get(name))]
         for name, item in self._open_names(function.__globals__, [*dict.fromkeys([*named, *others])]):
-            if isinstance(item, types.ModuleType) and _is_users_own(vars(item)):
-                yield from self._open_names(vars(item), named)
-            else:
-                yield name, item
+            yield from self._open_variable(name, item, named)
+        for name in _modules_imported_by(function.__code__):
+            yield from self._open_variable(f".{name}", sys.modules.get(name), named)
+
+    def _open_variable(self, step: str, value: Any, named: Sequence[str]) -> Iterator[tuple[str, Any]]:
+        """A function's variable. Of a Python module of the user's, only what the function names."""
+        if isinstance(value, types.ModuleType) and is_users_own(vars(value)):
+            yield from self._open_names(vars(value), named)
+        else:
+            yield step, value
 
     def _open_class(self, kind: type) -> Iterator[tuple[str, Any]]:
         yield from (("", base) for base in kind.__bases__)
         home = getattr(sys.modules.get(kind.__module__), "__dict__", {"__name__": kind.__module__})
-        if _is_users_own(home):
+        if is_users_own(home):
             members = dict(vars(kind))
             data = [name for name, member in members.items() if not (name.startswith("__") or callable(member))]
             self.holders.append(Names(kind, tuple(data)))
@@ -164,6 +172,17 @@ def modules_of(plain: Any) -> list[nn.Module]:
     return Reach(plain).modules
 
 
+def has_open_attributes(kind: type) -> bool:
+    """Whether an object of this class holds a model's state, and not that of Python, torch or the hub."""
+    return issubclass(kind, _OPEN_CLASSES) or _package_of(kind) not in _CLOSED_PACKAGES
+
+
+def slots_of(kind: type) -> list[str]:
+    """The names of the slots that such a class has."""
+    bases = [base for base in kind.__mro__ if _package_of(base) not in _CLOSED_PACKAGES]
+    return [name for base in bases for name, each in vars(base).items() if isinstance(each, types.MemberDescriptorType)]
+
+
 def _manages_itself(value: Any) -> bool:
     """Whether `value` is a module whose attributes follow a state that cannot be put back: a lazy or a parallel one."""
     if isinstance(value, nn.modules.lazy.LazyModuleMixin):
@@ -181,7 +200,7 @@ def _package_of(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _is_users_own(namespace: dict[str, Any]) -> bool:
+def is_users_own(namespace: dict[str, Any]) -> bool:
     """Whether these are the globals of code that is neither installed nor Python's own."""
     package = str(namespace.get("__name__")).partition(".")[0]
     return package not in _CLOSED_PACKAGES and not _is_installed(str(namespace.get("__file__")))
@@ -190,6 +209,11 @@ def _is_users_own(namespace: dict[str, Any]) -> bool:
 @functools.cache
 def _is_installed(file: str) -> bool:
     return any(map(Path(file).is_relative_to, _INSTALLED))
+
+
+@functools.lru_cache(maxsize=4096)
+def _modules_imported_by(code: types.CodeType) -> tuple[str, ...]:
+    return tuple(each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
 
 
 @functools.lru_cache(maxsize=4096)

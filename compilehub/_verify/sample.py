@@ -173,8 +173,9 @@ class Sample:
     def _add_gradients(self, results: Results, gradients: dict[int, torch.Tensor]) -> None:
         values, storages = {}, {}
         for index, gradient in gradients.items():
-            label, value = folded(f"the gradient of {self._input_name(index)}", gradient)
-            values[label], storages[label] = value, storage_key(gradient)
+            parts = folded(f"the gradient of {self._input_name(index)}", gradient)
+            values.update(parts)
+            storages.update(dict.fromkeys(parts, storage_key(gradient)))
         results.add(values)
         results.storages.update(storages)
         results.gradients.update(values)

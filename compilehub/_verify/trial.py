@@ -102,6 +102,8 @@ class Trial(Sample):
         self.ran_out_of_memory |= run.lacked_memory
         if run.lacked_memory or isinstance(run.failure, SharedGenerator):
             return Verdict(NO_ROOM if run.lacked_memory else f"the trial cannot run: {run.failure}", lasting=False)
+        if self.graph.facts.exported and isinstance(run.error, FloatingPointError):
+            return replace(DECLINED, reason=str(run.error))
         # Where eager cannot run forward, its backward is unknown too, and the user may never need one.
         failure = run.error if eager.error else run.failure
         if failure:
@@ -146,7 +148,8 @@ class Trial(Sample):
             results += size_in_bytes(value for value in self.args if getattr(value, "requires_grad", False))
             working += graph.saved_bytes
         on_host = 2 * results if self.compares_on_host else 0
-        on_host += working if graph.device == "cpu" else 0  # a device raises
+        if graph.device == "cpu":  # a device raises
+            on_host += working
         return widening * on_host < free_memory()
 
     def _run_eager(self, *inputs: Any) -> Any:

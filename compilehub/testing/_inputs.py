@@ -1,6 +1,5 @@
 """Describing input tensors, and putting real tensors in their place."""
 
-import copy
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ import torch
 
 from .._errors import BadInput, unknown
 from .._fuzz.values import LAYOUTS, Bounds, random_source
-from .._verify.arguments import walk
+from .._util.containers import replace_leaves, walk
 from ._sizes import SizeExpression
 
 ABSENT = "absent"  # the layout of an optional input that is None
@@ -173,20 +172,4 @@ def inputs_in(value: Any) -> list[Input]:
 
 def substitute(value: Any, made: Iterator[Any]) -> Any:
     """A copy of `value` with the next of `made` in place of each `Input`, inside containers and dataclasses too."""
-    if isinstance(value, Input):
-        return next(made)
-    if not inputs_in(value):
-        return value
-    if isinstance(value, tuple | list):
-        parts = [substitute(part, made) for part in value]
-        is_named_tuple = hasattr(value, "_fields")
-        return type(value)(*parts) if is_named_tuple else type(value)(parts)
-    result = copy.copy(value)
-    if isinstance(value, Mapping):
-        for key, part in value.items():
-            result[key] = substitute(part, made)
-    else:
-        names = [*getattr(value, "__dict__", ()), *getattr(value, "__dataclass_fields__", ())]
-        for name in dict.fromkeys(names):
-            object.__setattr__(result, name, substitute(getattr(value, name), made))
-    return result
+    return replace_leaves(value, Input, lambda _: next(made))

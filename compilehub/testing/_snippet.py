@@ -1,7 +1,6 @@
 """Writing a few lines of Python that repeat a failing check."""
 
 import ast
-import dataclasses
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import torch
 
 from .._fuzz.values import exact_source
+from .._util.containers import Contents, open_container
 from ._inputs import ABSENT, Input, inputs_in
 from ._space import CallSpec, InputSpace
 
@@ -60,20 +60,26 @@ class SnippetWriter:
             return next(tensors)
         if type(value) is torch.Tensor and value.numel() <= _MOST_LITERAL_ELEMENTS:
             return exact_source(value)
-        if type(value) in (tuple, list):
-            parts = [self.spell(part, f"{name}_{index}", tensors) for index, part in enumerate(value)]
-            if type(value) is list:
-                return f"[{', '.join(parts)}]"
-            return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
-        if isinstance(value, Mapping) and (type(value) is dict or inputs_in(value)):
-            parts = [f"{key!r}: {self.spell(part, str(key), tensors)}" for key, part in value.items()]
-            return f"{{{', '.join(parts)}}}"
-        if inputs_in(value):
-            parts = [f"{key}={self.spell(part, key, tensors)}" for key, part in _fields_of(value).items()]
-            return f"{self.spell(type(value), name)}({', '.join(parts)})"
+        contents = open_container(value)
+        if contents and (type(value) in (tuple, list, dict) or inputs_in(value)):
+            return self._spell_container(value, contents, name, tensors)
         if isinstance(value, torch.dtype) or _is_literal(value):
             return repr(value)
         return self._ask_reader_for(value, name)
+
+    def _spell_container(self, value: Any, contents: Contents, name: str, tensors: Iterator[str] | None) -> str:
+        form, keys, parts = contents
+        names = keys or getattr(value, "_fields", None) or [f"{name}_{index}" for index in range(len(parts))]
+        texts = {key: self.spell(part, str(key), tensors) for key, part in zip(names, parts, strict=True)}
+        if form == "mapping":
+            return "{" + ", ".join(f"{key!r}: {text}" for key, text in texts.items()) + "}"
+        if form == "object" or hasattr(value, "_fields"):
+            fields = ", ".join(f"{key}={text}" for key, text in texts.items())
+            return f"{self.spell(type(value), name)}({fields})"
+        items = ", ".join(texts.values())
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"({items},)" if len(parts) == 1 else f"({items})"
 
     def _ask_reader_for(self, value: object, fallback_name: str) -> str:
         """The name under which the reader must supply `value`."""
@@ -82,14 +88,6 @@ class SnippetWriter:
         if name not in self._names_to_supply:
             self._names_to_supply.append(name)
         return name
-
-
-def _fields_of(value: Any) -> Mapping[str, Any]:
-    """The fields of a named tuple, a dataclass or a plain object."""
-    if hasattr(value, "_asdict"):
-        return dict(value._asdict())
-    names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-    return {name: getattr(value, name) for name in names or vars(value)}
 
 
 def _is_literal(value: object) -> bool:

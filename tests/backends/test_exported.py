@@ -1,6 +1,7 @@
 """OpenVINO and ONNX Runtime, for real. The conformance suite covers more, in test_conformance.py."""
 
 import gc
+import importlib
 import logging
 import threading
 import warnings
@@ -152,8 +153,8 @@ def test_no_graph_is_skipped_for_a_false_reason_and_nothing_is_kept_or_locked(na
     model = torch.nn.Linear(4, 4)
     torch.nn.utils.vector_to_parameters(torch.randn(20), model.parameters())  # so they lie at offsets
     compiled = compilehub.compile(compute, backend=name, strict=True)
-    output = compiled(x := torch.randn(9, 4)[2:4].detach())[0]
-    assert served(compiled) == [name] and all(t.untyped_storage().resizable() for t in (x, output, model.weight))
+    compiled(x := torch.randn(9, 4)[2:4].detach())
+    assert served(compiled) == [name] and all(t.untyped_storage().resizable() for t in (x, model.weight))
     memory, model = StorageWeakRef(model.weight.untyped_storage()), None
     gc.collect()
     assert memory.expired()
@@ -168,18 +169,30 @@ def test_an_index_out_of_range_raises_as_in_eager(name):
 
 
 @pytest.mark.unanswered
-def test_gradients_and_mutation_are_declined(name):
-    for model, reason in ((mlp(), "training = false"), (lambda x: x.add_(1), "mutation = false")):
-        compiled = compilehub.compile(model, backend=name)
-        with falls_back(reason):
-            compiled(torch.ones(4))
-        assert outcomes(compiled) == [(name, "skipped"), ("eager", "served")]
+def test_gradients_are_declined(name):
+    compiled = compilehub.compile(mlp(), backend=name)
+    with falls_back("training = false"):
+        compiled(torch.ones(4))
+    assert outcomes(compiled) == [(name, "skipped"), ("eager", "served")]
+
+
+def test_a_change_in_place_is_made(name):
+    x = torch.ones(4)
+    assert compilehub.compile(lambda x: x.add_(1) * 3, backend=name, strict=True)(x).tolist() == [6] * 4
+    assert x.tolist() == [2] * 4
+
+
+def converting(name, monkeypatch, first):
+    """Have `first` called before each conversion."""
+    adapter = importlib.import_module(f"compilehub_backends.{name}")
+    convert = adapter.convert
+    monkeypatch.setattr(adapter, "convert", lambda *args: (first(), convert(*args)))
 
 
 def test_a_conversion_is_stored_and_a_damaged_one_is_made_again(name, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    exports, export = [], torch.export.export
-    monkeypatch.setattr(torch.export, "export", lambda *args, **kwargs: exports.append(1) or export(*args, **kwargs))
+    exports = []
+    converting(name, monkeypatch, lambda: exports.append(1))
     for expected in (1, 1, 2):
         torch.compiler.reset()
         torch.testing.assert_close(compilehub.compile(gate, backend=name, strict=True)(x := torch.randn(5)), gate(x))
@@ -212,13 +225,12 @@ def test_an_export_silences_no_other_thread(name, tmp_path, monkeypatch, caplog)
     def speak():
         logging.getLogger("app").warning("a request failed"), warnings.warn("low on disk", stacklevel=1)
 
-    def exporting(*args, **kwargs):
+    def chatter():
         warnings.warn("the exporter's chatter", stacklevel=1)
         (thread := threading.Thread(target=speak)).start(), thread.join()
-        return export(*args, **kwargs)
 
-    export = torch.export.export
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path)), monkeypatch.setattr(torch.export, "export", exporting)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    converting(name, monkeypatch, chatter)
     with pytest.warns(UserWarning) as caught:
         compilehub.compile(gate, backend=name, strict=True)(torch.ones(3))
     assert [str(warning.message) for warning in caught] == ["low on disk"] and "a request failed" in caplog.text

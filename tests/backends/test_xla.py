@@ -22,7 +22,7 @@ def test_spmd_without_a_backend_says_what_to_install(monkeypatch):
 
 
 def test_any_backend_may_declare_spmd(monkeypatch):
-    monkeypatch.setattr(registry, "_installed", lambda: ({}, []))
+    monkeypatch.setattr(registry, "_installed", lambda: registry._Installed({}, []))
     monkeypatch.setattr(_spmd, "_entered", set())
     entries = []
     backend("sharding", spmd={"enter": lambda: entries.append(True)})

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import compilehub
 from compilehub import CompilehubError
-from compilehub._catalog.manifest import _READERS, parse_manifest
+from compilehub._catalog.manifest_reader import KEYS, parse_manifest
 
 MANIFEST = 'schema = 1\ncompile = "{0}:build"\n[devices]\ncpu = {1}\n'
 WORKING = "def build(graph, inputs): return graph.forward"
@@ -84,7 +84,7 @@ def test_a_plugin_that_cannot_load_hands_the_graph_on(site, name, code):
     ("manifest", "reason"),
     [
         ("schema = 1\n[devices\n", r"bad\.toml is not valid TOML.*line 2"),
-        ("schema = 3\n", "upgrade compilehub"),
+        ("schema = 4\n", "upgrade compilehub"),
         ('schema = 1\ncompile = "a:b"\n[device]\ncpu = 1\n', "is 'device' a typo"),
         ('schema = 1\ncompile = "a"\n[devices]\ncpu = 1\n', "must look like"),
         ('schema = 1\ncompile = "a:b"\n[devices]\ncpu = "high"\n', "must be an integer"),
@@ -171,7 +171,11 @@ VALUES = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from([*_READERS, "schema", "capabilities", "stray"]), VALUES, max_size=3))
+@given(
+    st.dictionaries(
+        st.sampled_from([*KEYS, "operators", "export", "values", "schema", "capabilities", "stray"]), VALUES, max_size=3
+    )
+)
 def test_any_manifest_is_read_or_clearly_refused(changes):
     try:
         manifest = parse_manifest({"schema": 1, "compile": "a:b", "devices": {"cpu": 1}, **changes})

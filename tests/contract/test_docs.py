@@ -8,7 +8,7 @@ import tomli
 from helpers import ROOT, run, torchrun
 
 from compilehub._catalog import selection, settings
-from compilehub._catalog.manifest import parse_manifest
+from compilehub._catalog.manifest_reader import parse_manifest
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

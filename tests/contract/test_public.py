@@ -14,7 +14,7 @@ import compilehub
 import compilehub.testing
 from compilehub import _cli
 from compilehub._catalog import manifest as _manifest
-from compilehub._catalog import settings
+from compilehub._catalog import manifest_reader, settings
 
 SIGNATURES = {
     "compile": "model * backend strict verify frozen inplace torch_kwargs",
@@ -22,8 +22,8 @@ SIGNATURES = {
     "is_spmd": "",
     "list_backends": "",
     "load": "path model * strict",
-    "save": "tuned path",
-    "tune": "model calls * backend tolerance metric strict",
+    "save": "tuned path * metadata",
+    "tune": "model calls * backend tolerance metric strict verify",
     "preferred_backend": "device * usable",
     "register": "name manifest",
     "report": "compiled",
@@ -51,6 +51,7 @@ FLAGS = {
     "run": "backend report",
     "check": "device only opinfo in-process timeout json",
     "cache": "json",
+    "inspect": "json",
     "bench": "output suite model device backend mode dtype versus warm timeout json",
     "summary": "baseline json",
     "dashboard": "output",
@@ -80,7 +81,7 @@ def test_names_and_arguments(module, signatures, classes):
 
 
 def test_records():
-    assert fields(compilehub.Report) == "graphs disagreements notes"
+    assert fields(compilehub.Report) == "graphs disagreements notes metadata versions weights_hash"
     assert (
         fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank "
         "pieces eager_ops calls compile_seconds inputs recompile_reason uncovered_calls uncovered check"
@@ -91,11 +92,17 @@ def test_records():
 
 
 def test_manifest_keys_and_settings():
-    assert " ".join(_manifest._READERS) == (
+    assert " ".join(manifest_reader.KEYS) == (
         "devices summary compile dynamo_backend imports requires install probe check_options warmup spmd env options "
-        "variants weights measure operators export"
+        "variants weights measure"
     )
-    assert " ".join(_manifest._OPERATORS) == "supported unsupported check min_piece whole_first"
+    tables = {
+        "OPERATORS": "supported unsupported check min_piece whole_first rewrites",
+        "LIMITS": "operators dtypes tensor_dtypes empty default_arguments non_negative first_result_only",
+        "EXPORT": "build convert load bake load_probe thread_safe after_fork",
+        "VALUES": "non_finite tiny_numbers largest_integer largest_size checks_indices keeps_asserts",
+    }
+    assert {name: " ".join(getattr(manifest_reader, f"{name}_KEYS")) for name in tables} == tables
     assert fields(_manifest.Capabilities) == "training dynamic_shapes mutation collectives random custom_ops dtypes"
     assert " ".join(settings._READERS) == "backend strict verify search_seconds disable prefer options"
     variables = " ".join(settings._VARIABLES).replace("COMPILEHUB_", "")

@@ -142,7 +142,7 @@ def main():
             result, detail = "raised", ""
         counts[result] += 1
         if result != "served":
-            print(f"{result}: {detail}\n{name}" if detail or options.kind == "opinfo" else result, flush=True)
+            print(f"{result}: {detail}\n{name if detail else getattr(name, 'operators', name)}", flush=True)
     print(options.backend, options.kind, dict(counts))
     return 1 if counts["wrong"] or counts["served"] <= counts["raised"] else 0
 

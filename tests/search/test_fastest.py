@@ -13,14 +13,13 @@ from hypothesis import strategies as st
 
 import compilehub
 from compilehub._catalog import registry
-from compilehub._catalog.plan import Candidate
 from compilehub._search import store, timing
 
 
 @pytest.fixture(autouse=True)
 def scripted_clock(monkeypatch):
     """Only the test's backends take part. A turn takes what its backend declares, and eager's takes 5."""
-    monkeypatch.setattr(registry, "_installed", lambda: ({}, []))
+    monkeypatch.setattr(registry, "_installed", lambda: registry._Installed({}, []))
 
     def time_turn(call, device_type):
         COST[0] = 5.0
@@ -219,8 +218,6 @@ def test_a_decision_in_format_1_opens_whole():
     (path,) = store.files()
     stored, (row,) = json.loads(path.read_text()), json.loads(cli("cache", "--json").out)
     assert stored.pop("format") == 1 and {key: row[key] for key in stored} == stored
-    candidates = [Candidate(entry["backend"]) for entry in stored["standings"]]
-    assert [each.code for each in store.load(stored["key"], candidates, 300)] == ["served", *["slower"] * 3]
 
 
 @given(

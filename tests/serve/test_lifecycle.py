@@ -36,11 +36,13 @@ class LifeOfAGraph(RuleBasedStateMachine):
         if seen.epoch != before.epoch or before.phase in ("refused", "released"):
             assert after is before
         assert after.history[: len(before.history)] == before.history
-        assert after.fallbacks[: len(before.fallbacks)] == before.fallbacks and after.told >= before.told
+        assert (
+            after.fallbacks[: len(before.fallbacks)] == before.fallbacks and after.warned_count >= before.warned_count
+        )
         if after.epoch == before.epoch:
             assert after.queue == before.queue and after.history == before.history
         else:
-            assert after.turn.builds == () and after.turn.untried is None and after.turn.passed is None
+            assert after.current.builds == () and after.current.untried is None and after.current.passed is None
         if isinstance(event, Failed) and after is not before:
             assert after.history[-1].candidate == before.head and after.queue == before.queue[1:]
 
@@ -73,12 +75,12 @@ class LifeOfAGraph(RuleBasedStateMachine):
     @rule()
     def released(self):
         self.seen.append(lifecycle.step(self.state, 0, Released()))
-        assert self.state.phase == "released" and not self.state.turn.builds
+        assert self.state.phase == "released" and not self.state.current.builds
 
     @invariant()
     def builds_are_the_heads_own_and_a_last_resort_remains(self):
         if self.state.phase != "released":
-            assert set(self.state.turn.builds) <= {self.state.head.backend} and self.state.queue[-1].is_last_resort
+            assert set(self.state.current.builds) <= {self.state.head.backend} and self.state.queue[-1].is_last_resort
 
     @invariant()
     def a_fault_is_told_or_refused(self):
@@ -89,7 +91,7 @@ class LifeOfAGraph(RuleBasedStateMachine):
         assert state.phase == "refused" if wanted and state.strict else state.strict or not state.refusal
         assert state.strict or not any(each.cause for each in state.history)
         if state.phase == "serving" and state.head.backend != "cpu":
-            assert state.told == len(state.fallbacks)
+            assert state.warned_count == len(state.fallbacks)
 
     @invariant()
     def the_report_names_who_serves(self):

@@ -9,7 +9,6 @@ from helpers import falls_back, mlp, needs, served
 from torch import nn
 
 import compilehub
-from compilehub._tune.export import Export
 from compilehub._tune.tuning import Tuning
 from compilehub.testing import check_generation
 
@@ -161,7 +160,7 @@ def test_a_transformer_builds_for_its_exact_sizes(name, monkeypatch):
     transformers, ids = pytest.importorskip("transformers"), torch.randint(99, (1, 6))
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
     model = transformers.BertModel(transformers.BertConfig(vocab_size=99, **sizes)).eval()
-    monkeypatch.setattr(Tuning, "_export", lambda self, found: Export(model, self._convention, found[0], True))
+    monkeypatch.setattr(Tuning, "_takes_varying_sizes", lambda self, example: False)
     fast = compilehub.tune(model, [(ids, torch.ones_like(ids))], backend=name, strict=True)
     torch.testing.assert_close(fast(ids, torch.ones_like(ids))[0], model(ids)[0], rtol=1e-4, atol=1e-4)
     assert calls(fast) == [(name, True, 0)]

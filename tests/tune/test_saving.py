@@ -42,7 +42,7 @@ def test_it_loads_with_and_without_the_model_and_can_be_saved_again(saved):
 def edit(**changes):
     def apply(path):
         index = json.loads((path / "compilehub.json").read_text())
-        (path / "compilehub.json").write_text(json.dumps(index | changes))
+        (path / "compilehub.json").write_text(json.dumps({k: v for k, v in (index | changes).items() if v is not None}))
 
     return apply
 
@@ -51,13 +51,14 @@ def edit(**changes):
     ("damage", "message"),
     [
         (shutil.rmtree, "no whole saved folder"),
-        (lambda path: (path / "export0/program.pt2").unlink(), "no whole saved folder.*program.pt2"),
-        (lambda path: (path / "export0/program.pt2").write_bytes(b"PK"), "checksum"),
+        (lambda path: next(path.rglob("program.pt2")).unlink(), "no whole saved folder.*program.pt2"),
+        (lambda path: next(path.rglob("program.pt2")).write_bytes(b"PK"), "checksum"),
         (lambda path: (path / "compilehub.json").write_text('{"format": 1, "exp'), "damaged"),
         (lambda path: (path / "export0/link").symlink_to(path.parent), "outside the folder"),
-        (edit(format=2), "upgrade compilehub"),
-        (edit(checksums={"../secret": ""}), "outside the folder"),
-        (edit(exports=[{"contract": 3}]), "damaged"),
+        (edit(format=3), "upgrade compilehub"),
+        (edit(metadata="mine now"), "does not have its checksum"),
+        (edit(format=1, checksum=None, checksums={"../secret": ""}), "outside the folder"),
+        (edit(format=1, checksum=None, exports=[{"contract": 3}]), "damaged"),
     ],
 )
 def test_a_bad_folder_is_refused_with_the_cause(saved, damage, message):

@@ -231,7 +231,7 @@ def test_forward_can_be_wrapped_but_the_model_cannot_be_swapped():
         fast._orig_mod = mlp().eval()
     inner = fast.forward
     fast.forward = lambda x: inner(x) * 2
-    with falls_back("'forward' has changed"):
+    with falls_back("model.forward has changed"):
         torch.testing.assert_close(fast(x), want)
 
 

@@ -10,13 +10,13 @@ import torch
 from helpers import backend, codes, fails_on, falls_back, gate, mlp, served
 
 import compilehub
-from compilehub._builds import bakery
-from compilehub._serve import sampler
+from compilehub._builds import frozen_budget
+from compilehub._serve import checks
 
 
 def test_sampling_demotes_a_backend_that_goes_wrong_later(monkeypatch):
     clock = itertools.count()  # each look at it takes a millisecond
-    monkeypatch.setattr(sampler, "time", types.SimpleNamespace(monotonic=lambda: next(clock) / 1000))
+    monkeypatch.setattr(checks, "time", types.SimpleNamespace(monotonic=lambda: next(clock) / 1000))
     seen = backend("acme", lambda run, x: [y + (x[0] > 5) for y in run(x)])
     compiled = compilehub.compile(gate, backend="acme", verify="sampled")
     for _ in range(1000):
@@ -74,7 +74,7 @@ def test_audits_leave_no_context_variables_behind():
 @torch.no_grad()
 def test_only_a_few_graphs_of_a_large_model_bake_its_weights(monkeypatch):
     seen, baked = backend("acme", weights="either"), []
-    monkeypatch.setattr(bakery, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(frozen_budget, "_SMALL_BYTES", 0)
     compiled = compilehub.compile(mlp(), backend="acme", frozen=True, dynamic=False)
     for rows in (2, 3, 4):
         compiled(torch.ones(rows, 4)), baked.append("frozen" in seen.keywords)

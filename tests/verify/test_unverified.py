@@ -33,7 +33,9 @@ def test_a_declined_call_is_counted_and_the_first_answer_is_checked(requires_gra
     compiled(torch.ones(3, requires_grad=requires_grad))
     assert (decision().verified, decision().calls, decision().uncovered_calls) == (True, 1, 2)
     compiled(torch.full((3,), torch.nan, requires_grad=requires_grad))
-    assert (decision().calls, decision().uncovered_calls) == (1, 3) and "declined 3" in str(compilehub.report())
+    assert (decision().calls, decision().uncovered_calls) == (1, 3) and "3 call(s), declined" in str(
+        compilehub.report()
+    )
 
 
 def test_declining_the_trial_does_not_get_a_wrong_backend_through():
@@ -146,3 +148,16 @@ def test_preferring_eager_ends_in_eagers_error():
     """
     environment = {"COMPILEHUB_BACKEND": "eager", "CXX": "/no/such/compiler"}
     assert "not implemented for 'Bool'" in python(code, env=environment, status=1, timeout=200)
+
+
+def test_a_backward_that_declines_the_trials_gradients_answers_no_others():
+    declining(
+        lambda *args: len(args) == 2 and args[-1].abs().max() > 0.5,
+        lambda run, *args: [y * len(args) for y in run(*args)],
+    )
+    compiled = compilehub.compile(torch.sin, backend="acme")
+    for _ in range(3):
+        x = torch.randn(64, requires_grad=True)
+        compiled(x).mean().backward()
+        torch.testing.assert_close(x.grad, x.cos() / 64)
+    assert (decision().calls, decision().uncovered) == (0, {"declined": 3})

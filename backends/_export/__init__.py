@@ -1,1 +1,0 @@
-"""What the adapters of runtimes that take exported models share."""

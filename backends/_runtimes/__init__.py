@@ -1,0 +1,1 @@
+"""What the adapters of OpenVINO and ONNX Runtime share, since the two have much the same faults."""

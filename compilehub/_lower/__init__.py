@@ -1,0 +1,1 @@
+"""Lowering a graph to ATen, splitting it between a backend and eager, and exporting the pieces."""

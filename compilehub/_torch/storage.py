@@ -1,0 +1,31 @@
+"""A tensor's memory, read without asking to write to it, and the copy-on-write bit that shows such a request."""
+
+from typing import Any
+
+import torch
+
+from .modes import unobserved
+
+is_copy_on_write = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+storage_address = torch._C._data_address  # type: ignore[attr-defined]
+
+
+def set_copy_on_write(tensor: torch.Tensor) -> bool:
+    """Set the bit, and say whether that could be done. The clone is dropped, so a write copies nothing."""
+    try:
+        with unobserved():
+            torch._lazy_clone(tensor.detach())
+    except RuntimeError:  # torch does not own the memory
+        return False
+    return bool(is_copy_on_write(tensor))
+
+
+def count_tensors_on(storage: torch.UntypedStorage) -> int:
+    """How many tensors hold the storage, such as the one inside a NumPy view."""
+    return int(torch._C._storage_Use_Count(storage._cdata)) - 1
+
+
+def borrow_storage(tensor: torch.Tensor) -> Any:
+    """Another storage on the tensor's memory, whose use leaves the bit alone. It does not keep that memory alive."""
+    size = tensor.untyped_storage().nbytes()
+    return torch._C._construct_storage_from_data_pointer(storage_address(tensor), tensor.device, size)

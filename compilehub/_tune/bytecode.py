@@ -1,0 +1,86 @@
+"""What a function's bytecode may read: globals, attributes, and items under constant keys."""
+
+import dis
+import functools
+import itertools
+import types
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+_ALL_AT_ONCE = {"__dict__", "attrgetter", "methodcaller", "__getattribute__"}
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_BOOKKEEPING = ("EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOT_TAKEN")
+
+
+@dataclass
+class Mentions:
+    """The names in some code. Where it cannot be told what the code reads, they say more, never less."""
+
+    names: set[str] = field(default_factory=set)  # of attributes, and strings that may be such names
+    of_self: set[str] = field(default_factory=set)  # those of the names that are read from its first argument
+    of_others: set[str] = field(default_factory=set)  # and those that may be read from any object
+    globals: set[str] = field(default_factory=set)
+    # By the name of a variable or an attribute: the attributes that are read from it directly, as `relu` from `F`.
+    chains: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # By the same: the constant keys that it is indexed with. `ANY_KEY` is among them if it is used in another way.
+    keys: defaultdict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
+    reads_any_attribute: bool = False
+
+    def add(self, other: "Mentions") -> None:
+        self.names |= other.names
+        self.of_others |= other.of_others
+        for name, attributes in other.chains.items():
+            self.chains[name] |= attributes
+        for name, keys in other.keys.items():
+            self.keys[name] |= keys
+
+
+ANY_KEY = object()
+
+
+@functools.lru_cache(maxsize=4096)
+def mentions_in(code: types.CodeType) -> Mentions:
+    found = Mentions(names=set(code.co_names))
+    instructions = [each for each in dis.get_instructions(code) if each.opname not in _BOOKKEEPING]
+    for index, instruction in enumerate(instructions):
+        name = instruction.argval
+        following = instructions[index + 1 : index + 4]
+        if instruction.opname == "LOAD_CONST" and isinstance(name, str) and name.isidentifier():
+            found.names.add(name)
+            found.keys[name].add(ANY_KEY)  # `getattr` may be given it
+        elif instruction.opname.startswith("LOAD_") and instruction.opname != "LOAD_CONST" and isinstance(name, str):
+            found.keys[name].add(_constant_key(following))
+            if following[0].opname in _ATTRIBUTE_LOADS:
+                found.chains[name].add(following[0].argval)
+        if instruction.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"):
+            found.globals.add(name)
+    found.reads_any_attribute = not _ALL_AT_ONCE.isdisjoint(code.co_names)
+    found.of_self, elsewhere = _names_by_owner(code)
+    found.of_others = (found.names - found.of_self) | elsewhere
+    return found
+
+
+def _names_by_owner(code: types.CodeType) -> tuple[set[str], set[str]]:
+    """The attributes that the code reads from its first argument, and the strings that it uses in any other way."""
+    instructions = list(dis.get_instructions(code))
+    first = code.co_varnames[0] if code.co_argcount else None
+    stores = [each.argval for each in instructions if each.opname.startswith("STORE_")]
+    if first in code.co_cellvars or any(first == name or (type(name) is tuple and first in name) for name in stores):
+        first = None  # it may come to mean another object
+    of_self, elsewhere = set(), set()
+    for before, instruction in itertools.pairwise(instructions):
+        is_after_self = first is not None and before.opname.startswith("LOAD_FAST") and before.argval == first
+        if is_after_self and instruction.opname in _ATTRIBUTE_LOADS and not instruction.is_jump_target:
+            of_self.add(instruction.argval)
+        elif instruction.opcode not in dis.haslocal and isinstance(instruction.argval, str):
+            elsewhere.add(instruction.argval)
+    return of_self, elsewhere & (of_self | set(code.co_names))
+
+
+def _constant_key(following: list[dis.Instruction]) -> Any:
+    """The key, if these instructions index a value with a constant."""
+    if len(following) < 2 or following[0].opname != "LOAD_CONST":
+        return ANY_KEY
+    is_indexing = following[1].opname == "BINARY_SUBSCR" or following[1].argrepr == "[]"
+    return following[0].argval if is_indexing else ANY_KEY

@@ -1,0 +1,121 @@
+"""One kind of call of a model as a flat function of tensors, which is the form that the engine takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.fx import GraphModule
+
+from .. import _torch
+from .._catalog.plan import Facts
+from .._graphs.graph import Graph
+from .._util.device import Device
+from . import trees
+from .signature import CallSignature
+from .trees import Find, Tree
+
+
+@dataclass(frozen=True)
+class ResultLayout:
+    """How a flat call's outputs become the model's result. Its templates number the inputs, and then the outputs."""
+
+    returned: Tree
+    refills: tuple[tuple[int, Tree], ...] = ()  # the containers that the model changes, with their new contents
+    writes: tuple[tuple[int, int], ...] = ()  # the tensors that it changes, with the slots of their new values
+
+    def apply(self, slots: Sequence[torch.Tensor], containers: list[Any], find: Find) -> Any:
+        """Do to a call's arguments what the model does, and return what it returns."""
+        for target, source in self.writes:
+            slots[target].copy_(slots[source])
+        for index, contents in self.refills:
+            trees.refill(containers[index], contents, slots, containers, find)
+        return trees.rebuild(self.returned, slots, containers, find)
+
+    def count_outputs(self, input_count: int) -> int:
+        return max([*_slots_in(self.returned), *_slots_in(self.refills), *dict(self.writes).values()]) + 1 - input_count
+
+
+def _slots_in(tree: Tree) -> list[int]:
+    if not isinstance(tree, tuple):
+        return []
+    if len(tree) == 2 and tree[0] == "tensor" and isinstance(tree[1], int):
+        return [tree[1]]
+    return [slot for part in tree for slot in _slots_in(part)]
+
+
+class FlatCall(nn.Module):
+    """The plain model's call, from flat tensors to flat tensors. It changes none of its inputs.
+
+    Args:
+        template: That of the call's arguments.
+        layout: The layout that its results have. Until that is known, any input may be written to.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        signature: CallSignature,
+        template: Tree,
+        layout: ResultLayout | None = None,
+        find: Find = trees.find_met,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.training = False
+        self.signature = signature
+        self.layout = layout
+        self._template = template
+        self._find = find
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs, layout = self.describe(*inputs)
+        if layout != self.layout:
+            raise trees.NotCovered("results", "the model returns other things than it did for its example")
+        return outputs
+
+    def describe(self, *inputs: torch.Tensor) -> tuple[tuple[torch.Tensor, ...], ResultLayout]:
+        """The flat outputs of a call, and their layout."""
+        written = range(len(inputs)) if self.layout is None else dict(self.layout.writes)
+        slots = [tensor.clone() if index in written else tensor for index, tensor in enumerate(inputs)]
+        named = trees.rebuild(self._template, slots, find=self._find)
+        containers = trees.containers_in(named)
+        for first, second in self.signature.equal_sizes(named):
+            _torch.assume_equal(first, second)
+        contents_before = list(map(trees.identity_of, containers))
+        versions_before = list(map(_torch.version, slots))
+        returned = self.signature.call(self.model.forward, named)
+
+        def slot_of(tensor: torch.Tensor) -> int:
+            if all(tensor is not known for known in slots):
+                slots.append(tensor)
+            return next(index for index, known in enumerate(slots) if known is tensor)
+
+        refilled = [i for i, container in enumerate(containers) if trees.identity_of(container) != contents_before[i]]
+        changed = [i for i, version in enumerate(versions_before) if _torch.version(slots[i]) != version]
+        layout = ResultLayout(
+            returned=trees.template_of(returned, slot_of, containers),
+            refills=tuple((i, trees.contents_of(containers[i], slot_of, containers)) for i in refilled),
+            writes=tuple((i, slot_of(slots[i].clone())) for i in changed),
+        )
+        return tuple(slots[len(inputs) :]), layout
+
+
+def graph_of(
+    flat: FlatCall | None, count: int, frame: str, inputs: Sequence[str], device: Device, **facts: Any
+) -> Graph:
+    """The engine's record of a flat call of `count` tensors. Without `flat`, there is no eager to compare with."""
+    graph = torch.fx.Graph()
+    tensors = tuple(graph.placeholder(f"tensor_{index}") for index in range(count))
+    graph.output(graph.call_function(_in_eager(flat), tensors) if flat else ())
+    known = Facts(str(device), exported=True, opaque=flat is None, has_weights=True, **facts)
+    return Graph(GraphModule({}, graph), frame, tuple(inputs), device, known, auditable=flat is not None)
+
+
+def _in_eager(flat: FlatCall) -> Callable[..., Any]:
+    def call_plain_model(*tensors: torch.Tensor) -> Any:
+        with torch.inference_mode(False), torch.no_grad():  # a tensor made in inference mode counts no writes
+            return flat.forward(*tensors)
+
+    return call_plain_model

@@ -1,0 +1,205 @@
+"""Opening a saved folder: the third front end, whose builds exist already. It imports neither Dynamo nor a compiler."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from torch import nn
+
+from .._builds.build import Build
+from .._catalog.manifest import EAGER
+from .._catalog.plan import Candidate
+from .._catalog.request import Request
+from .._errors import CompilehubError
+from .._graphs.graph import Graph
+from .._graphs.sizes import Sizes, as_tuples
+from .._lower.runner import Runner
+from .._records.evaluation import Evaluation
+from .._records.log import DecisionLog
+from .._serve.checks import Samplers
+from .._serve.lifecycle import CurrentCandidate, State
+from .._serve.server import Server
+from .._util.device import as_device
+from .._util.scratch import Scratch
+from .._verify.verdict import Verdict
+from . import folder_index, replay, steps, trees
+from .flat_call import FlatCall, ResultLayout, graph_of
+from .folder import fingerprint
+from .ready import ReadyBuilder
+from .signature import CallSignature
+from .tuned import ServedExport, Tuned
+from .watcher import ModelWatcher
+
+Stored = Mapping[str, Any]  # one export's entry in the index
+
+
+def read(path: Path, model: nn.Module | None, request: Request) -> Tuned:
+    """The tuned model in a folder. It owns its bytes, so nothing that becomes of the folder changes it."""
+    with folder_index.reading(path):
+        index = folder_index.read(path)
+        signature = _signature(index["convention"])
+        builders = [FolderBuilder(path, index, stored, request, is_bare=model is None) for stored in index["exports"]]
+        about: dict[str, Any] = {
+            key: index[key] for key in ("metadata", "versions", "weights", "settings") if key in index
+        }
+        for stored in index["exports"]:
+            about["versions"] = {**about["versions"], **stored["versions"]}
+    packages = {type(part).__module__.partition(".")[0] for part in model.modules()} if model is not None else set()
+    find = trees.finder(packages)
+    watcher = None if model is None else _watch_same_model(path, model, signature, about, builders, find)
+
+    log = DecisionLog(request.strict or model is None)
+    samplers = Samplers()
+    try:
+        exports = [builder.serve(log, samplers) for builder in builders]
+    except CompilehubError as error:
+        if model is not None or error._fallback is None:
+            raise
+        problem = f"{path} cannot be served here: {error._fallback} Or pass the model to load()"
+        raise CompilehubError(problem) from error.__cause__
+    tuned = Tuned(model, signature, exports, log, watcher, find)
+    tuned.about = about
+    return tuned
+
+
+def _watch_same_model(
+    path: Path, model: nn.Module, signature: CallSignature, about: Stored, builders: list["FolderBuilder"], find: Any
+) -> ModelWatcher:
+    """A watcher of `model`, if that is the one that was saved. Each builder is given it to compare with."""
+    if fingerprint(model) != about["weights"]:
+        remedy = "load the weights that it was tuned with, or tune this model"
+        raise CompilehubError(f"the model has other weights than the one saved in {path}; {remedy}")
+    watcher = ModelWatcher(model)
+    differences = []
+    for builder in builders:
+        template = builder.replay.get("arguments")
+        flat = FlatCall(model, signature, template, builder.layout, find) if template else None
+        builder.graph = builder.graph_with(flat)
+        if flat and builder.replay.get("eager"):
+            differences.append(replay.why_other_model(flat, builder.replay, watcher))
+        else:  # the model cannot be run, to see what it reads
+            watcher.add_everything()
+    difference = next(filter(None, [*differences, watcher.why_other_settings(about.get("settings", {}))]), None)
+    if difference:
+        remedy = "restore its code, settings and hooks, or tune it again"
+        raise CompilehubError(f"the model is not the one saved in {path}: {difference}; {remedy}")
+    return watcher
+
+
+class FolderBuilder(ReadyBuilder):
+    """One export of a folder, with a private copy of its files."""
+
+    def __init__(self, path: Path, index: Stored, stored: Stored, request: Request, is_bare: bool) -> None:
+        contract = {key: as_tuples(value) for key, value in stored["contract"].items()}
+        self._stored = stored
+        self._is_bare = is_bare
+        self._key = contract["key"]
+        self._sizes = Sizes.from_json(contract["sizes"])
+        self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"])
+        self.replay = {key: value for key, value in stored["replay"].items() if key != "outputs"}
+        if "arguments" in self.replay:
+            self.replay["arguments"] = as_tuples(self.replay["arguments"])
+        shapes = [recipe["shape"] for recipe in self.replay["inputs"]]
+        if index["format"] == 1:
+            self._sizes = _sizes_of_format_1(self._sizes, shapes)
+        if not self._sizes.admit(shapes):
+            raise ValueError("its conditions do not hold for its own input")
+
+        candidate = Candidate(stored["backend"], stored["variant"], role="named", precision=stored["precision"])
+        super().__init__(self.graph_with(None), request, candidate, self._open)
+        self._history, self._own = _history_of(stored["search"]["attempts"], candidate)
+        self._steps = stored["build"] if index["format"] > 1 else self._steps_of_format_1()
+        self._files: dict[str, Scratch] = {}
+        for name in _files_named(self._steps):
+            self._files[name] = Scratch()
+            folder_index.copy_files(path, index, str(PurePosixPath(stored["folder"], name)), self._files[name].path)
+
+    def graph_with(self, flat: FlatCall | None) -> Graph:
+        search = self._stored["search"]
+        return graph_of(flat, len(self._sizes.shapes), search["frame"], search["inputs"], as_device(search["device"]))
+
+    def serve(self, log: DecisionLog, samplers: Samplers) -> ServedExport:
+        """Load the build into its runtime. If that fails, or it computes otherwise here, eager is next."""
+        loaded = Evaluation(self._own.candidate, "served", "it was loaded", seconds=self._own.seconds)
+        history = tuple(self._history)
+        state = State(self.plan.candidates, log.strict, current=CurrentCandidate(winner=loaded), history=history)
+        server = Server(self, log, samplers, replace(state, fallbacks=history, warned_count=len(history)))
+        server.settle(self._judge)
+        self._files = {}
+        return ServedExport(self._key, self._sizes, self.layout, server, self.replay)
+
+    def why_skipped(self, candidate: Candidate) -> Evaluation | None:
+        why = None if candidate.backend == EAGER else folder_index.why_unloadable(candidate.backend, self.graph.device)
+        return Evaluation(candidate, *why) if why else None
+
+    def _open(self) -> Build:
+        backend = self.backends[self._stored["backend"]]
+
+        def open_piece(name: str, count: int | None, sizes: Sizes | None) -> Runner:
+            runner = Runner(backend, None, self._files[name], count, sizes)
+            runner.is_only_answer = self._is_bare
+            return runner
+
+        module = steps.read(self._steps, lambda name: (self._files[name].path / name).read_bytes(), open_piece)
+        return Build(module.forward, keeps_strides=True, module=module)
+
+    def _judge(self, candidate: Candidate, build: Build) -> Verdict:
+        if candidate.backend == EAGER:
+            return Verdict("the plain model runs")
+        verdict = replay.judge(build.run, self._stored["replay"], is_exact=not candidate.precision)
+        return replace(verdict, metric_value=self._own.metric_value)
+
+    def _steps_of_format_1(self) -> Stored:
+        """The steps that release 0.2 took around the one piece that such a folder has."""
+        backend = self.backends.get(self._stored["backend"])
+        largest = backend and backend._manifest.values.largest_integer
+        recipes = self.replay["inputs"]
+        made: list[Any] = [{"input": ""} for _ in recipes]
+
+        def add(target: Mapping[str, Any], *args: Any) -> Any:
+            made.append({**target, "args": list(args), "kwargs": {"keywords": {}}})
+            return {"step": len(made) - 1}
+
+        inputs = [{"step": number} for number in range(len(recipes))]
+        for given, recipe in zip(inputs, recipes, strict=True):
+            if largest and recipe["dtype"].startswith("int"):
+                add({"function": "require_between"}, given, -largest, largest)
+        count = self.layout.count_outputs(len(inputs))
+        results = add({"function": "without_alarm"}, add({"piece": ".", "count": None, "sizes": None}, *inputs), count)
+        outputs = [add({"function": "getitem"}, results, number) for number in range(count)]
+        for slot, order in self._stored["contract"]["orders"]:
+            outputs[slot - len(inputs)] = add({"function": "with_order"}, outputs[slot - len(inputs)], order)
+        return {"steps": made, "outputs": outputs}
+
+
+def _sizes_of_format_1(sizes: Sizes, traced: Any) -> Sizes:
+    """That format has a 2 in `small` for each size that was tried as it was traced."""
+    free = sizes.sizes_in(traced)
+    small = [tuple(size if size < 2 else was for size, was in zip(tried, free, strict=True)) for tried in sizes.small]
+    return replace(sizes, small=tuple(small))
+
+
+def _files_named(graph: Stored) -> list[str]:
+    names = [step[key] for step in graph["steps"] for key in ("piece", "tensor") if key in step]
+    return names + [name for step in graph["steps"] if "graph" in step for name in _files_named(step["graph"])]
+
+
+def _history_of(attempts: list[Stored], saved: Candidate) -> tuple[list[Evaluation], Evaluation]:
+    """How the other candidates fared when the model was tuned, and how the saved one did."""
+    evaluations = []
+    for attempt in attempts:
+        candidate = Candidate(attempt["backend"], role="optional", precision=attempt["precision"])
+        figures = {key: attempt[key] for key in ("seconds", "metric_value")}
+        evaluations.append(Evaluation(candidate, attempt["code"], attempt["reason"], **figures))
+    alike = [e for e in evaluations if (e.candidate.backend, e.candidate.precision) == (saved.backend, saved.precision)]
+    own = alike[-1] if alike else Evaluation(saved, "served", "")
+    return [each for each in evaluations if each is not own and each.outcome != "served"], own
+
+
+def _signature(stored: Stored) -> CallSignature:
+    if stored.get("layouts"):  # a decoder's, whose caches are transformers' own
+        from .decoders import DecoderSignature
+
+        return DecoderSignature.from_json(stored)  # type: ignore[no-any-return]
+    return CallSignature.from_json(stored)  # type: ignore[no-any-return]

@@ -1,0 +1,104 @@
+"""The quick check, on every call, that the places where a model keeps things hold the very same objects."""
+
+import contextvars
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy
+from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+from .. import _torch
+
+ABSENT = object()
+
+
+class Places:
+    """Where the things of an inventory are kept. While each place holds the very same object, nothing has changed."""
+
+    def __init__(self) -> None:
+        self._dicts: list[dict[Any, Any]] = []
+        self._keys: list[Any] = []
+        self._owners: list[Any] = []
+        self._attributes: list[str] = []
+        self._open_ended: list[dict[Any, Any]] = []  # a key that is added to one of these comes last
+        self._collections: list[Any] = []
+        self._empty: list[Any] = []
+        self._variables: list[contextvars.ContextVar[Any]] = []
+        self._arrays: list[numpy.ndarray[Any, Any]] = []
+        self._objects: list[Any] = []
+        self._hook_dicts: list[tuple[nn.Module, list[Any]]] = []
+
+    def add_entries(self, holder: dict[Any, Any], keys: Iterable[Any], is_open_ended: bool = True) -> None:
+        for key in keys:
+            self._dicts.append(holder)
+            self._keys.append(key)
+        if is_open_ended:
+            (self._open_ended if holder else self._empty).append(holder)
+
+    def add_attribute(self, owner: Any, name: str) -> None:
+        self._owners.append(owner)
+        self._attributes.append(name)
+
+    def add_collection(self, collection: Any) -> None:
+        (self._collections if collection else self._empty).append(collection)
+
+    def add_array(self, array: numpy.ndarray[Any, Any]) -> None:
+        self._arrays.append(array)
+
+    def add_variable(self, variable: contextvars.ContextVar[Any]) -> None:
+        self._variables.append(variable)
+
+    def add_class_of(self, value: Any) -> None:
+        self._objects.append(value)
+
+    def add_hooks_of(self, module: nn.Module) -> None:
+        """Notice that the module has other dicts of hooks. Of empty ones, that matters once a hook is registered."""
+        dicts = _torch.forward_hooks_of(module)
+        self._hook_dicts.append((module, dicts))
+        if any(dicts):
+            self.add_entries(vars(module), _torch.FORWARD_HOOKS, is_open_ended=False)
+
+    def remember(self) -> None:
+        self._next_handle = RemovableHandle.next_id
+        self._held = list(self._contents())
+        self._lengths = list(map(len, self._collections))
+        self._bytes = self._read_arrays()
+        self._last_keys = self._read_last_keys()
+
+    def are_same(self) -> bool:
+        """Whether each place holds what it did. This runs on every call, so its loops are all in C."""
+        next_handle = RemovableHandle.next_id
+        if next_handle != self._next_handle:
+            pairs = [zip(_torch.forward_hooks_of(module), dicts, strict=True) for module, dicts in self._hook_dicts]
+            if any(now is not before for now, before in itertools.chain(*pairs)):
+                return False
+            self._next_handle = next_handle
+        try:
+            return (
+                all(map(operator.is_, self._contents(), self._held))
+                and not any(self._empty)
+                and list(map(len, self._collections)) == self._lengths
+                and self._read_last_keys() == self._last_keys
+                and (not self._arrays or self._read_arrays() == self._bytes)
+            )
+        except (ValueError, RuntimeError):  # a closure's cell was emptied, or another thread is changing a dict
+            return False
+
+    def _contents(self) -> Iterator[Any]:
+        absent = itertools.repeat(ABSENT)
+        return itertools.chain(
+            map(dict.get, self._dicts, self._keys, absent),
+            map(getattr, self._owners, self._attributes, absent),
+            map(type, self._objects),
+            map(contextvars.ContextVar.get, self._variables, absent),
+            *self._collections,
+        )
+
+    def _read_last_keys(self) -> list[Any]:
+        return list(map(next, map(dict.__reversed__, self._open_ended), itertools.repeat(None)))
+
+    def _read_arrays(self) -> list[Any]:
+        return [(array.shape, array.dtype, array.tobytes()) for array in self._arrays]

@@ -1,0 +1,79 @@
+"""Refusing a model whose call does something that an export would leave undone."""
+
+import contextlib
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from torch import nn
+
+from .. import _torch
+from .._errors import CompilehubError
+from .._util.containers import walk
+from .._verify.state import state_kept
+from .examples import Example
+from .reads import Reads, record_call
+from .signature import CallSignature
+from .watcher import ModelWatcher
+
+WAY_ON = 'compilehub.compile(model, backend="fastest", frozen=True) takes any model'
+
+
+def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Example) -> Reads:
+    """Raise unless the example's call only computes its results. Returns what it reads, which `watcher` now watches."""
+    model = watcher.model
+    _refuse_hooks(model)
+
+    def call() -> None:
+        signature.call(model.forward, example.arguments())
+
+    functions = [leaf for _, leaf in walk(example.arguments()) if isinstance(leaf, types.FunctionType | type)]
+    with state_kept(model), contextlib.ExitStack() as hooks:
+        for module in model.modules():
+            if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
+                hooks.enter_context(module.register_forward_pre_hook(_refuse_padding, with_kwargs=True))
+                if module is model:  # its own hooks do not run around `forward`
+                    _refuse_padding(module, (), example.arguments())
+        call()  # a library may log or import something the first time
+        hooks.close()
+        named = example.arguments()
+        reads = record_call(lambda: signature.call(model.forward, named))
+        if reads.effect:
+            raise CompilehubError(f"the model's call does more than an export can: {reads.effect}. {WAY_ON}")
+        has_written = watcher.add(reads, functions)
+        if watcher.unwatchable:
+            raise CompilehubError(f"{watcher.unwatchable} is no plain tensor, so a change would go unnoticed. {WAY_ON}")
+        call()
+        if has_written or not watcher.is_untouched():
+            raise _changes_state(watcher.overwritten())
+    watcher.accept()
+    return reads
+
+
+def require_unchanged(watcher: ModelWatcher) -> None:
+    """Raise if the calls since the export have overwritten something. They may have added to a cache."""
+    path = watcher.overwritten()
+    if path:
+        raise _changes_state(path)
+    watcher.accept()
+
+
+def _changes_state(path: str | None) -> CompilehubError:
+    problem = "a call changes the model's own state" + (f" ({path})" if path else "")
+    return CompilehubError(f"{problem}; if that is a cache, first fill it with your largest call. {WAY_ON}")
+
+
+def _refuse_hooks(model: nn.Module) -> None:
+    for name, module in list(_torch.modules_in(model).items())[1:]:
+        for hook in (hook for hooks in _torch.forward_hooks_of(module) for hook in hooks.values()):
+            if not str(getattr(hook, "__module__", "")).startswith(("torch.", "transformers.")):
+                raise CompilehubError(f"{name[:-1]!r} has a hook, which an export would not run; remove it. {WAY_ON}")
+
+
+def _refuse_padding(encoder: nn.Module, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    mask = args[2] if len(args) > 2 else kwargs.get("src_key_padding_mask")
+    if mask is not None:
+        raise CompilehubError(
+            "nn.TransformerEncoder gives zeros at padded positions in eager, and other values in an export; set its"
+            " use_nested_tensor = False, which changes only those positions"
+        )

@@ -1,0 +1,246 @@
+"""Recording one call of the plain model: the code that ran, the tensors that it touched, and its effects outside."""
+
+import contextlib
+import functools
+import gc
+import inspect
+import sys
+import time
+import types
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from .. import _torch
+from .._catalog.registry import defaults
+from .._graphs.tensors import storage_key
+from .._verify.reach import is_users_own
+from .bytecode import ANY_KEY, Mentions, mentions_in
+
+Instructions = set[tuple[types.CodeType, int]]
+
+# The parts of Python's library that compute, and neither read nor change anything outside their arguments.
+_PURE_MODULES = {
+    *("builtins", "math", "cmath", "operator", "itertools", "functools", "collections", "contextlib", "contextvars"),
+    *("abc", "typing", "types", "enum", "dataclasses", "copy", "numbers", "fractions", "decimal", "statistics"),
+    *("re", "string", "textwrap", "json", "bisect", "heapq", "weakref", "inspect", "importlib", "frozen_importlib"),
+    *("warnings", "logging", "thread", "collections_abc", "py_abc", "weakrefset"),
+}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint"}
+_NOT_THE_MODELS = {*sys.stdlib_module_names, "compilehub", "numpy", "torch"}
+_READING_EVERY_ATTRIBUTE = {"asdict", "astuple", "replace", "getmembers"}
+_MODULE_CALL = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__"}  # the watcher knows what these read
+
+
+@dataclass
+class Reads:
+    """What some calls depend on."""
+
+    mentions: Mentions = field(default_factory=Mentions)
+    code: dict[types.CodeType, dict[str, Any]] = field(default_factory=dict)  # that ran, with its globals
+    names_asked: set[str] = field(default_factory=set)  # strings that may have named an attribute of any object
+    # By an object's id: the attributes that its methods, or its `__getattribute__`, were seen to read from it.
+    asked_of: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    storages: set[int] = field(default_factory=set)  # of the tensors that were read in any way
+    written: set[int] = field(default_factory=set)  # and of those that were changed in place
+    read_whole: dict[int, Any] = field(default_factory=dict)  # objects of which any attribute may have been read
+    iterated: dict[int, Any] = field(default_factory=dict)  # modules whose members were gone through
+    instructions: Instructions = field(default_factory=set)  # those that ran, outside the libraries that we trust
+    effect: str | None = None  # something that the call does and an export would not
+
+
+def record_call(call: Callable[[], object]) -> Reads:
+    """Make the call, and return what it read."""
+    recorder = _Recorder()
+    reads = recorder.reads
+    with _without_collections(), _Tensors(reads), _Operators(reads), _tracing_instructions(reads.instructions):
+        previous: Any = sys.getprofile()
+        sys.setprofile(recorder.on_event)
+        try:
+            call()
+        finally:
+            sys.setprofile(previous if callable(previous) else None)
+            if previous and not callable(previous):  # cProfile's
+                previous.enable()
+            recorder.patches.close()
+    return reads
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A context with the garbage collector off. It would run code that is not the model's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def same_branches(reads: Reads) -> Iterator[None]:
+    """A context for a trace or another call. It raises ValueError afterwards if the model's code took another way."""
+    known = {code for code, _ in reads.instructions}
+    traced: Instructions = set()
+    with _tracing_instructions(traced, known.__contains__) if known else contextlib.nullcontext():
+        yield
+    for code, offset in sorted(traced ^ reads.instructions, key=lambda each: (each[0].co_filename, each[1])):
+        line = next(line for start, end, line in code.co_lines() if start <= offset < end)
+        raise ValueError(f"it takes another branch when it is exported, at {code.co_filename}:{line}")
+
+
+@contextlib.contextmanager
+def _tracing_instructions(found: Instructions, is_wanted: Callable[[Any], bool] | None = None) -> Iterator[None]:
+    """A context that adds to `found` each instruction that this thread runs, of the code that is wanted."""
+    trusted = _NOT_THE_MODELS.union(defaults()["export_aware_packages"])
+
+    def on_call(frame: types.FrameType, event: str, argument: Any) -> Any:
+        if not (is_wanted(frame.f_code) if is_wanted else _package_of(frame) not in trusted):
+            return None
+        frame.f_trace_opcodes = True
+        return on_step
+
+    def on_step(frame: types.FrameType, event: str, argument: Any) -> Any:
+        if event == "opcode":
+            found.add((frame.f_code, frame.f_lasti))
+        return on_step
+
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 sends no such event until some frame has asked
+    previous = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+class _Recorder:
+    """The profile function of a recorded call.
+
+    Attributes:
+        patches: What undoes its stand-ins for `getattr` and `hasattr`, whose arguments a profile does not show.
+    """
+
+    def __init__(self) -> None:
+        self.reads = Reads()
+        self.patches = contextlib.ExitStack()
+
+    def on_event(self, frame: types.FrameType, event: str, argument: Any) -> None:
+        if event == "call":
+            self._on_call(frame)
+        elif event == "c_call":
+            self._on_builtin_call(frame, argument)
+        elif event == "return" and frame.f_code in self.reads.code:
+            mentions = mentions_in(frame.f_code)
+            if frame.f_code.co_name == "__getattribute__":
+                self._note_strings(frame)
+                self._note_own_attributes(frame, mentions)
+            elif mentions.reads_any_attribute and not _is_torchs(frame) and frame.f_code.co_name != "__getattr__":
+                self._note_read_whole(frame)
+
+    def _on_call(self, frame: types.FrameType) -> None:
+        code = frame.f_code
+        package = _package_of(frame)
+        if package == "logging" and code.co_name == "callHandlers":
+            self.reads.effect = "it writes to a log"
+        if package in sys.stdlib_module_names and frame.f_back and is_users_own(frame.f_back.f_globals):
+            self._require_pure(package, code.co_name, frame.f_back)
+        if package == "copy" or (package in ("dataclasses", "inspect") and code.co_name in _READING_EVERY_ATTRIBUTE):
+            self._note_read_whole(frame)
+        if package in _NOT_THE_MODELS and not _is_torchs(frame):
+            return
+        mentions = mentions_in(code)
+        if code.co_name == "__getattr__":
+            self._note_strings(frame)
+        if _is_torchs(frame):
+            if code.co_name in _MODULE_CALL and frame.f_globals["__name__"] == torch.nn.Module.__module__:
+                return
+            if not mentions.names.isdisjoint(_torch.MEMBERS) and "self" in frame.f_locals:
+                self.reads.iterated[id(frame.f_locals["self"])] = frame.f_locals["self"]
+        self._note_own_attributes(frame, mentions)
+        if code not in self.reads.code:
+            self.reads.code[code] = frame.f_globals
+            for function in (getattr, hasattr):
+                if function.__name__ in mentions.globals and function.__name__ not in frame.f_globals:
+                    frame.f_globals[function.__name__] = functools.partial(self._ask, function)
+                    self.patches.callback(frame.f_globals.pop, function.__name__, None)
+            was_mentioned = self.reads.mentions.names.intersection(_torch.MEMBERS)
+            self.reads.mentions.add(mentions)
+            if _is_torchs(frame):  # its own members are what such code goes through
+                self.reads.mentions.names -= set(_torch.MEMBERS) - was_mentioned
+
+    def _on_builtin_call(self, frame: types.FrameType, function: Any) -> None:
+        if function in (getattr, hasattr, vars, dir) and frame.f_code in self.reads.code and not _is_torchs(frame):
+            self._note_read_whole(frame)
+        if is_users_own(frame.f_globals) and function is not time.sleep:
+            owner = function.__self__
+            kind = owner if inspect.isclass(owner) else type(owner)
+            home = owner.__name__ if inspect.ismodule(owner) else kind.__module__
+            self._require_pure(str(home).partition(".")[0], function.__name__, frame)
+
+    def _require_pure(self, package: str, function: str, caller: types.FrameType) -> None:
+        is_pythons = package in sys.stdlib_module_names
+        is_impure_builtin = package == "builtins" and function in _IMPURE_BUILTINS
+        if is_impure_builtin or (is_pythons and package.removeprefix("_") not in _PURE_MODULES):
+            where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+            self.reads.effect = self.reads.effect or f"it calls {function} of {package}, at {where}"
+
+    def _ask(self, function: Callable[..., Any], owner: Any, name: str, *default: Any) -> Any:
+        self.reads.asked_of[id(owner)].add(name)
+        self.reads.mentions.names.add(name)
+        self.reads.mentions.keys[name].add(ANY_KEY)
+        if isinstance(owner, types.ModuleType):
+            self.reads.names_asked.add(name)
+        return function(owner, name, *default)
+
+    def _note_read_whole(self, frame: types.FrameType) -> None:
+        self.reads.read_whole.update({id(value): value for value in frame.f_locals.values()})
+
+    def _note_own_attributes(self, frame: types.FrameType, mentions: Mentions) -> None:
+        code = frame.f_code
+        if code.co_argcount:
+            asked = self.reads.asked_of[id(frame.f_locals.get(code.co_varnames[0]))]
+            asked |= mentions.of_self
+            if code.co_name == "__getattribute__":
+                asked |= mentions.names - {"__dict__"}
+                asked.update(value for value in frame.f_locals.values() if type(value) is str)
+
+    def _note_strings(self, frame: types.FrameType) -> None:
+        self.reads.names_asked.update(value for value in frame.f_locals.values() if type(value) is str)
+
+
+class _Tensors(torch.overrides.TorchFunctionMode):
+    """A mode that sees even those reads of a tensor that run no operator, such as `tolist` and `shape`."""
+
+    def __init__(self, reads: Reads) -> None:
+        self._reads = reads
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._reads.storages.update(map(storage_key, _torch.tensors_in((args, kwargs))))
+        return function(*args, **(kwargs or {}))
+
+
+class _Operators(_torch.OperatorMode):
+    def __init__(self, reads: Reads) -> None:
+        super().__init__()
+        self._reads = reads
+
+    def handle(self, call: _torch.OperatorCall) -> Any:
+        self._reads.storages.update(map(storage_key, call.tensors))
+        self._reads.written.update(map(storage_key, call.written))
+        if _torch.draws_numbers(call.operator, call.arguments):
+            self._reads.effect = "it draws random numbers, so no build can be checked"
+        return call.run()
+
+
+def _package_of(frame: types.FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _is_torchs(frame: types.FrameType) -> bool:
+    """Whether the frame is one of torch's layers or functions. The rest of torch reads nothing of a model's."""
+    return str(frame.f_globals.get("__name__")).startswith(("torch.nn.", "torch.ao.nn."))

@@ -1,0 +1,150 @@
+"""Noticing, on every call and cheaply, that a model is no longer the one that was exported."""
+
+import copy
+import hashlib
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from .._graphs.tensors import storage_key
+from .._graphs.weights import WeightWatcher, can_watch
+from .._verify.reach import Reach
+from .inventory import Interest, Inventory, Keys
+from .places import Places
+from .reads import Reads
+
+_dtype_of = operator.attrgetter("dtype")
+_NUMBERS = (bool, int, float)
+
+
+class _Seen(NamedTuple):
+    """The latest inventory, as the quick check needs it. It is replaced whole, so threads need no lock."""
+
+    places: Places
+    weights: list[torch.Tensor]
+    change: str | None  # what differs from the exported model, the weights' contents apart
+    layouts: list[Any]
+
+
+class ModelWatcher:
+    """What a model's exported calls depend on: its weights, and each setting, global and function that they read."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self._interest = Interest()
+        self._asked_of: Mapping[int, set[str]] = {}
+        self.accept()
+
+    @property
+    def weights(self) -> list[torch.Tensor]:
+        """The tensors that the calls read."""
+        return self._seen.weights
+
+    def add(self, reads: Reads, functions: Iterable[Any] = ()) -> bool:
+        """Watch what one more call has read too, and the `functions` that it was given, as they are now.
+
+        Returns:
+            Whether that call changed a tensor that it found in the model.
+        """
+        interest = self._interest
+        for key, names in self._asked_of.items():  # with more names to follow, an object may be met by another path
+            reads.asked_of[key] |= names
+        self._asked_of = reads.asked_of
+        interest.mentions.add(reads.mentions)
+        interest.code.update(reads.code)
+        interest.names_asked |= reads.names_asked
+        interest.functions += [function for function in functions if function not in interest.functions]
+        self.accept(reads)
+        return not reads.written.isdisjoint(map(storage_key, self.weights))
+
+    def add_everything(self) -> None:
+        """Watch every attribute and tensor that can be reached from the model."""
+        self._interest.read_whole.add("model")
+        self.accept(Reads(storages=set(map(storage_key, Reach(self.model).tensors.values()))))
+
+    def accept(self, reads: Reads | None = None) -> None:
+        """Take the model as it is now for the one that was exported."""
+        inventory = Inventory(self.model, self._interest, reads)
+        self._values = inventory.values
+        self._paths = list(inventory.tensors)
+        weights = list(inventory.tensors.values())
+        self.unwatchable = next((path for path, each in inventory.tensors.items() if not can_watch(each)), None)
+        self._contents = WeightWatcher([] if self.unwatchable else weights)
+        self._seen = _Seen(inventory.places, [] if self.unwatchable else weights, None, [])
+
+    def for_copy(self, model: nn.Module) -> "ModelWatcher":
+        """A watcher that compares another model with the exported one."""
+        twin = copy.copy(self)
+        twin.model = model
+        twin._contents = copy.copy(self._contents)
+        twin._look_again()
+        return twin
+
+    def is_untouched(self) -> bool:
+        """Whether nothing was even replaced by its equal."""
+        return self._seen.places.are_same() and self.why_stale() is None
+
+    def why_stale(self) -> str | None:
+        """What has changed, or None."""
+        seen = self._seen
+        if not seen.places.are_same():
+            seen = self._look_again()
+        if seen.change:
+            return seen.change
+        weights = seen.weights
+        # `.data =` may change only these.
+        layouts = [*map(_dtype_of, weights), *map(torch.Tensor.numel, weights), *map(torch.Tensor.stride, weights)]
+        if layouts != seen.layouts:
+            if not self._contents.has_contents_of(weights):
+                return self._describe_weight(weights)
+            self._seen = seen._replace(layouts=layouts)
+        return None if self._contents.unchanged(weights) else self._describe_weight(weights)
+
+    def overwritten(self) -> str | None:
+        """The path of something that has another value now. An item that was added to a dict does not count."""
+        now = Inventory(self.model, self._interest).values
+        changed = [path for path, value in self._values.items() if now.get(path) != value]
+        return next((path for path in changed if not _is_dict(self._values[path])), None)
+
+    def settings(self) -> dict[str, str]:
+        """A checksum of each number that the model holds and that its calls read, by path."""
+        numbers = {
+            path: value for path, value in self._values.items() if _is_number(value) and path.startswith("model.")
+        }
+        return {path: hashlib.sha256(value[1].encode()).hexdigest()[:16] for path, value in numbers.items()}
+
+    def why_other_settings(self, stored: Mapping[str, str]) -> str | None:
+        """Which of the `settings` of another process's model differs here, or None."""
+        other = [path for path, checksum in self.settings().items() if stored.get(path, checksum) != checksum]
+        return f"{other[0]} has another value" if other else None
+
+    def _look_again(self) -> _Seen:
+        inventory = Inventory(self.model, self._interest)
+        weights = list(inventory.tensors.values())
+        change = None
+        if inventory.values != self._values or not all(map(can_watch, weights)):
+            change = self._describe(inventory)
+        self._seen = _Seen(inventory.places, weights, change, [])
+        return self._seen
+
+    def _describe(self, now: Inventory) -> str:
+        if self.model.training:
+            return "the model is in training mode"
+        paths = {**self._values, **now.values}
+        changed = [path for path in paths if now.values.get(path) != self._values.get(path)]
+        return f"{changed[0] if changed else 'the type of a weight'} has changed since it was tuned"
+
+    def _describe_weight(self, weights: list[torch.Tensor]) -> str:
+        index = self._contents.first_change(weights)
+        return f"{'a weight' if index is None else self._paths[index]} has changed since it was tuned"
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, tuple) and value[0] in _NUMBERS
+
+
+def _is_dict(value: Any) -> bool:
+    return isinstance(value, tuple) and isinstance(value[1], Keys)

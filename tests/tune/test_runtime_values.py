@@ -1,0 +1,152 @@
+"""Values and processes that each real runtime would get wrong by itself."""
+
+import multiprocessing
+import shutil
+import threading
+import time
+import warnings
+
+import pytest
+import torch
+from helpers import needs, python
+from torch import nn
+
+import compilehub
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inference")]
+RUNTIMES = [pytest.param(name, marks=needs(name)) for name in ("openvino", "onnxruntime")]
+
+
+class Calling(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.eval()
+
+    def forward(self, *args):
+        return self.function(*args)
+
+
+def tuned(name, model, *example):
+    """The tuned model, which has answered its example."""
+    fast = compilehub.tune(model, [example], backend=name, verify=True)
+    fast(*example)
+    assert [(graph.backend, graph.calls) for graph in compilehub.report(fast).graphs] == [(name, 1)]
+    return fast
+
+
+def attend(x):
+    keys = torch.cat([x, x[:1] * 0 + 1])[None, None]
+    return nn.functional.scaled_dot_product_attention(torch.ones(1, 1, 2, 3), keys, keys).relu()
+
+
+LARGE = torch.tensor([3, 1 << 40, (1 << 24) + 1])
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.parametrize(
+    ("function", "later"),
+    [
+        (lambda x: (x.softmax(-1) + 1e-8).log(), [[30.0, 0, -20]]),
+        (lambda x: nn.functional.rms_norm(x, [3], eps=1e-8), [[0.0, 0, 0]]),
+        (lambda x: (-x).exp().argmax(-1), [[95.0, 93, 97]]),
+        (lambda x: x.argmax(-1), [[1e-42, 3e-42, 2e-42]]),
+        (lambda x: (x * 9).long() * 70000 * 70 % 7, [[1e3, 2e3, 3e3]]),
+        (lambda x: LARGE[(x > 5).long()] % 1000 + x.sin(), [[9.0, 9, 9]]),
+        (lambda x: x[:, -x.shape[1] // 2 :].sum(1), [[1.0, 2, 3, 4, 5]]),
+        (lambda x: nn.functional.interpolate(x[None], scale_factor=1.3) + 1, [list(map(float, range(20)))]),
+        (lambda x: nn.functional.interpolate(x[None, None], scale_factor=2.0), [[1.0, 2, 3, 4, 5]]),
+        (attend, [[1.0, torch.nan, 2]]),
+    ],
+)
+def test_later_values_get_eagers_answer(name, function, later):
+    fast = tuned(name, Calling(function), torch.rand(2, 3) / 4)
+    torch.testing.assert_close(fast(x := torch.tensor(later * 2)), function(x), equal_nan=True)
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.parametrize("kind", ["T5EncoderModel", "MPNetModel"])
+def test_encoders_with_relative_positions_are_served(name, kind):
+    model_class = getattr(pytest.importorskip("transformers"), kind)
+    config = model_class.config_class(vocab_size=64, hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
+    model, ids = model_class(config).eval(), torch.randint(3, 60, (2, 11))
+    fast = tuned(name, model, ids[:1, :5])
+    torch.testing.assert_close(fast(ids)[0], model(ids)[0], rtol=1e-4, atol=1e-4)
+    assert compilehub.report(fast).graphs[0].calls == 2
+
+
+@needs("openvino")
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_transformers_bookkeeping_is_no_change(tmp_path):
+    transformers, ids = pytest.importorskip("transformers"), torch.randint(60, (2, 7))
+    config = transformers.BertConfig(vocab_size=64, hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
+    fast = tuned("openvino", transformers.BertModel(config).eval(), ids)
+    fast.save_pretrained(tmp_path)
+    fast(ids, output_hidden_states=True)
+    fast(ids)
+    assert compilehub.report(fast).graphs[0].calls == 2
+
+
+@pytest.mark.parametrize("name", [*RUNTIMES, "inductor"])
+def test_negated_views_bad_indices_and_other_threads(name):
+    def compute(x, rows):
+        return (x[rows] @ weight).relu().mean(0)
+
+    weight, rows = torch.randn(512, 512), torch.arange(4)
+    fast = tuned(name, Calling(compute), x := torch.randn(4, 512), rows)
+    torch.testing.assert_close(fast(torch._neg_view(x), rows), compute(-x, rows), rtol=1e-4, atol=1e-4)
+    with pytest.raises(IndexError):
+        fast(x, rows + 1)
+
+    turns, many = 0, rows.repeat(1000)
+    (call := threading.Thread(target=torch.no_grad()(fast), args=(x, many))).start()
+    while call.is_alive():
+        turns += 1
+        time.sleep(0.001)
+    assert turns > 3 and compilehub.report(fast).graphs[0].calls == 3
+
+
+def test_an_aotinductor_folder_takes_more_threads_and_needs_no_compiler(tmp_path):
+    compilehub.save(tuned("inductor", Calling(lambda x: x - x.mean()), torch.rand(512, 512)), tmp_path / "saved")
+    output = python(f"""
+        import os, torch, compilehub
+        os.environ["PATH"] = ""
+        loaded, x = compilehub.load({str(tmp_path / "saved")!r}), torch.rand(512, 512) + 5
+        for threads in (1, os.cpu_count() + 2):
+            torch.set_num_threads(threads)
+            print("close:", torch.allclose(loaded(x), x - x.mean(), atol=1e-3))
+    """)
+    assert output.count("close: True") == 2
+
+
+@pytest.mark.parametrize("name", [*RUNTIMES, "inductor"])
+def test_a_forked_worker_serves_a_folder_that_is_gone_or_says_why_not(name, tmp_path):
+    def work():
+        torch.set_num_threads(1)
+        if name == "openvino":
+            with pytest.raises(compilehub.CompilehubError, match="load it after the fork"):
+                loaded(x)
+        else:
+            torch.testing.assert_close(loaded(x), want)
+
+    model, x = nn.Linear(64, 64).eval(), torch.randn(3, 64)
+    compilehub.save(tuned(name, model, x), tmp_path / "saved")
+    loaded, want = compilehub.load(tmp_path / "saved"), model(x)
+    shutil.rmtree(tmp_path / "saved")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        (worker := multiprocessing.get_context("fork").Process(target=work, daemon=True)).start()
+    worker.join(60)
+    assert worker.exitcode == 0
+    assert name != "openvino" or any("onnxruntime" in str(warning.message) for warning in caught)
+
+
+@needs("onnxruntime")
+def test_flushing_denormals_stays_on():
+    assert "flushed" in python("""
+        import torch, compilehub
+        is_possible = torch.set_flush_denormal(True)
+        compilehub.tune(torch.nn.Linear(4, 4).eval(), [(torch.randn(2, 4),)], backend="onnxruntime", strict=True)
+        print("flushed" if not is_possible or (torch.tensor([1e-39]) * 1.0).item() == 0 else "")
+    """)
