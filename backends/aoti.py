@@ -30,6 +30,7 @@ def convert(
     from torch import _inductor
     from torch._inductor.package import package_aoti
 
+    from ._inductor_workarounds import inductor_workarounds
     from .inductor import holding_no_weights
 
     if sys.platform == "win32":
@@ -43,7 +44,7 @@ def convert(
         "aot_inductor.package": True,
         "aot_inductor.output_path": str(folder / "work"),  # torch's cache would keep the weights for good
     }
-    with holding_no_weights():
+    with inductor_workarounds(), holding_no_weights():
         files: Any = _inductor.aot_compile(program.module(), program.example_inputs[0], options=settings)
     package_aoti(str(folder / _PACKAGE_FILE), files)
     shutil.rmtree(folder / "work")

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ._inductor_workarounds import inductor_workarounds
 from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward
 
 _TRITON_BACKENDS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mtia": "mtia"}
@@ -34,7 +35,7 @@ def compile_graph(
     _keep_clones_for_mutating_ops(graph)
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
     uses_cuda_graphs = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
-    with contextlib.ExitStack() as stack:
+    with inductor_workarounds(), contextlib.ExitStack() as stack:
         if frozen:
             stack.enter_context(holding_no_weights())
         if uses_cuda_graphs:

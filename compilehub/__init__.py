@@ -9,6 +9,7 @@ from ._errors import CompilehubError, FallbackWarning
 
 if TYPE_CHECKING:
     from ._api.compile import compile
+    from ._api.measure import measure
     from ._api.reporting import gather_reports, report
     from ._api.saving import load, save
     from ._api.tune import tune
@@ -16,19 +17,21 @@ if TYPE_CHECKING:
     from ._catalog.registry import Backend, list_backends, register
     from ._catalog.selection import preferred_backend, set_preferred_backend
     from ._catalog.spmd import is_spmd, use_spmd
-    from ._records.report import Attempt, Decision, Report
+    from ._records.report import Attempt, Decision, GraphBreak, Report
 
 # Resolved on first use, so that importing compilehub imports neither torch nor a backend.
 _HOMES = {
     "Attempt": "_records.report",
     "Backend": "_catalog.registry",
     "Decision": "_records.report",
+    "GraphBreak": "_records.report",
     "Report": "_records.report",
     "compile": "_api.compile",
     "gather_reports": "_api.reporting",
     "is_spmd": "_catalog.spmd",
     "list_backends": "_catalog.registry",
     "load": "_api.saving",
+    "measure": "_api.measure",
     "preferred_backend": "_catalog.selection",
     "register": "_catalog.registry",
     "report": "_api.reporting",
@@ -44,12 +47,14 @@ __all__ = [
     "CompilehubError",
     "Decision",
     "FallbackWarning",
+    "GraphBreak",
     "Report",
     "compile",
     "gather_reports",
     "is_spmd",
     "list_backends",
     "load",
+    "measure",
     "preferred_backend",
     "register",
     "report",

@@ -123,6 +123,7 @@ class _Entry:
         self.compilation = compilation
         self.settled: Callable[..., Any] | None = None
         self._plain = plain
+        self._last_function: Callable[..., Any] | None = None
         self._compiled: Callable[..., Any] = plain
         self._graph_cache: GraphCache | None = None  # the one that `_compiled` was made for
 
@@ -139,6 +140,7 @@ class _Entry:
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
         function = without_dynamo(_Entry._choose_function)(self)
+        self._last_function = function
         result = function(*args, **kwargs)
         without_dynamo(_Entry._settle_if_traced)(self)
         return result
@@ -146,6 +148,8 @@ class _Entry:
     def _choose_function(self) -> Callable[..., Any]:
         """The function to answer this call: the compiled one, or the plain one where nothing can be compiled."""
         switch = disabled_by()
+        if _torch.in_backward() and self._last_function:  # checkpointing's recomputation must save what its forward did
+            return self._last_function
         if switch:
             self.compilation.why_no_graph = f"Compilation was switched off by {switch}."
             return self._plain

@@ -14,7 +14,7 @@ from .. import _torch
 from .._errors import CompilehubError
 from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
-from .._records.report import Report, disagreements, process_decisions
+from .._records.report import Report, disagreements, process_breaks, process_decisions
 from .._tune.tuned import Loaded, Tuned
 from .compilation import Compilation
 from .dynamo_controls import disabled_by
@@ -22,6 +22,7 @@ from .link import Link, is_view
 
 # What `disable=True` returned, by id. It is the user's own object, so it can carry no mark.
 left_uncompiled = weakref.WeakValueDictionary[int, Any]()
+process_notes: dict[str, None] = {}  # for the report of the whole process, in order
 
 
 def report(compiled: Any = None) -> Report:
@@ -30,19 +31,22 @@ def report(compiled: Any = None) -> Report:
     `compiled` may also be a module with compiled parts, such as DDP's wrapper.
     """
     if compiled is None:
-        decisions = list(process_decisions)
+        decisions, breaks = list(process_decisions), list(process_breaks)
     else:
-        decisions = [decision for log in logs_of(compiled) for decision in log.decisions]
+        logs = logs_of(compiled)
+        decisions = [decision for log in logs for decision in log.decisions]
+        breaks = [graph_break for log in logs for graph_break in log.graph_breaks]
+    breaks = list(dict.fromkeys(breaks))
+    notes = list(process_notes) if compiled is None else []
     if not decisions:
-        return Report([], notes=_why_no_graph(compiled))
-    notes: list[str] = []
+        return Report([], notes=notes or _why_no_graph(compiled), graph_breaks=breaks)
     for part in _parts_of(compiled):
         if is_view(part):
             notes += map(_note_on_uncompiled, _uncompiled_submodules(part._compilehub_link))
     graphs = [decision._snapshot() for decision in decisions]
     tuned = compilation_of(compiled)
     about = copy.deepcopy(tuned.about) if isinstance(tuned, Tuned) else {}
-    return Report(graphs, [], notes, about.get("metadata"), about.get("versions", {}), about.get("weights"))
+    return Report(graphs, [], notes, about.get("metadata"), about.get("versions", {}), about.get("weights"), breaks)
 
 
 def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
@@ -55,13 +59,15 @@ def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:
         return report(compiled)
     by_rank = {}
     notes: list[str] = []
+    breaks = []
     for rank, theirs in _all_gather_reports(compiled, group):
         if isinstance(theirs, CompilehubError):
             raise CompilehubError(f"[rank {rank}] {theirs}")
         by_rank[rank] = [replace(decision, rank=rank) for decision in theirs.graphs]
         notes += theirs.notes
+        breaks += theirs.graph_breaks
     graphs = [decision for decisions in by_rank.values() for decision in decisions]
-    return Report(graphs, disagreements(by_rank), list(dict.fromkeys(notes)))
+    return Report(graphs, disagreements(by_rank), list(dict.fromkeys(notes)), graph_breaks=list(dict.fromkeys(breaks)))
 
 
 def _all_gather_reports(compiled: Any, group: Any) -> list[tuple[int, Report | CompilehubError]]:
@@ -170,12 +176,12 @@ def _uncompiled_submodules(link: Link) -> list[str]:
         if not untied or is_lone_layer or not weights_in_graphs.isdisjoint(untied):
             continue
         settled_prefixes += (prefix,)
-        if not _has_compiled_part(module):
+        if not has_compiled_part(module):
             names.append(prefix.removesuffix("."))
     return names
 
 
-def _has_compiled_part(module: nn.Module) -> bool:
+def has_compiled_part(module: nn.Module) -> bool:
     """Whether we or `torch.compile` have compiled the module, or any part of it, on its own."""
     return any(compilation_of(part) or _torch.backend_of(part) for part in _parts_of(module))
 

@@ -1,6 +1,7 @@
 """Routing an unmodified program's `torch.compile` calls through the hub."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,9 @@ import torch
 from .. import _torch
 from .._catalog import registry, selection
 from .compile import checked_request, compile, wrap_as_torch_does
+from .reporting import process_notes
+
+_RUNNING_METHODS = ("generate", "sample", "encode", "decode", "predict", "transcribe")
 
 
 def take_over(backend: str | None = None) -> None:
@@ -34,9 +38,20 @@ def take_over(backend: str | None = None) -> None:
         if not isinstance(model, torch.nn.Module) or keywords.get("disable"):
             return compile(model, **with_backend(keywords))
         # The program may rely on torch's wrapper: its type, and the `_orig_mod.` in its checkpoints' keys.
+        if _torch.dynamo_fault() is None:
+            _torch.watch_forwarded_attributes(_note_bypass)
         return wrap_as_torch_does(model, checked_request(**with_backend(keywords)))
 
     torch.compile = routed
+
+
+def _note_bypass(module: torch.nn.Module, name: str, value: Any) -> None:
+    """Tell of a method that runs the model, and that torch's wrapper hands out bound to the plain one."""
+    if inspect.ismethod(value) and name.startswith(_RUNNING_METHODS):
+        problem = f"{type(module).__name__}.{name} ran uncompiled: torch's wrapper compiles only calls of itself"
+        process_notes[f"{problem}. Use compilehub.compile(model), whose methods are covered, or model.compile()."] = (
+            None
+        )
 
 
 def _is_internal(backend: Callable[..., Any] | str | None) -> bool:

@@ -1,9 +1,9 @@
 """`warmup`: compiling a list of calls ahead of serving."""
 
 import contextlib
-import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from .._records.log import DecisionLog
 from .._records.report import Report
 from .._util.progress import progress
 from .._verify.arguments import copy_arguments
-from .._verify.state import state_kept
+from .._verify.state import Snapshot, state_kept
 from .compilation import uncompiled
 from .reporting import logs_of, report
 
@@ -30,10 +30,9 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
     are the arguments and the random state.
     """
     parsed_calls = parse_calls(calls)
-    plain_callables = [uncompiled(each) for each in (compiled, *_modules_passed(parsed_calls))]
     with (
         warming(compiled) as logs,
-        state_kept(*plain_callables, weights=True) as snapshot,
+        leaving_state(compiled, parsed_calls),
         progress("is warming up", 2 * len(parsed_calls)) as begin,
     ):
         # A later, more general graph may take over an earlier shape, and its backend may build per shape.
@@ -44,22 +43,42 @@ def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) ->
             graph_count = sum(len(log.decisions) for log in logs)
             if graph_count < 2:
                 break
-        has_lost_weights = snapshot.lost_weights()
-    if has_lost_weights:
-        problem = "the calls of warmup changed the weights, which are sharded or too large to have been copied"
-        remedy = "warm up before you load the checkpoint, or compile the model and not the whole step"
-        warnings.warn(f"{problem}; {remedy}", stacklevel=2)
     return report(compiled)
 
 
-def _modules_passed(calls: list[functools.partial[Any]]) -> list[torch.nn.Module]:
-    """The modules among the calls' arguments, whose state a warm-up must keep too."""
-    values = _torch.leaves([call.args for call in calls])
-    return [value for value in values if isinstance(value, torch.nn.Module)]
+@dataclass(frozen=True)
+class Call:
+    """One of the user's calls."""
+
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+    def __call__(self, model: Callable[..., Any]) -> Any:
+        """Make the call of `model`, on copies of the arguments."""
+        return self.with_copies()(model)
+
+    def with_copies(self) -> Callable[[Any], Any]:
+        """A function that makes the call once, on copies that are made now."""
+        args = copy_arguments(dict(enumerate(self.args))).values()
+        kwargs = copy_arguments(self.kwargs)
+        return lambda model: model(*args, **kwargs)
 
 
-def parse_calls(calls: Any) -> list[functools.partial[Any]]:
-    """For each of the user's calls, a function that makes that call of a model, on copies of the arguments."""
+@contextlib.contextmanager
+def leaving_state(compiled: Any, calls: Sequence[Call], *others: Any) -> Iterator[Snapshot]:
+    """A context that puts back the state of the model, of the modules among the calls' arguments, and of `others`."""
+    values = _torch.leaves([(call.args, call.kwargs) for call in calls])
+    modules = [value for value in values if isinstance(value, torch.nn.Module)]
+    with state_kept(*map(uncompiled, (compiled, *modules, *others)), weights=True) as snapshot:
+        yield snapshot
+        has_lost_weights = snapshot.lost_weights()
+    if has_lost_weights:
+        problem = "the calls changed the weights, which are sharded or too large to have been copied"
+        remedy = "make them before you load the checkpoint, or compile the model and not the whole step"
+        warnings.warn(f"{problem}; {remedy}", stacklevel=4)
+
+
+def parse_calls(calls: Any) -> list[Call]:
     if isinstance(calls, torch.Tensor | Mapping) or not isinstance(calls, Iterable):
         raise CompilehubError("calls must be a list of argument tuples or keyword dicts, such as [(x,), (y,)]")
     parsed = []
@@ -67,15 +86,8 @@ def parse_calls(calls: Any) -> list[functools.partial[Any]]:
         arguments = (call,) if isinstance(call, torch.Tensor) else call
         if not isinstance(arguments, tuple | list | Mapping):
             raise CompilehubError(f"call {number} is a {type(call).__name__}; pass a tuple of arguments or a dict")
-        parsed.append(functools.partial(_call_on_copies, arguments))
+        parsed.append(Call((), arguments) if isinstance(arguments, Mapping) else Call(arguments, {}))
     return parsed
-
-
-def _call_on_copies(arguments: Sequence[Any] | Mapping[str, Any], model: Callable[..., Any]) -> Any:
-    if isinstance(arguments, Mapping):
-        return model(**copy_arguments(arguments))
-    copies_by_position = copy_arguments(dict(enumerate(arguments)))
-    return model(*copies_by_position.values())
 
 
 @contextlib.contextmanager

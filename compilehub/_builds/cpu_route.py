@@ -1,6 +1,6 @@
 """The CPU route: inputs move to the CPU, a CPU server runs the graph, and results and changes move back."""
 
-import functools
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from .. import _torch
 from .._graphs import fx, moves
 from .._graphs.graph import Graph
-from .._graphs.tensors import alias_groups, byte_span
+from .._graphs.tensors import alias_groups, byte_span, storage_key
 from .._util.device import Device
 
 
@@ -53,16 +54,53 @@ def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[...,
                     is_parameter = args[index].is_leaf and args[index].requires_grad
                     with torch.set_grad_enabled(torch.is_grad_enabled() and not (moved[index].is_leaf or is_parameter)):
                         args[index].copy_(moved[index])
-        originals = {id(copy): original for copy, original in zip(moved, args, strict=True)}
-        return tuple(map(functools.partial(_moved_back, originals), outputs, graph.output_devices))
+        return _moved_back(
+            outputs, graph.output_devices, dict(zip(map(id, moved), zip(moved, args, strict=True), strict=True))
+        )
 
     return run
 
 
-def _moved_back(originals: Mapping[int, Any], value: Any, device: torch.device | None) -> Any:
-    if device is None:
-        return value
-    return originals[id(value)] if id(value) in originals else value.to(device)
+def _moved_back(
+    outputs: Sequence[Any], devices: Sequence[Any], inputs: Mapping[int, tuple[Any, Any]]
+) -> tuple[Any, ...]:
+    """The outputs on their devices, sharing memory with each other and with the inputs as they do on the CPU.
+
+    Args:
+        inputs: Each input on the CPU and on its device, by the id of the former.
+    """
+    owners = {storage_key(pair[0]): pair for pair in inputs.values() if torch.is_tensor(pair[0])}
+    sharers = Counter(storage_key(value) for value in outputs if torch.is_tensor(value))
+    results = []
+    for value, device in zip(outputs, devices, strict=True):
+        if id(value) in inputs and device is not None:
+            results.append(inputs[id(value)][1])
+        elif device is None or device.type == "cpu":
+            results.append(value)
+        elif storage_key(value) in owners or sharers[storage_key(value)] > 1:
+            base = _torch.base_of(value)
+            is_new = storage_key(value) not in owners
+            on_cpu, on_device = owners.setdefault(storage_key(value), (base, base.to(device) if is_new else None))
+            results.append(on_device if value is on_cpu else _view_like(value, on_cpu, on_device))
+        else:
+            results.append(value.to(device))
+    return tuple(results)
+
+
+def _view_like(view: torch.Tensor, base: torch.Tensor, moved_base: torch.Tensor) -> torch.Tensor:
+    """A tensor that is to `moved_base` what `view` is to `base`."""
+    if view.dtype != base.dtype or moved_base.stride() != base.stride():
+        return view.to(moved_base.device)
+    offset = view.storage_offset() - base.storage_offset() + moved_base.storage_offset()
+    with torch.set_grad_enabled(view.requires_grad):
+        try:
+            return moved_base.as_strided(view.shape, view.stride(), offset)
+        except NotImplementedError:  # a view needs no kernel, but that way has no gradient
+            return (
+                view.to(moved_base.device)
+                if view.requires_grad
+                else _torch.view_without_kernel(moved_base, view, offset)
+            )
 
 
 def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:

@@ -25,6 +25,7 @@ from .._lower.split import CompileSplitter
 from .._lower.support import Support
 from .._records.coverage import Coverage
 from .._records.warmup import WarmupScope
+from .backward import EagerGradients
 from .build import Build, Guard
 from .builder import Builder
 from .frozen_budget import FrozenWeightBudget
@@ -37,12 +38,13 @@ resettable: dict[int, Any] = {}  # the compilers that want to hear of torch.comp
 
 
 class GraphBuilder(Builder):
-    """The builder of a graph that Dynamo captured. Nothing in it changes."""
+    """The builder of a graph that Dynamo captured."""
 
     def __init__(self, graph: Graph, request: Request, warmup: WarmupScope, budget: FrozenWeightBudget) -> None:
         super().__init__(graph, request)
         self._warmup = warmup
         self._budget = budget
+        self.tell_of_eager_gradient: Callable[[str], None] = lambda reason: None
 
     def needs_real_call(self, candidate: Candidate) -> bool:
         """Whether `candidate` cannot be built while Dynamo traces. A program's guards depend on the real weights."""
@@ -53,7 +55,7 @@ class GraphBuilder(Builder):
     def build_while_tracing(self, candidate: Candidate, module: GraphModule, example_inputs: Sequence[Any]) -> Build:
         """A build made where `torch.compile` makes it, so that Dynamo guards what the backend assumes."""
         build = self._compile(candidate, fx.copy_graph(module), example_inputs, {}, is_frozen=False)
-        return replace(build, keeps_strides=self.graph.is_piece)
+        return replace(build, run=self._with_eager_gradients(build.run), keeps_strides=self.graph.is_piece)
 
     def build(self, candidate: Candidate, args: Sequence[Any], copies: Sequence[Any] | None = None) -> Build:
         """A build for a real call, with guards of its own. Given `copies` of the arguments, the backend sees those.
@@ -91,7 +93,10 @@ class GraphBuilder(Builder):
         if is_dynamic:
             guards.append(trace.guard())
         run = _taking(kept, build.run) if baked or fixed else build.run
-        return replace(build, run=run, guards=tuple(guards), baked=baked, watcher=watcher)
+        return replace(build, run=self._with_eager_gradients(run), guards=tuple(guards), baked=baked, watcher=watcher)
+
+    def _with_eager_gradients(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        return EagerGradients(self.graph, run, self.tell_of_eager_gradient) if self.graph.facts.needs_grad else run
 
     def _weights_to_bake(
         self, candidate: Candidate, args: Sequence[Any], is_dynamic: bool, is_limited: bool

@@ -164,7 +164,7 @@ def _why_incapable(facts: Facts, manifest: Manifest, policy: Policy) -> str | No
         return f"the graph is on {facts.platform} and it accepts only {', '.join(manifest.devices)}"
     can = _capabilities_for_whole(facts, manifest)
     if facts.needs_grad and not can.training:
-        return "the graph needs gradients and it declares training = false (use torch.no_grad() for inference)"
+        return "the graph needs gradients and it has training = false, or only [export] (use torch.no_grad())"
     if facts.mutates and not can.mutation:
         return "the graph mutates its inputs and it declares mutation = false"
     if facts.collectives and not can.collectives:

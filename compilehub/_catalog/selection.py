@@ -201,7 +201,7 @@ def _name_for_callable(compiler: Callable[..., Any], backends: dict[str, Backend
 
 def options_recipient(specs: Sequence[BackendSpec] | None, backends: dict[str, Backend]) -> str:
     """The name of the backend that gets the caller's `mode` and `options`."""
-    named = [name for name in resolve_names(specs or (), dict(backends)) if name not in (FASTEST, CPU)]
+    named = [name for name in resolve_names(specs or _torch_default(), dict(backends)) if name not in (FASTEST, CPU)]
     return named[0] if named else str(registry.defaults()["torch_default"])
 
 

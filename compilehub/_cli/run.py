@@ -1,11 +1,9 @@
 """`compilehub run`: run a program with its `torch.compile` calls routed through compilehub."""
 
 import argparse
-import atexit
 import builtins
 import functools
 import importlib.util
-import json
 import os
 import runpy
 import sys
@@ -13,8 +11,6 @@ import traceback
 import types
 from collections.abc import Callable
 from pathlib import Path
-
-import compilehub
 
 from .._errors import CompilehubError
 
@@ -47,9 +43,10 @@ def run(arguments: argparse.Namespace) -> Callable[[], int]:
         raise CompilehubError(f"cannot write the report to {report_path}; name a file in a writable folder")
 
     from .._api.takeover import take_over
+    from .run_reports import ProgramReport
 
     take_over(arguments.backend)
-    atexit.register(_write_report, report_path, os.getpid())
+    ProgramReport(report_path, arguments.backend)
     sys.argv = argv
     return functools.partial(_execute, target, is_module)
 
@@ -104,21 +101,3 @@ def _execute(target: str, is_module: bool) -> int:
             sys.excepthook(type(error), error, frames)
         return _PROGRAM_ERROR
     return 0
-
-
-def _write_report(path: Path | None, main_pid: int) -> None:
-    """The exit handler: write the report to `path`, or else to stderr."""
-    if os.getpid() != main_pid:  # a forked child inherits the handler
-        return
-    report = compilehub.report()
-    if path:
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            path = path.with_suffix(f".rank{os.environ.get('RANK', '0')}{path.suffix}")
-        text = json.dumps(report.to_dict(), indent=2) if path.suffix == ".json" else str(report)
-        try:
-            path.write_text(text + "\n", encoding="utf-8")
-            return
-        except OSError as error:
-            print(f"compilehub: cannot write {path}: {error.strerror}", file=sys.stderr)
-    sys.stdout.flush()
-    sys.stderr.write(f"\n{report}\n")  # in one piece, as ranks share the terminal

@@ -5,6 +5,8 @@ from .checks import Result, claims_of
 from .context import FLOAT_DTYPES
 from .coverage import operator_table
 
+_VALUES = {"large_integers": "largest_integer", "nan_and_infinity": "non_finite"}
+
 
 def remedy(result: Result, manifest: Manifest, platform: str) -> str | None:
     """A sentence on what to change in the manifest, where that would help."""
@@ -14,6 +16,8 @@ def remedy(result: Result, manifest: Manifest, platform: str) -> str | None:
         if operator_table(manifest):
             return "If it takes an operator only with some arguments, say so with check under [operators]"
         return "If it lacks an operator, declare those that it has under [operators]"
+    if manifest.only_exports and result.check in _VALUES:
+        return f"If its runtime cannot do this, say so with {_VALUES[result.check]} under [values]"
     if claim is None or claim in ("operators", "export"):
         return None
     if claim == "float32" and result.check != "float32":  # the check only computes in that type

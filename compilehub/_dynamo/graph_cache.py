@@ -72,8 +72,14 @@ class GraphCache:
         """A function that calls `compiled`, and tells the supervisor how each call ends."""
         supervisor = self.router.supervisor
         untraced_frames = supervisor.untraced_frames
+        stance = _torch.stance
 
         def call(*args: Any, **kwargs: Any) -> Any:
+            if stance() is not supervisor.stance:
+                if _torch.in_backward():  # checkpointing's recomputation must save what its forward did
+                    with _torch.in_stance(supervisor.stance):
+                        return call(*args, **kwargs)
+                supervisor.stance = stance()
             while True:
                 try:
                     result = compiled(*args, **kwargs)

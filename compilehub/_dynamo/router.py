@@ -13,13 +13,14 @@ from .._builds.frozen_budget import FrozenWeightBudget
 from .._builds.graph_builder import GraphBuilder
 from .._catalog.request import Request, make_request
 from .._graphs.capture import capture, frame_name
+from .._graphs.handlers import line_with_handler
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
 from .._search.search import Searches
 from .._serve.checks import Samplers
 from .._serve.graph_server import GraphServer
 from .sharing import sharing_key
-from .supervisor import ResetListeners, Supervisor
+from .supervisor import NeedsPython, ResetListeners, Supervisor
 
 
 class Router:
@@ -30,6 +31,7 @@ class Router:
         self.request = request
         self.log = DecisionLog(request.strict)
         self.supervisor = Supervisor(self.log, bool(request.torch_kwargs.get("fullgraph")))
+        self.supervisor.is_dynamic = bool(request.torch_kwargs.get("dynamic"))
         self._searches = Searches()
         self._frozen_budget = FrozenWeightBudget()
         self._samplers = Samplers()
@@ -39,12 +41,20 @@ class Router:
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
         _torch.call_on_reset(ResetListeners)
+        self._require_no_handler(module)
         self._note_weights_among(example_inputs)
         builder = GraphBuilder(capture(module, example_inputs), self.request, self.log.warmup, self._frozen_budget)
         server = GraphServer(builder, self.log, self._searches, self._samplers)
         self._servers.add(server)
         server.build_while_tracing(module, example_inputs)
+        self.log.tracing_seconds -= server.routing.decision.compile_seconds
         return server.serve
+
+    def _require_no_handler(self, module: GraphModule) -> None:
+        if self.supervisor.has_traced and not self.request.torch_kwargs.get("fullgraph"):
+            place = line_with_handler(module)
+            if place:
+                raise NeedsPython(f"an error at {place} must reach its except; move the try out of the compiled code")
 
     def _note_weights_among(self, inputs: Sequence[Any]) -> None:
         input_ids = set(map(id, inputs))

@@ -14,6 +14,7 @@ from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
 from .._graphs.capture import frame_name
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
+from .._records.report import Decision, GraphBreak
 
 _UNLIMITED = 1 << 30
 _MOST_SECONDS_TO_ADD = 5  # how long to wait for Dynamo to add a graph that another thread has compiled
@@ -21,6 +22,10 @@ _MOST_SECONDS_TO_ADD = 5  # how long to wait for Dynamo to add a graph that anot
 
 class TracedMeanwhile(Exception):
     """Another thread may have compiled the entry frame for this very call. Nothing has run, so call again."""
+
+
+class NeedsPython(Exception):
+    """The frame's graph could not do what its Python does. The text says why."""
 
 
 class _UntracedFrame(NamedTuple):
@@ -65,6 +70,8 @@ class Supervisor:
         self._log = log if isinstance(log, DecisionLog) else DecisionLog(log.strict)  # a pickle has only `strict`
         self._fullgraph = fullgraph
         self.has_traced = False
+        self.stance = _torch.stance()  # that of the latest call outside a backward
+        self.is_dynamic = False
         self.entry_codes: dict[int, CodeType] = {}
         self.untraced_frames: dict[int, list[_UntracedFrame]] = {}
         self._seen = _SeenByThread()
@@ -73,6 +80,7 @@ class Supervisor:
         self._times_traced: Counter[int] = Counter()
         self._graphs_due: Counter[int] = Counter()  # how many Dynamo has, once it has added the latest
         self._abandoned: dict[int, _UntracedFrame] = {}  # never to be traced again
+        self._decisions: dict[int, Decision] = {}  # of those, to count their calls in
 
     def __reduce__(self) -> tuple[Any, ...]:  # torch's wrapper of a module pickles its callback, and so this
         return _pickles.reduce("Supervisor", SimpleNamespace(strict=self._log.strict), self._fullgraph)
@@ -86,6 +94,7 @@ class Supervisor:
         self._budget_used.clear()
         self._graphs_due.clear()
         self._abandoned.clear()
+        self._decisions.clear()
 
     def __call__(self, frame: _torch.Frame) -> Any:
         """Trace a frame that has no graph for its arguments, or leave it to plain Python. Returns Dynamo's answer."""
@@ -95,7 +104,8 @@ class Supervisor:
         if abandoned is not None:
             if self._log.strict and abandoned.why.outcome == "failed":
                 self._log.raise_strict(frame_name(frame.code), abandoned.why)
-            return frame.run_as_python(from_now_on=True)
+            self._decisions[id(frame.code)].calls += 1
+            return frame.run_as_python(from_now_on=False)  # or its calls could not be counted
 
         is_warming_up = self._log.warmup.active
         with _torch.compile_lock:
@@ -105,11 +115,13 @@ class Supervisor:
             # Dynamo's limit counts every graph of a code object, so add those that are not ours to it.
             not_ours = max(0, graphs_before - self._budget_used[id(frame.code)])
             try:
-                answer = frame.trace(_UNLIMITED if is_warming_up else not_ours)
+                answer = self._trace(frame, _UNLIMITED if is_warming_up else not_ours)
             except PLUGIN_FAULTS as error:
                 cause = _torch.unwrap_backend_error(error)
                 if is_out_of_memory(cause):
                     raise cause from None
+                if isinstance(cause, NeedsPython):
+                    return self._leave_untraced(frame, Evaluation(DYNAMO, "not_traced", str(cause)))
                 if self._fullgraph or isinstance(error, _torch.REQUESTED_ERRORS):
                     raise
                 reason = f"tracing {frame.code.co_name} raised {summarize(error)}"
@@ -118,9 +130,18 @@ class Supervisor:
                 self._count_graph(frame.code, graphs_before, is_warming_up)
 
         if frame.failing_guard:
-            self._abandon(frame.code, _recompile_limit_reached(frame))
-        elif frame.skip_reason and not _is_comprehension(frame.code):
+            self._abandon(frame.code, _recompile_limit_reached(frame, self.is_dynamic))
+            return frame.run_as_python(from_now_on=False)
+        if frame.skip_reason and not _is_comprehension(frame.code):
             return self._leave_untraced(frame, Evaluation(DYNAMO, "not_traced", frame.skip_reason))
+        return answer
+
+    def _trace(self, frame: _torch.Frame, extra_budget: int) -> Any:
+        start = time.perf_counter()
+        answer = frame.trace(extra_budget)
+        self._log.tracing_seconds += time.perf_counter() - start
+        for file, line, reason in frame.graph_breaks:
+            self._log.record_break(GraphBreak(file, line, reason))
         return answer
 
     def _count_graph(self, code: CodeType, graphs_before: int, is_warming_up: bool) -> None:
@@ -170,15 +191,16 @@ class Supervisor:
             why = Evaluation(DYNAMO, "trace_failed", f"it gave up on {code.co_name}: {why.reason}")
         kept = why if self._log.strict else replace(why, cause=None)  # only `strict` raises from the cause again
         self._abandoned[id(code)] = _UntracedFrame(code, kept)
-        self._log.record_plain_python(frame_name(code), why)
+        self._decisions[id(code)] = Decision("", "")  # in case the next line raises
+        self._decisions[id(code)] = self._log.record_plain_python(frame_name(code), why)
+        self._decisions[id(code)].calls = 1
 
 
-def _recompile_limit_reached(frame: _torch.Frame) -> Evaluation:
-    reason = (
-        f"{frame.code.co_name} reached the recompile limit; the guard that kept failing: {frame.failing_guard}. "
-        "Keep that value steady, pass dynamic=True, or raise Dynamo's recompile_limit"
-    )
-    return Evaluation(DYNAMO, "recompile_limit", reason)
+def _recompile_limit_reached(frame: _torch.Frame, is_dynamic: bool) -> Evaluation:
+    is_about_sizes = "size" in str(frame.failing_guard) and not is_dynamic
+    remedy = "Pass dynamic=True" if is_about_sizes else "Keep that value steady or in a tensor"
+    problem = f"{frame.code.co_name} reached the recompile limit; the guard that kept failing: {frame.failing_guard}"
+    return Evaluation(DYNAMO, "recompile_limit", f"{problem}. {remedy}, or raise Dynamo's recompile_limit")
 
 
 def _is_comprehension(code: CodeType) -> bool:

@@ -17,6 +17,7 @@ from .._catalog import spmd
 from .._catalog.plan import Facts
 from .._util.device import Device, as_device
 from . import fx
+from .gradient_paths import GradientPath, gradient_paths, input_edges, links_between
 from .graph import Graph
 from .tensors import describe_tensors, storage_key
 
@@ -43,6 +44,8 @@ class _Effects:
     mutated: set[int] = field(default_factory=set)
     held: tuple[str, ...] = ()  # the graph's own tensors that it changes
     random: bool = False
+    gradient_paths: dict[int, GradientPath] = field(default_factory=dict)
+    links: dict[int, list[int]] = field(default_factory=dict)
     are_known: bool = False  # a run on fake tensors has shown them all
 
 
@@ -62,7 +65,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
     examples = [
         given if fx.example(n) is None else fx.example(n) for n, given in zip(inputs, example_inputs, strict=True)
     ]
-    floats = {i: value for i, node in enumerate(inputs) if (value := _torch.wrapped_float(node)) is not None}
+    floats = {i: value for i, value in enumerate(map(_torch.wrapped_float, inputs)) if value is not None}
     float_nodes = {inputs[index] for index in floats}
     values = [fx.example(node) for node in nodes if node not in float_nodes]
     values += [value for index, value in enumerate(examples) if index not in floats]
@@ -136,6 +139,8 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         working_bytes=sum(sorted(made)[-3:]),  # only a few values are alive at once
         saved_bytes=sum(sorted(made)[:-3]),
         output_bytes=sum(map(_bytes, outputs)),
+        gradient_paths=effects.gradient_paths,
+        links=effects.links,
     )
 
 
@@ -175,7 +180,8 @@ def _is_foreign(node: Node) -> bool:
         return not isinstance(node.graph.owning_module.get_submodule(node.target), GraphModule)  # type: ignore[union-attr,arg-type]
     if node.op != "call_function":
         return False
-    if operator := _torch.operator_name(node.target):
+    operator = _torch.operator_name(node.target)
+    if operator:
         namespace, name = operator
         return (
             name not in _TRANSPARENT
@@ -231,7 +237,10 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             stand_ins = {node: _like(value) for node, value in held.items() if isinstance(value, torch.Tensor)}
             interpreter = torch.fx.Interpreter(module)
             interpreter.extra_traceback = False
+            edges = input_edges(inputs)
             outputs = _torch.leaves(interpreter.run(*inputs, initial_env=dict(stand_ins)))
+            effects.gradient_paths = gradient_paths(edges, outputs)
+            effects.links = links_between(effects.gradient_paths, inputs, outputs)
             roots = [value for value in outputs if getattr(value, "requires_grad", False)]
             if roots and any("autograd_function_apply" in node.name for node in fx.all_nodes(module)):
                 torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one

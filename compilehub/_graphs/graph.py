@@ -1,6 +1,7 @@
 """The record of a graph: a flat function of tensors, from Dynamo or from a tuned model's call, with its facts."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
@@ -12,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from .._catalog.plan import Facts
 from .._util.device import Device
 from . import fx
+from .gradient_paths import GradientPath
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Graph:
     working_bytes: int = 0  # roughly what a run without gradients allocates
     saved_bytes: int = 0  # and what a backward needs besides
     output_bytes: int = 0
+    gradient_paths: Mapping[int, GradientPath] = field(default_factory=dict)  # of each output that has one, if known
+    # The outputs that are computed from others, or the reverse: the earlier ones of each, which also come first here.
+    links: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
     @property
     def state(self) -> list[torch.Tensor]:

@@ -20,6 +20,8 @@ Outer = tuple[Any, ...]  # the operators whose decompositions a node is inside o
 
 _IDENTITIES = (aten.detach.default, aten.alias.default, aten.lift_fresh_copy.default)
 _DEEPEST = 8
+_ARITHMETIC = ("add", "sub", "mul", "sum")
+REARRANGED = "compilehub_rearranged"  # the key in a node of a formula that may give NaN where eager's gives infinity
 
 
 def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
@@ -105,6 +107,10 @@ class Decomposer:
                 raise
             if parts and not self._lower_all(parts, (*outer, node.target)):
                 parts = None
+            steps = [part for part in parts.nodes if nodes.short_name(part) in _ARITHMETIC] if parts else []
+            if len(steps) > 1 and not _torch.has_composite_kernel(node.target):
+                for step in steps:
+                    step.meta[REARRANGED] = True
             if parts or not outer:  # a dead end further in may be one only on this way to it
                 self._known[key] = parts
         return parts is not None and _inline(call, parts, node, is_output=not outer and _is_output(node))

@@ -16,6 +16,7 @@ from .._catalog.operators import Values, matches
 from .._graphs import declines, fx
 from . import indices, nodes
 from .alarm import Alarm, Choice, choice_of
+from .decompose import REARRANGED
 from .ranges import ANY_NUMBER, Range, has_rule, is_within, result_range, up_to
 from .weight_bounds import WeightBounds
 
@@ -24,7 +25,6 @@ _MODERATE = 1e8  # what a guard holds an operand to
 _LARGE = 1e15  # and a result
 _LEAST = 1e-30  # of the operand of a logarithm or a root
 _LEAST_DIVISOR = 1e-18
-_UNDERFLOW = (-104.0, -87.0)  # `exp` of what lies between is a denormal
 # Operators that square an operand inside, or that lose digits as it grows.
 _LARGEST_OPERAND = {
     **dict.fromkeys(("native_layer_norm", "native_group_norm"), _LARGE),
@@ -32,6 +32,7 @@ _LARGEST_OPERAND = {
     **dict.fromkeys(("sin", "cos", "tan"), 1e6),
 }
 _INTEGER_DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
+_ACCUMULATING = {"sum", "cumsum", "mm", "bmm", "addmm", "dot", "mv", "convolution", "scatter_add", "index_add", "trace"}
 _KEEPING_ELEMENTS = {"view", "_unsafe_view", "unsqueeze", "squeeze", "expand", "clone", "alias", "permute", "t"}
 _SIZES_AS_VALUES = ("self", "other", "start", "end", "s", "fill_value", "value")
 
@@ -43,6 +44,8 @@ def add_guards(piece: GraphModule, values: Values, weights: WeightBounds) -> lis
 
 def is_faithful(node: Node, values: Values) -> bool:
     """Whether the runtime gives eager's result for the node whatever floats it is given."""
+    if node.meta.get(REARRANGED) and "*" not in values.non_finite:
+        return False
     return matches(str(node.target), values.non_finite)
 
 
@@ -83,7 +86,7 @@ class _Guards:
             if found is None or found != found.within(*allowed):
                 found = allowed
                 self._in_eager(declines.require_between, node, int(allowed.low), int(allowed.high))
-        if nodes.is_float(node) and not self._values.tiny_numbers and not self._weights.has(node):
+        if nodes.is_float(node) and not self._values.tiny_numbers and not self._weights.is_free_of_denormals(node):
             self._in_eager(declines.require_no_denormal, node)
         self._ranges[node] = found
 
@@ -96,7 +99,7 @@ class _Guards:
             if node.args[1] == 0 or nodes.is_view(node):
                 self._ranges[node] = self._ranges.get(node.all_input_nodes[0])
             elif nodes.is_integer(node):  # the positions that `max` or `sort` gives
-                self._ranges[node] = self._range_of_sizes()
+                self._ranges[node] = self._guard_positions(node.all_input_nodes[0])
             return
         if nodes.name_of(node) is None:
             return
@@ -105,18 +108,44 @@ class _Guards:
             self._guard_indices(node)
             self._guard_divisor(node)
         if nodes.short_name(node) == "exp" and not self._values.tiny_numbers:
-            self._require(_is_outside, node.all_input_nodes[0], *_UNDERFLOW, choice=choice_of(node))
+            limits = torch.finfo(fx.example(node).dtype)  # `exp` of what lies between these is a denormal
+            ends = math.log(limits.tiny) + math.log(limits.eps) - 1, math.log(limits.tiny) + 1
+            self._require(_is_outside, node.all_input_nodes[0], *ends, choice=choice_of(node))
 
         involves_floats = any(map(nodes.is_float, [node, *node.all_input_nodes]))
         if involves_floats and not (is_faithful(node, self._values) and not _is_cast_to_integer(node)):
             found = self._guard_floats(node)
         else:
+            if involves_floats and not self._values.tiny_numbers:  # these would make much of a denormal taken for 0
+                self._guard_domain(node, dict(self._ranges), choice_of(node))
             found = result_range(node, self._ranges, self._weights.measure)
         self._ranges[node] = self._guard_integers(node, found) if nodes.is_integer(node) else found
 
     def _range_of_sizes(self) -> Range | None:
         largest = self._values.largest_integer
         return None if largest is None else Range(0, largest // 4)  # so that a sum of a few needs no guard
+
+    def _guard_positions(self, node: Node) -> Range | None:
+        """The range of the positions in its operand that an operator such as `argmax` gives."""
+        most = self._range_of_sizes()
+        operand = node.all_input_nodes[0]
+        dim = nodes.arguments(node).get("dim")
+        shape = fx.example(operand).shape
+        dims = [dim % len(shape)] if isinstance(dim, int) and shape else range(len(shape))
+        count = math.prod(shape[each] for each in dims)
+        if most is None or (isinstance(count, int) and count <= (self._values.largest_integer or 0)):
+            return Range(0, count) if isinstance(count, int) else None
+        with self._graph.inserting_before(node):
+            is_along_dim = len(dims) == 1
+            reader = (
+                (torch.ops.aten.sym_size.int, (operand, dims[0]))
+                if is_along_dim
+                else (torch.ops.aten.sym_numel.default, (operand,))
+            )
+            size = self._graph.call_function(*reader)
+            size.meta["val"] = count
+            self._in_eager(declines.require_small_size, size, int(most.high))
+        return most
 
     def _guard_sizes(self, node: Node) -> None:
         """Find the range of each size that the node takes as a value."""
@@ -219,13 +248,16 @@ class _Guards:
         if largest is None or is_within(found, largest) or not torch.is_tensor(fx.example(node)):
             return found
         if nodes.short_name(node).startswith("arg"):
-            return self._range_of_sizes()
+            return self._guard_positions(node)
         positions = [index.node for index in indices.indices_of(node)]
         data = [each for each in node.all_input_nodes if nodes.dtype_of(each) and each not in positions]
-        floats = {each: self._alarm.compute(_as_float, each) for each in data if nodes.is_integer(each)}
+        if nodes.short_name(node) in _ACCUMULATING:  # a partial sum may be larger than the whole
+            floats = {each: self._alarm.compute(_magnitude, each) for each in data}
+        else:
+            floats = {each: self._alarm.compute(_as_float, each) for each in data if nodes.is_integer(each)}
         args, kwargs = torch.fx.map_arg((node.args, node.kwargs), lambda each: floats.get(each, each))
         shadow = self._alarm.compute(node.target, *args, **{key: kwargs[key] for key in kwargs if key != "dtype"})
-        self._require(_is_between, shadow, -largest, largest, choice=choice_of(node))
+        self._require(_is_between, shadow, 1 - largest, largest - 1, choice=choice_of(node))
         return (found or ANY_NUMBER).within(-largest, largest)
 
     def _confine(self, node: Node, found: Range | None, limit: float, choice: Choice | None) -> Range:
@@ -302,6 +334,10 @@ _DOMAINS = {
 
 def _as_float(values: torch.Tensor) -> torch.Tensor:
     return values.float()
+
+
+def _magnitude(values: torch.Tensor) -> torch.Tensor:
+    return values.float().abs()
 
 
 def _is_between(values: torch.Tensor, low: float, high: float) -> torch.Tensor:

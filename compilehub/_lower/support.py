@@ -1,6 +1,7 @@
 """Whether a backend takes one node, by its manifest."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch.fx import Node
 
 from .. import _torch
-from .._catalog.operators import Limits, Operators
+from .._catalog.operators import Limits, Operators, matches
 from .._catalog.registry import Backend
 from .._errors import CompilehubError, summarize
 from .._graphs import fx
@@ -104,6 +105,8 @@ class ExportSupport(Support):
         reason = super().why_not(node)
         if reason is None and not self.values.checks_indices and not indices.can_guard(node):
             return "its indices cannot be checked"
+        if reason is None and not matches(str(node.target), self.values.non_finite):
+            return _why_not_finite(node)
         return reason
 
     def why_incapable(self, node: Node) -> str | None:
@@ -139,6 +142,14 @@ class ExportSupport(Support):
             return False
         numbers = [value for value in _torch.leaves([node.args, node.kwargs]) if type(value) in (int, float)]
         return any(not abs(number) <= largest for number in numbers)
+
+
+def _why_not_finite(node: Node) -> str | None:
+    """How the node may meet an infinity that no guard could keep from it, or None."""
+    if any(value.dtype == torch.float16 for value in _torch.tensors_in(nodes.values_of(node))):
+        return "float16 may overflow"
+    numbers = [value for value in _torch.leaves([node.args, node.kwargs]) if type(value) is float]
+    return None if nodes.dtype_of(node) == torch.bool or all(map(math.isfinite, numbers)) else "an infinite number"
 
 
 def _why_beyond(limits: Limits, node: Node) -> str | None:

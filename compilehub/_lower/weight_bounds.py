@@ -37,6 +37,15 @@ class WeightBounds:
     def has(self, node: Node) -> bool:
         return node in self._values
 
+    def is_free_of_denormals(self, node: Node) -> bool:
+        """Whether the node is a weight that has none. The check then holds it to that."""
+        with _torch.exporting():
+            if not self.has(node) or _count_denormals(self._values[node]):
+                return False
+        if node in self._inputs:
+            self._bounds.append(_Bound(_count_denormals, [self._inputs.index(node)], 0))
+        return True
+
     def range_of(self, node: Node) -> Range | None:
         if not self.has(node) or not self._values[node].numel():
             return None
@@ -112,6 +121,10 @@ class _WeightCheck:
 
 def _magnitude(weight: torch.Tensor) -> torch.Tensor:
     return torch.stack(torch.aminmax(weight)).abs().max()
+
+
+def _count_denormals(weight: torch.Tensor) -> torch.Tensor:
+    return ((weight != 0) & (weight.abs() < torch.finfo(weight.dtype).tiny)).sum()
 
 
 def _negated_least(weight: torch.Tensor) -> torch.Tensor:

@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NoReturn
@@ -14,7 +14,7 @@ import torch
 from .._catalog.manifest import EAGER
 from .._errors import CompilehubError, FallbackWarning, printable
 from .evaluation import DYNAMO, TUNING, Evaluation
-from .report import Attempt, Decision, process_decisions
+from .report import Attempt, Decision, GraphBreak, process_breaks, process_decisions
 from .warmup import WarmupScope
 
 _BACKEND_REMEDY = "`compilehub doctor` tests the backends, and backend= picks another"
@@ -25,6 +25,8 @@ _REMEDIES = {
 _LIBRARIES = (Path(__file__).parents[1], Path(torch.__file__).parent)
 _LOGGER = logging.getLogger("compilehub")
 _LOGGER.addHandler(logging.NullHandler())
+
+listeners: list[Callable[[], None]] = []  # they are called after each decision
 
 
 class DecisionLog:
@@ -40,8 +42,19 @@ class DecisionLog:
         self.decisions: list[Decision] = []
         self.fallbacks: list[Evaluation] = []  # every one, though a cause is warned of only once
         self.weights_in_graphs: set[str] = set()  # by their names in the compiled module
+        self.graph_breaks: list[GraphBreak] = []
+        self.tracing_seconds = 0.0  # Dynamo's own time, which no decision counts
         self._warned_of: set[object] = set()
         self.warmup.finished = False
+
+    @property
+    def compile_seconds(self) -> float:
+        return max(self.tracing_seconds, 0) + sum(decision.compile_seconds for decision in self.decisions)
+
+    def record_break(self, graph_break: GraphBreak) -> None:
+        if graph_break not in self.graph_breaks:
+            self.graph_breaks.append(graph_break)
+            process_breaks.append(graph_break)
 
     def record(self, decision: Decision, *, compiled_anew: bool = False) -> None:
         """Add `decision`, unless it is here already, and log who serves it now."""
@@ -53,6 +66,8 @@ class DecisionLog:
             self.decisions.append(decision)
             process_decisions.append(decision)
         _log(logging.INFO, decision, f"is served by {decision.backend!r}")
+        for listener in listeners:
+            listener()
 
     def raise_strict(self, frame: str, fallback: Evaluation, code: str | None = None) -> NoReturn:
         """Raise the error that `strict` puts in place of a fallback."""
@@ -75,7 +90,7 @@ class DecisionLog:
             message = f"{causes} Now served by {serving}. compilehub.report() has the details, {remedy}."
             warnings.warn(printable(message), FallbackWarning, stacklevel=_level_of_user_code())
 
-    def record_plain_python(self, frame: str, why: Evaluation) -> None:
+    def record_plain_python(self, frame: str, why: Evaluation) -> Decision:
         """Record that no graph serves `frame`. Where `why` is a failure, that is a fallback."""
         decision = Decision(frame, "any", attempts=[why.as_attempt()])
         if why.outcome == "failed" and self.strict:
@@ -85,6 +100,7 @@ class DecisionLog:
         self.record(decision)
         if why.outcome == "failed":
             self.warn(decision, [why], "'eager', as plain Python")
+        return decision
 
 
 def _cause_of(fallback: Evaluation) -> tuple[object, ...]:

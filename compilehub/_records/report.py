@@ -10,12 +10,14 @@ from typing import Any, Literal, cast
 
 from .._catalog.manifest import EAGER
 from .._errors import printable
+from .advice import summary
 from .coverage import Coverage
 
 Outcome = Literal["served", "skipped", "failed", "wrong", "slower"]
 Check = Literal["full", "partial", "spread", "none"]
 
 _MOST_INPUTS = 6
+_WHOLE_WORDS: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 _VERIFIED_COLUMN = {"full": "yes", "partial": "partly", "spread": "by spread", "none": "no"}
 
 
@@ -85,8 +87,19 @@ class Decision:
         return copy
 
 
+@dataclass(frozen=True)
+class GraphBreak:
+    """A place in your code where Dynamo had to end a graph."""
+
+    __module__ = "compilehub"
+    file: str
+    line: int
+    reason: str
+
+
 # Bounded, as a long-lived process may wrap and drop models without end.
 process_decisions: deque[Decision] = deque(maxlen=10_000)
+process_breaks: deque[GraphBreak] = deque(maxlen=10_000)
 
 
 @dataclass(frozen=True)
@@ -100,6 +113,10 @@ class Report:
     metadata: Any = None  #: Of a loaded model: what `save` was given.
     versions: dict[str, str] = field(default_factory=dict)  #: Of a loaded model: the packages that saved it.
     weights_hash: str | None = None  #: Of a loaded model: the SHA-256 of the weights that were tuned.
+    graph_breaks: list[GraphBreak] = field(default_factory=list)
+    speedup: float | None = None  #: From `measure`: the plain model's time over this one's.
+    break_even_calls: int | None = None  #: From `measure`: the calls that make up for compiling. None if none do.
+    suggestions: list[str] = field(default_factory=list)  #: From `measure`: settings that you have not tried.
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # an older release's pickle lacks the newer fields
         vars(self).update({**vars(Report([])), **state})
@@ -115,9 +132,11 @@ class Report:
         rows += [_cells(number, decision) for number, decision in enumerate(self.graphs)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         header, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        lines = [header]
+        first_lines = [textwrap.fill(text, 120, subsequent_indent="   ", **_WHOLE_WORDS) for text in summary(self)]
+        lines = [*first_lines, "", header] if first_lines else [header]
         for row, decision in zip(body, self.graphs, strict=True):
             lines += [row, *(_wrapped(text, " " * (widths[0] + 2)) for text in _details(decision))]
+        lines += [f"graph break at {each.file}:{each.line}: {each.reason}" for each in self.graph_breaks]
         lines += [*(f"The ranks disagree on {text}" for text in self.disagreements), *self.notes]
         if self.weights_hash:
             lines.append(f"saved with: {', '.join(f'{name} {version}' for name, version in self.versions.items())}")
@@ -178,5 +197,4 @@ def _details(decision: Decision) -> Iterator[str]:
 
 
 def _wrapped(text: str, indent: str) -> str:
-    whole_words: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
-    return textwrap.fill(text, 120, initial_indent=indent, subsequent_indent=indent + "  ", **whole_words)
+    return textwrap.fill(text, 120, initial_indent=indent, subsequent_indent=indent + "  ", **_WHOLE_WORDS)

@@ -45,7 +45,7 @@ def time_in_turns(
 
 def time_turn(call: Callable[[], Any], device: Device) -> float:
     """Seconds per call, over one short turn."""
-    _wait_for_idle_threads()
+    wait_for_idle_threads()
     synchronize(call(), device)  # to wake its threads and fill the caches
     times: list[float] = []
     while sum(times) < _TURN_SECONDS and len(times) < 1000:
@@ -88,7 +88,7 @@ def synchronize(results: Any, device: Device) -> None:
         _torch.to_cpu([value.detach() for value in _torch.leaves(results) if isinstance(value, torch.Tensor)])
 
 
-def _wait_for_idle_threads() -> None:
+def wait_for_idle_threads() -> None:
     """Wait out a runtime's threads, which spin for a while after its last call and would slow the next one down."""
     for _ in range(25):
         used = time.process_time()

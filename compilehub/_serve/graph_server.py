@@ -46,6 +46,7 @@ class GraphServer(Server):
         state: State | None = None,
     ) -> None:
         super().__init__(builder, log, samplers, state)
+        builder.tell_of_eager_gradient = functools.partial(_count_eager_gradient, self.routing.decision)
         self._searches = searches
         self._samplers = samplers
         self._overflow: GraphServer | None = None  # takes the shapes past the recompile limit
@@ -153,3 +154,7 @@ class GraphServer(Server):
             self._overflow = GraphServer(self.builder, self._log, self._searches, self._samplers, first)
             self._overflow.routing.decision.device = self.routing.decision.device
         return self._overflow
+
+
+def _count_eager_gradient(decision: Decision, purpose: str) -> None:
+    decision._count_uncovered("backward", f"eager ran the graph again, for {purpose}")

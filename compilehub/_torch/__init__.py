@@ -17,11 +17,13 @@ _PARTS = (
     "frames",
     "graphs",
     "builds",
+    "backwards",
     "lowering",
     "exports",
 )
 
 if TYPE_CHECKING:
+    from .backwards import *  # noqa: F403
     from .builds import *  # noqa: F403
     from .dispatch import *  # noqa: F403
     from .exports import *  # noqa: F403

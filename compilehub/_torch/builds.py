@@ -26,12 +26,12 @@ _CAN_COMPILE_BACKWARD_EARLY = hasattr(torch._functorch.config, "force_non_lazy_b
 def own_backward_cache() -> Iterator[None]:
     """A context in which torch's disk cache files backwards under a tag of ours.
 
-    The cache does not tell a backward that overwrites its saved tensors from one that keeps them, as ours do, and
-    mixing the two gives silently wrong gradients. On overwriting: https://github.com/pytorch/pytorch/issues/129496
+    The cache does not tell a backward that overwrites its saved tensors from one that keeps them, and mixing the two
+    gives silently wrong gradients. Under one tag, all of ours are of one kind.
     """
     config: Any = torch.compiler.config  # not its `patch`, which leaves a context variable behind each time
     tag = config.cache_key_tag
-    config.cache_key_tag = f"{tag}+compilehub"
+    config.cache_key_tag = f"{tag}+compilehub-{torch._functorch.config.donated_buffer}"
     try:
         yield
     finally:
@@ -57,9 +57,10 @@ def building(device_type: str, needs_grad: bool, calls_python: bool, on_trial: b
         if needs_grad and _CAN_COMPILE_BACKWARD_EARLY:
             stack.enter_context(patch(force_non_lazy_backward_lowering=True))
         if needs_grad and (on_trial or _CAN_COMPILE_BACKWARD_EARLY):
-            # The backward is compiled before the user's first, which may retain the graph: it may overwrite nothing.
-            stack.enter_context(mock.patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: []))
             stack.enter_context(own_backward_cache())
+        if needs_grad and on_trial and not _CAN_COMPILE_BACKWARD_EARLY:
+            # Whether it may overwrite saved tensors would depend on whether the first backward retains the graph.
+            stack.enter_context(mock.patch.object(graph_compile, "collect_bw_donated_buffer_idxs", lambda *_: []))
         try:
             yield
         except BaseException:

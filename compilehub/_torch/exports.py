@@ -6,7 +6,7 @@ import sys
 import threading
 import types
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,7 +16,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.convert_frame import compile_lock
 from torch._dynamo.source import ConstantSource
-from torch._guards import tracing
+from torch._guards import detect_fake_mode, tracing
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature, graph_signature
@@ -210,20 +210,39 @@ def quiet_converters() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def tracing_model(model: torch.nn.Module) -> Iterator[None]:
-    """The context for a trace of `model`. As under Dynamo, `len(tensor)` in its code then fixes no size."""
+def tracing_model(
+    code: Mapping[types.CodeType, dict[str, Any]], own_code: Collection[types.CodeType]
+) -> Iterator[None]:
+    """The context for a trace of a call that runs `code`, with those globals.
+
+    As under Dynamo, `len(tensor)` fixes no size. One that `own_code` turns into text is fixed, or it would read "s0".
+    """
 
     def length(value: Any) -> Any:
         return value.shape[0] if isinstance(value, torch.Tensor) and value.dim() else len(value)
 
-    homes: set[Any] = {sys.modules.get(type(part).__module__) for part in model.modules()} - {None}
+    def as_text(size: torch.SymInt, style: str = "") -> str:
+        is_own = sys._getframe(1).f_code in own_code and not free_unbacked_symbols(size)
+        return format(int(size), style) if is_own else str(size.node._graph_repr())
+
+    homes = {id(home): home for each, home in code.items() if "len" in each.co_names and "len" not in home}
     with exporting(), contextlib.ExitStack() as stack:
         # torch would print the graph so far, which buries the error.
         stack.enter_context(mock.patch("torch.export._trace.print", create=True))
-        for home in homes:
-            if not (hasattr(home, "len") or home.__name__.startswith("torch.")):
-                stack.enter_context(mock.patch.object(home, "len", length, create=True))
+        for name in ("__repr__", "__format__"):
+            stack.enter_context(mock.patch.object(torch.SymInt, name, as_text))
+        for home in homes.values():
+            if not str(home.get("__name__")).startswith("torch."):
+                home["len"] = length
+                stack.callback(home.pop, "len", None)
         yield
+
+
+def forget_real_tensors(program: ExportedProgram) -> None:
+    """Drop the weak references that the trace has to the model's tensors. `swap_tensors` refuses one that has any."""
+    mode = detect_fake_mode([node.meta.get("val") for node in program.graph.nodes])
+    if mode:
+        mode.fake_tensor_converter.meta_converter.describer.lookup_tensor.clear()
 
 
 def unchecked(program: ExportedProgram) -> Callable[..., Any]:

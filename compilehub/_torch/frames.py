@@ -1,5 +1,6 @@
 """Intercepting each frame that Dynamo is about to trace, and reading how the trace went."""
 
+import os
 import sys
 import types
 from collections.abc import Callable
@@ -26,6 +27,7 @@ CONTROL_FLOW = (_StopRecomputationError, exc.RestartAnalysis)
 REQUESTED_ERRORS = (exc.Unsupported, exc.UserError, exc.RecompileError, exc.FailOnRecompileLimitHit)
 # The guard that fails on a graph which was compiled for another backend, and so is not one of ours.
 _OTHER_BACKEND = "BACKEND_MATCH"
+_LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, _pickles))
 
 
 def unwrap_backend_error(error: BaseException) -> BaseException:
@@ -40,6 +42,7 @@ class Frame:
         compiled: Whether Dynamo compiled it.
         failing_guard: At the recompile limit, the guard that kept failing.
         skip_reason: Where Dynamo itself chose to run it as plain Python, the reason.
+        graph_breaks: The file, the line and the reason of each one that the trace met.
     """
 
     def __init__(self, code: types.CodeType, convert: Callable[[], ConvertFrameReturn]) -> None:
@@ -48,6 +51,7 @@ class Frame:
         self.compiled = False
         self.failing_guard: str | None = None
         self.skip_reason: str | None = None
+        self.graph_breaks: list[tuple[str, int, str]] = []
 
     def graph_count(self) -> int:
         """How many graphs Dynamo holds for the frame's code, whichever backend they are for."""
@@ -57,6 +61,7 @@ class Frame:
         """Have Dynamo trace the frame, with its recompile limit raised by `extra_budget`, and return its answer."""
         earlier_metrics = _latest_metrics()
         earlier_failures = len(utils.guard_failures.get(self.code, ()))
+        earlier_breaks = len(utils.graph_break_reasons)
         # Settings are patched here, so that an ordinary call pays nothing for them.
         with (
             config.patch(_tracing_settings(extra_budget)),
@@ -67,13 +72,26 @@ class Frame:
             answer = self._convert()
 
         self.compiled = answer.guarded_code is not None
+        for each in utils.graph_break_reasons[earlier_breaks:]:
+            self._note_break([(frame.filename, frame.lineno) for frame in each.user_stack], each.reason)
         if answer.frame_exec_strategy.cur_action == FrameAction.RUN_ONLY:
             self.failing_guard = _first_own_guard(utils.guard_failures.get(self.code, [])[earlier_failures:])
         elif not self.compiled:
             metrics = _latest_metrics()
             if metrics is not None and metrics is not earlier_metrics and metrics.fail_reason:
                 self.skip_reason = metrics.fail_reason.partition("\n")[0]
+                self._note_break(
+                    [(metrics.fail_user_frame_filename, metrics.fail_user_frame_lineno)], metrics.fail_reason
+                )
         return answer
+
+    def _note_break(self, stack: list[tuple[Any, Any]], reason: str) -> None:
+        """Note a break at the innermost line of `stack` that is neither torch's nor ours."""
+        own = [(file, line) for file, line in stack if file and line and not file.startswith(_LIBRARIES)]
+        title, *details = reason.strip().splitlines() or [""]
+        explanations = [line.strip().removeprefix("Explanation:") for line in details if "Explanation:" in line]
+        if own:
+            self.graph_breaks.append((*own[-1], ":".join([title, *explanations[:1]])))
 
     @staticmethod
     def run_as_python(*, from_now_on: bool) -> ConvertFrameReturn:

@@ -1,6 +1,7 @@
 """Reading what Dynamo wrote on a graph's nodes."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,6 +44,11 @@ def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     is_wrapped = getattr(argument, "pass_arg_as_tensor", False) and hasattr(argument.example, "item")
     is_wrapped = is_wrapped and not isinstance(argument.source, NumpyTensorSource)
     return float(argument.example.item()) if is_wrapped else None
+
+
+def source_lines_of(node: torch.fx.Node) -> list[tuple[str, int]]:
+    """The file and the line of each frame that Dynamo was in when it made the node."""
+    return [(file, int(line)) for file, line in re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")]
 
 
 def is_composite(target: Any) -> bool:

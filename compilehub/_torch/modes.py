@@ -1,7 +1,6 @@
 """The state of a thread and of its tensors, which an extra run must hide from or put back."""
 
 import contextlib
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,12 +16,9 @@ def version(tensor: torch.Tensor) -> int | None:
     return None if tensor.is_inference() else tensor._version
 
 
-def versions(tensors: Sequence[torch.Tensor]) -> list[int]:
-    """Each tensor's count of in-place changes. It is quick, and raises for a tensor made in inference mode."""
-    return list(map(_version_of, tensors))
-
-
-_version_of = operator.attrgetter("_version")
+def versions_of(values: Sequence[Any]) -> list[int | None]:
+    """The same for each of the values that is a tensor."""
+    return [None if value.is_inference() else value._version for value in values if isinstance(value, torch.Tensor)]
 
 
 def hint(size: Any) -> Any:

@@ -12,14 +12,15 @@ from typing import Any
 # Each owner's dotted path, and the attributes that it must have. In a path, "()" is a call without arguments.
 ATTRIBUTES = {
     "torch": "_check _lazy_clone _to_cpu",
-    "torch.Tensor": "_version",
+    "torch.Tensor": "_base _version",
     "torch.UntypedStorage()": "_cdata",
     "torch._C": """
         _DisableAutocast _current_graph_task_id _dispatch_has_backend_fallback
         _dispatch_has_computed_kernel_for_dispatch_key _dispatch_has_kernel_for_dispatch_key _dispatch_key_for_device
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
-        _construct_storage_from_data_pointer _storage_Use_Count
+        _construct_storage_from_data_pointer _storage_Use_Count DispatchKeySet
     """,
+    "torch._C.DispatchKey": "CPU",
     "torch._C._autograd": """
         _pop_saved_tensors_default_hooks _push_saved_tensors_default_hooks _top_saved_tensors_default_hooks
     """,
@@ -27,34 +28,44 @@ ATTRIBUTES = {
     "torch._C._functorch": "get_dynamic_layer_stack_depth pop_dynamic_layer_stack_and_undo_to_depth",
     "torch._decomp": "decomposition_table",
     "torch._dynamo": "list_backends lookup_backend",
-    "torch._dynamo.compiled_autograd": "_disable",
+    "torch._dynamo.compiled_autograd": "_disable compiled_autograd_enabled",
     "torch._dynamo.comptime.ComptimeContext": "get_local",
     "torch._dynamo.comptime.ComptimeVar": "_i_will_not_complain_if_bc_breaks_VariableTracker",
     "torch._dynamo.config": """
-        accumulated_recompile_limit automatic_dynamic_shapes disable patch prepare_freezing recompile_limit
-        skip_nnmodule_hook_guards suppress_errors
+        accumulated_recompile_limit automatic_dynamic_shapes compiled_autograd disable patch prepare_freezing
+        recompile_limit skip_nnmodule_hook_guards suppress_errors
     """,
     "torch._dynamo.decorators": "_nonrecursive_disable_wrapper_code",
-    "torch._dynamo.eval_frame": "cached_backends innermost_fn skip_code",
+    "torch._dynamo.eval_frame": "_set_stance cached_backends innermost_fn skip_code",
+    "torch._dynamo.eval_frame.OptimizedModule": "__getattr__",
     "torch._dynamo.eval_frame._stance": "stance",
     "torch._dynamo.exc": "BackendCompilerFailed",
     "torch._dynamo.guards": "_get_closure_vars",
-    "torch._dynamo.guards.GuardBuilder": "EMPTY_NN_MODULE_HOOKS_DICT add_python_lambda_leaf_guard_to_root arg_ref get",
+    "torch._dynamo.guards.GuardBuilder": """
+        CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT NOT_PRESENT_IN_GENERIC_DICT
+        add_python_lambda_leaf_guard_to_root arg_ref get
+    """,
     "torch._dynamo.symbolic_convert.InstructionTranslator": "current_tx",
     "torch._dynamo.trace_rules": "check lookup",
     "torch._dynamo.types.ConvertFrameReturn()": "apply_to_code frame_exec_strategy guarded_code",
     "torch._dynamo.types.FrameAction": "DEFAULT RUN_ONLY SKIP",
-    "torch._dynamo.utils": "counters get_compilation_metrics guard_failures maybe_disable_inference_mode",
+    "torch._dynamo.utils": """
+        counters get_compilation_metrics graph_break_reasons guard_failures maybe_disable_inference_mode
+    """,
     "torch._dynamo.utils.CompilationMetrics": "fail_reason recompile_reason",
     "torch._dynamo.utils.get_metrics_context()": "_metrics",
+    "torch._dynamo.variables.ConstantVariable": "create",
     "torch._functorch._aot_autograd.graph_compile": "collect_bw_donated_buffer_idxs",
-    "torch._functorch.config": "enable_autograd_cache fake_tensor_allow_unsafe_data_ptr_access patch",
+    "torch._functorch.config": "donated_buffer enable_autograd_cache fake_tensor_allow_unsafe_data_ptr_access patch",
     "torch._inductor.config": "freezing patch",
     "torch._ops": "HigherOrderOperator OpOverload OpOverloadPacket",
     "torch._subclasses": "FakeTensorMode",
     "torch.autograd.forward_ad": "_current_level",
+    "torch.autograd.function.BackwardCFunction": "_input_metadata _register_hook_dict _sequence_nr",
+    "torch.autograd.graph._engine_run_backward": "__code__",
     "torch.export.exported_program": "_override_composite_implicit_decomp _split_decomp_table_to_cia_and_python_decomp",
     "torch.fx.Node": "_erased",
+    "torch.fx.experimental.sym_node.SymNode": "_graph_repr",
     "torch.nn.Module()": """
         _backward_hooks _backward_pre_hooks _buffers _compiled_call_impl _forward_hooks _forward_pre_hooks
         _load_from_state_dict _modules _parameters _replicate_for_data_parallel
@@ -92,6 +103,7 @@ NAMES_IN_CODE = {
     "torch._dynamo.utils._extract_tensor_dict": "_dynamo_static_input_type",
     "torch._dynamo.variables.builder.GraphArg.__init__": "pass_arg_as_tensor",
     "torch._functorch._aot_autograd.utils.make_boxed_func": "_boxed_call",
+    "torch.autograd.function.FunctionMeta.__init__": "_forward_cls",
     "torch.nn.Module.load_state_dict": "metadata",
 }
 

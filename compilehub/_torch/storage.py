@@ -29,3 +29,9 @@ def borrow_storage(tensor: torch.Tensor) -> Any:
     """Another storage on the tensor's memory, whose use leaves the bit alone. It does not keep that memory alive."""
     size = tensor.untyped_storage().nbytes()
     return torch._C._construct_storage_from_data_pointer(storage_address(tensor), tensor.device, size)
+
+
+def view_without_kernel(base: torch.Tensor, like: torch.Tensor, offset: Any) -> Any:
+    """A view of `base` with the sizes and strides of `like`, on a device that has no kernel for views."""
+    keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)  # that kernel only writes the sizes down
+    return torch.ops.aten.as_strided.default.redispatch(keys, base, like.shape, like.stride(), offset)

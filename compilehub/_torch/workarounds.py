@@ -4,13 +4,19 @@ Each is a row of `WORKAROUNDS`, and patches one of torch's functions while a fra
 and a reproduction to tests/regressions/test_workarounds.py, whose test fails once torch no longer has the bug.
 """
 
+import collections
 import contextlib
+import functools
+import sys
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
 from .private_names import resolve
+
+_NEVER_EDITED = {"torch", "compilehub", *sys.stdlib_module_names}
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,81 @@ def _write_back_reordered_dicts(call_method: Callable[..., Any]) -> Callable[...
     return call_method_keeping_order
 
 
+def _guard_inlined_functions(bind_args: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import GlobalSource
+    from torch._dynamo.variables import UserFunctionVariable
+
+    guarded = set()
+
+    def bind_args_with_guard(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
+        function = variable.fn
+        package = str(getattr(function, "__module__", "")).partition(".")[0]
+        if isinstance(function, types.FunctionType) and package not in _NEVER_EDITED:
+            if variable.get_source() is None and function.__closure__:  # its cells then get sources too
+                name = translator.output.install_global_by_id("___function", function)
+                variable = UserFunctionVariable(function, source=GlobalSource(name))
+            source = variable.get_source()
+            if source is not None and function not in guarded:
+                guarded.add(function)
+                install_guard(source.make_guard(GuardBuilder.CLOSURE_MATCH))
+        return bind_args(variable, translator, *args, **kwargs)
+
+    return bind_args_with_guard
+
+
+def _keep_bounds_of_deques(wrap: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import AttrSource
+    from torch._dynamo.variables import ConstantVariable
+
+    def wrap_with_bound(builder: Any, value: Any) -> Any:
+        variable = wrap(builder, value)
+        if type(value) is collections.deque:
+            install_guard(AttrSource(builder.source, "maxlen").make_guard(GuardBuilder.CONSTANT_MATCH))
+            variable.maxlen = ConstantVariable.create(value.maxlen)
+        return variable
+
+    return wrap_with_bound
+
+
+def _guard_against_shadowing(get_member: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+
+    def get_unshadowed_member(variable: Any, translator: Any, name: str) -> Any:
+        if variable.source and name not in vars(variable.value):
+            is_absent = functools.partial(GuardBuilder.NOT_PRESENT_IN_GENERIC_DICT, attr=name)
+            install_guard(variable.source.make_guard(is_absent))
+        return get_member(variable, translator, name)
+
+    return get_unshadowed_member
+
+
 WORKAROUNDS = (
+    Workaround(
+        name="inlined_functions",
+        bug="A method's code is not guarded, and effects on its closure are lost if its object was made in the frame.",
+        upstream=None,
+        versions=("2.13",),
+        target="torch._dynamo.variables.functions.UserFunctionVariable.bind_args",
+        wrap=_guard_inlined_functions,
+    ),
+    Workaround(
+        name="bounded_deque",
+        bug="A deque that comes from outside the frame is traced as if it had no maxlen.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.variables.builder.VariableBuilder._wrap",
+        wrap=_keep_bounds_of_deques,
+    ),
+    Workaround(
+        name="shadowed_child",
+        bug="No guard notices that an entry in a module's __dict__ has come to hide its child or its weight.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.variables.nn_module.UnspecializedNNModuleVariable.manually_trace_nn_module_getattr",
+        wrap=_guard_against_shadowing,
+    ),
     Workaround(
         name="nested_regions",
         bug="A nested_compile_region hides what it read from the region around it, which is reused for other values.",

@@ -1,6 +1,7 @@
 """Dynamo's registry of backends, and the wrappers that `torch.compile` returns."""
 
 import contextlib
+import functools
 import logging
 import sys
 import traceback
@@ -105,6 +106,34 @@ def disabled_by() -> str | None:
         if not mode.is_infra_mode() and not mode.ignore_compile_internals():
             return f"the dispatch mode {type(mode).__name__}"
     return None
+
+
+@functools.cache
+def watch_forwarded_attributes(listener: Callable[[Any, str, Any], None]) -> None:
+    """Tell `listener` of each module, name and value that torch's wrapper fetches from its module, from now on."""
+    fetch = eval_frame.OptimizedModule.__getattr__
+
+    def fetch_and_tell(wrapper: Any, name: str) -> Any:
+        value = fetch(wrapper, name)
+        if name != "_orig_mod" and not torch.compiler.is_dynamo_compiling():
+            listener(wrapper._orig_mod, name, value)
+        return value
+
+    eval_frame.OptimizedModule.__getattr__ = fetch_and_tell  # type: ignore[method-assign]
+
+
+def stance() -> Any:
+    """The object that `torch.compiler.set_stance` has last put in force."""
+    return eval_frame._stance
+
+
+@contextlib.contextmanager
+def in_stance(earlier: Any) -> Iterator[None]:
+    current = eval_frame._set_stance(earlier)
+    try:
+        yield
+    finally:
+        eval_frame._set_stance(current)
 
 
 def traced_local(context: Any, name: str) -> Any:

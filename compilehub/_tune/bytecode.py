@@ -3,6 +3,7 @@
 import dis
 import functools
 import itertools
+import re
 import types
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ class Mentions:
     chains: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     # By the same: the constant keys that it is indexed with. `ANY_KEY` is among them if it is used in another way.
     keys: defaultdict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
+    imports: set[str] = field(default_factory=set)
     reads_any_attribute: bool = False
 
     def add(self, other: "Mentions") -> None:
@@ -53,9 +55,16 @@ def mentions_in(code: types.CodeType) -> Mentions:
             found.keys[name].add(_constant_key(following))
             if following[0].opname in _ATTRIBUTE_LOADS:
                 found.chains[name].add(following[0].argval)
+            elif "COMPARE_OP" in [each.opname for each in following]:
+                found.chains[name].add("__eq__")
+        if instruction.opname == "LOAD_CONST":  # `format` reads attributes
+            found.names.update(re.findall(r"\.(\w+)", name) if isinstance(name, str) and "{" in name else ())
+        if instruction.opname == "IMPORT_NAME":
+            found.imports.update([name, name.partition(".")[0]])
         if instruction.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"):
             found.globals.add(name)
-    found.reads_any_attribute = not _ALL_AT_ONCE.isdisjoint(code.co_names)
+    has_pattern = any(instruction.opname == "MATCH_CLASS" for instruction in instructions)
+    found.reads_any_attribute = has_pattern or not _ALL_AT_ONCE.isdisjoint(code.co_names)
     found.of_self, elsewhere = _names_by_owner(code)
     found.of_others = (found.names - found.of_self) | elsewhere
     return found

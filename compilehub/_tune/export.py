@@ -16,10 +16,12 @@ from .._errors import CompilehubError, is_out_of_memory, summarize
 from .._graphs.capture import real_type
 from .._graphs.sizes import Sizes, read_sizes
 from .._graphs.tensors import describe_tensors, size_in_bytes, storage_key
+from .._util.containers import walk
 from .._util.device import as_device
 from .._verify.state import state_kept
 from .._verify.trial import Trial
 from . import trees
+from .arguments import properties_read_by
 from .examples import Example
 from .flat_call import FlatCall, graph_of
 from .purity import WAY_ON, require_pure
@@ -35,20 +37,22 @@ class Export:
 
     Args:
         watcher: That of the model. What the example's call reads is added to it.
-        is_static: It is for the example's own sizes alone.
+        free_dims: How many of each tensor's first dimensions may vary. With None, all.
 
     Attributes:
         graph: The engine's record of the call, whose eager is the plain model.
         sizes: What the trace assumed.
     """
 
-    def __init__(self, watcher: ModelWatcher, signature: CallSignature, example: Example, is_static: bool) -> None:
+    def __init__(
+        self, watcher: ModelWatcher, signature: CallSignature, example: Example, free_dims: int | None
+    ) -> None:
         model = watcher.model
         self._reads = require_pure(watcher, signature, example)
         self.example = example
         self.flat = FlatCall(model, signature, example.template)
         outputs = self._find_layout(watcher.weights)
-        self.program = self._trace(is_static)
+        self.program = self._trace(free_dims)
         names = self.program.graph_signature.user_inputs
         self._fakes = [n.meta["val"] for n in self.program.graph.find_nodes(op="placeholder") if n.name in names]
         self._traced = [list(map(_torch.expression_of, fake.shape)) for fake in self._fakes]
@@ -66,9 +70,9 @@ class Export:
         """Tell `flat` how its results are laid out, and return the example's outputs."""
         tensors = self.example.tensors
         try:
-            outputs, self.flat.layout = self.flat.describe(*tensors)
+            outputs, layout = self.flat.describe(*tensors)
             containers = trees.containers_in(self.example.arguments())
-            trees.rebuild(self.flat.layout.returned, [*tensors, *outputs], containers)
+            trees.rebuild(layout.returned, [*tensors, *outputs], containers)
         except (trees.NotCovered, TypeError) as error:
             problem = f"the model's result cannot be put together from tensors ({error})"
             raise CompilehubError(f"{problem}; return tuples, dicts or dataclasses. {WAY_ON}") from error
@@ -77,15 +81,29 @@ class Export:
             raise CompilehubError(f"the model returns a tensor that it holds, or a view of one; clone it. {WAY_ON}")
         if not outputs:
             raise CompilehubError("the model's call gives no new tensor, so there is nothing to tune")
+        properties = properties_read_by(code for code, _ in self._reads.instructions)
+        given = {storage_key(tensor) for tensor in tensors}
+        self.flat.layout = layout  # so that it is given these very tensors
+        returned = trees.rebuild(layout.returned, [*tensors, *self.flat(*tensors)], [None] * len(containers))
+        is_aliased = any(
+            storage_key(leaf) in given for _, leaf in walk(returned) if torch.is_tensor(leaf) and leaf.numel()
+        )
+        if layout.writes or is_aliased:  # `contiguous` and `reshape` copy only some layouts
+            properties.append("strides")
+        self.flat.layout = replace(layout, properties=tuple(properties), default_dtype=str(torch.get_default_dtype()))
         return outputs
 
-    def _trace(self, is_static: bool) -> ExportedProgram:
-        varying = [[dim for dim, size in enumerate(shape) if size > 1] for shape in self.example.shapes]
+    def _trace(self, free_dims: int | None) -> ExportedProgram:
+        varying = [[dim for dim, size in enumerate(shape[:free_dims]) if size > 1] for shape in self.example.shapes]
         tensors = tuple(tensor.clone() for tensor in self.example.tensors)  # a failed trace leaves its marks on them
         shapes = {"inputs": tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in varying)}
         try:
-            with _torch.tracing_model(self.flat.model), same_branches(self._reads), state_kept(self.flat.model):
-                dynamic = None if is_static or not varying else shapes
+            with (
+                _torch.tracing_model(self._reads.code, {code for code, _ in self._reads.instructions}),
+                same_branches(self._reads),
+                state_kept(self.flat.model),
+            ):
+                dynamic = shapes if any(varying) else None
                 with _torch.recording_branches() as self._branches:
                     program = torch.export.export(self.flat, tensors, dynamic_shapes=dynamic, strict=False)
         except Exception as error:
@@ -94,6 +112,7 @@ class Export:
             problem = f"the model does not export whole{_where(error)}: {summarize(error)}"
             raise CompilehubError(f"{problem}. {WAY_ON}") from error
         _torch.drop_guards(program)
+        _torch.forget_real_tensors(program)
         return program
 
     @functools.cached_property
@@ -104,6 +123,7 @@ class Export:
         if len(program.graph_signature.user_outputs) != len(program.graph_signature.output_specs):
             raise NotImplementedError("the call changes a tensor that the model holds, or has another effect")
         _torch.drop_static_asserts(program.graph)
+        _torch.forget_real_tensors(program)
         return program
 
     def read_sizes(self) -> Sizes:

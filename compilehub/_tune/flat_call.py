@@ -1,7 +1,7 @@
 """One kind of call of a model as a flat function of tensors, which is the form that the engine takes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -24,6 +24,8 @@ class ResultLayout:
     returned: Tree
     refills: tuple[tuple[int, Tree], ...] = ()  # the containers that the model changes, with their new contents
     writes: tuple[tuple[int, int], ...] = ()  # the tensors that it changes, with the slots of their new values
+    properties: tuple[str, ...] = field(default=(), compare=False)  # what else of a call matters; see arguments.py
+    default_dtype: str = field(default="", compare=False)  # torch's at the time, if that is known
 
     def apply(self, slots: Sequence[torch.Tensor], containers: list[Any], find: Find) -> Any:
         """Do to a call's arguments what the model does, and return what it returns."""
@@ -94,6 +96,8 @@ class FlatCall(nn.Module):
 
         refilled = [i for i, container in enumerate(containers) if trees.identity_of(container) != contents_before[i]]
         changed = [i for i, version in enumerate(versions_before) if _torch.version(slots[i]) != version]
+        if any(slots[index].shape != inputs[index].shape for index in changed):
+            raise trees.NotCovered("results", "the model changes the shape of an argument in place")
         layout = ResultLayout(
             returned=trees.template_of(returned, slot_of, containers),
             refills=tuple((i, trees.contents_of(containers[i], slot_of, containers)) for i in refilled),

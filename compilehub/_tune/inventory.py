@@ -3,13 +3,16 @@
 From the model and from the globals of the code that ran, the walk follows each attribute that this code may read.
 """
 
+import builtins
 import collections
 import contextlib
 import contextvars
-import functools
 import gc
+import logging
 import sys
 import types
+import warnings
+import weakref
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,13 +24,17 @@ from torch import nn
 from .. import _torch
 from .._catalog.registry import defaults
 from .._graphs.tensors import storage_key
-from .._verify.reach import has_open_attributes, slots_of
+from .._verify.reach import attributes_of, has_open_attributes, is_users_own, slots_of
+from . import builtin_objects
 from .bytecode import ANY_KEY, Mentions, mentions_in
-from .places import ABSENT, Places
+from .places import ABSENT, Places, read_buffer
 from .reads import Reads
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
+_BUILTINS = {name for name, value in vars(builtins).items() if getattr(value, "__module__", None) == "builtins"}
+_OF_EVERY_TENSOR = set(dir(nn.Parameter)) - {"requires_grad"}
+_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 _HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
 _OF_EVERY_MODULE = {"forward", "__call__", "_call_impl", "_compiled_call_impl", "__getattr__"}
 
@@ -44,6 +51,7 @@ class Interest:
     read_whole: set[str] = field(default_factory=set)
     iterated: set[str] = field(default_factory=set)
     functions: list[Any] = field(default_factory=list)  # that the calls are given
+    warns: bool = False
 
 
 class Inventory:
@@ -55,15 +63,22 @@ class Inventory:
     Attributes:
         values: For each path, something that is equal wherever the thing there would serve the calls alike.
         tensors: The tensors that the calls read, by path.
+        generators: NumPy's and Python's random generators, by path.
+        unwatchable: The path of something whose changes cannot be noticed, if any.
+        has_learned: It has added to what `interest` mentions, so another walk may find more.
     """
 
     def __init__(self, model: nn.Module, interest: Interest, reads: Reads | None = None) -> None:
         self.values: dict[str, Any] = {}
         self.tensors: dict[str, torch.Tensor] = {}
+        self.generators: dict[str, Any] = {}
+        self.unwatchable: str | None = None
+        self.has_learned = False
         self.places = Places()
         self._model = model
         self._interest = interest
         self._reads = reads or Reads()
+        self._is_recording = reads is not None
         self._harmless = set(defaults()["harmless_attributes"])
         self._names = (interest.mentions.names | interest.names_asked) - self._harmless
         self._names_of_any = (interest.mentions.of_others | interest.names_asked) - self._harmless
@@ -80,8 +95,20 @@ class Inventory:
 
     def _add_globals(self) -> None:
         by_namespace: dict[int, tuple[dict[str, Any], set[str]]] = {}
-        for code, namespace in self._interest.code.items():
-            by_namespace.setdefault(id(namespace), (namespace, set()))[1].update(mentions_in(code).globals)
+        for code, namespace in list(self._interest.code.items()):
+            mentions = mentions_in(code)
+            by_namespace.setdefault(id(namespace), (namespace, set()))[1].update(mentions.globals)
+            if is_users_own(namespace):
+                added = mentions.globals.difference(namespace, _BUILTINS)
+                by_namespace.setdefault(id(builtins), (vars(builtins), set()))[1].update(added)
+                self._follow("import ", sys.modules, sorted(mentions.imports.intersection(sys.modules)), False)
+        self._pending.append(("Tensor", torch.Tensor, False))
+        if self._interest.warns:  # by default it was shown once, while tuning, as it would be in eager
+            self.places.add_attribute(warnings, "filters")
+            self.places.add_collection(warnings.filters)
+            self.values["the filters of warnings"] = [
+                each for each in warnings.filters if each[0] in ("error", "always")
+            ]
         for namespace, names in by_namespace.values():
             self.places.add_entries(namespace, names, is_open_ended=False)
             self._follow(f"{namespace.get('__name__')}:", namespace, sorted(names.intersection(namespace)), False)
@@ -101,9 +128,9 @@ class Inventory:
         kind = type(value)
         if kind in _PLAIN:
             return kind, repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0
-        if isinstance(value, torch.Tensor):
+        if issubclass(kind, torch.Tensor):
             return self._describe_tensor(path, value)
-        if isinstance(value, types.ModuleType):
+        if issubclass(kind, types.ModuleType):
             return self._describe_python_module(path, value)
         keys = self._constant_keys(path) if kind is dict and not whole else None
         if keys is not None:
@@ -116,9 +143,13 @@ class Inventory:
 
         if id(value) in self._reads.read_whole:
             self._interest.read_whole.add(path)
-        whole = whole or path in self._interest.read_whole
+        uses = self._interest.mentions.chains.get(_last_name(path), ())
+        is_compared = "__eq__" in uses and isinstance(value, types.SimpleNamespace)
+        whole = whole or path in self._interest.read_whole or "__dict__" in uses or is_compared
         contents = self._describe_contents(path, value, whole)
-        if has_open_attributes(kind) and not isinstance(value, type):
+        if kind in weakref.ProxyTypes or issubclass(kind, type | logging.Logger):
+            return kind, contents
+        if has_open_attributes(kind) or (whole and _is_written_in_python(kind)):
             self._add_attributes(path, value, whole)
         elif contents is None:
             return _Opaque(value)
@@ -129,17 +160,27 @@ class Inventory:
             self._interest.tensors.add(path)
         if path in self._interest.tensors:
             self.tensors[path] = tensor
+        asked = self._interest.asked_of.get(path, set()).union(self._reads.asked_of.get(id(tensor), ()))
+        if asked:
+            self._interest.asked_of[path] = asked
+        if "requires_grad" in self._interest.mentions.chains.get(_last_name(path), ()):
+            asked = asked | {"requires_grad"}
+        own = (asked | self._names.intersection(vars(tensor))).difference(_OF_EVERY_TENSOR)
+        self._add_attributes_by_name(path, tensor, sorted(own))
         return torch.Tensor
 
     def _describe_python_module(self, path: str, module: types.ModuleType) -> Any:
         namespace = vars(module)
-        if module.__name__.partition(".")[0] not in sys.stdlib_module_names:
-            asked = self._interest.mentions.chains.get(_last_name(path), set()) | self._interest.names_asked
-            followed = self._followed_in_modules[module.__name__]
-            names = sorted(asked.intersection(namespace) - followed)
-            followed.update(names)
-            self.places.add_entries(namespace, names, is_open_ended=False)
-            self._follow(f"{path}.", namespace, names, False)
+        asked = self._interest.mentions.chains.get(_last_name(path), set()) | self._interest.names_asked
+        if module.__name__.partition(".")[0] in sys.stdlib_module_names:  # only a patch of its functions matters
+            asked = {name for name in asked if isinstance(namespace.get(name), _FUNCTIONS)}
+        elif is_users_own(namespace):  # it may be a file of settings, which goes by any name
+            asked = self._names
+        followed = self._followed_in_modules[module.__name__]
+        names = sorted(asked.intersection(namespace) - followed)
+        followed.update(names)
+        self.places.add_entries(namespace, names, is_open_ended=is_users_own(namespace))
+        self._follow(f"{path}.", namespace, names, False)
         return _Opaque(module)
 
     def _constant_keys(self, path: str) -> list[Any] | None:
@@ -152,23 +193,39 @@ class Inventory:
 
     def _describe_contents(self, path: str, value: Any, whole: bool) -> Any:
         """What a container, a function or a class holds. None for anything else."""
+        parts = builtin_objects.parts_of(value)
+        if parts is not None:
+            self._pending.extend((f"{path}.{name}", part, whole and name != "__self__") for name, part in parts.items())
+            return ()
         if isinstance(value, dict):
-            items = list(dict.items(value))
             self.places.add_collection(value)
             self.places.add_entries(value, dict.keys(value), is_open_ended=False)
-            self._pending.extend((f"{path}[{key!r}]", item, whole) for key, item in items)
+            self._pending.extend((f"{path}[{key!r}]", item, whole) for key, item in list(dict.items(value)))
+            self._add_members(f"a key of {path}", dict.keys(value), whole)
+            if isinstance(value, collections.defaultdict):
+                self._add_attributes_by_name(path, value, ["default_factory"])
             return Keys(value)
         if isinstance(value, list | tuple | collections.deque):
             if not isinstance(value, tuple):
                 self.places.add_collection(value)
             self._pending.extend((f"{path}[{index}]", item, whole) for index, item in enumerate(list(value)))
             return len(value)
-        if isinstance(value, set):
+        if isinstance(value, set | frozenset):
             self.places.add_collection(value)
+            self._add_members(f"a member of {path}", value, whole)
             return frozenset(value)
-        if isinstance(value, numpy.ndarray):
-            self.places.add_array(value)
-            return value.shape, value.dtype, value.tobytes()
+        if isinstance(value, numpy.ndarray) or builtin_objects.has_bytes(value):
+            self.places.add_buffer(value)
+            if isinstance(value, numpy.ndarray) and value.dtype.hasobject:
+                self._add_members(f"an element of {path}", value.flat, whole)
+            return read_buffer(value)
+        if isinstance(value, logging.Logger):
+            return self._describe_logger(path, value)
+        if builtin_objects.random_state_of(value):
+            self.generators[path] = value
+        if builtin_objects.is_iterator(value):
+            self.unwatchable = path
+        self._learn(Mentions(names=set(builtin_objects.names_got_by(value))))
         if isinstance(value, contextvars.ContextVar):
             self.places.add_variable(value)
             self._pending.append((f"{path}.get()", value.get(ABSENT), whole))
@@ -177,9 +234,33 @@ class Inventory:
             return self._describe_class(path, value)
         return self._describe_function(path, value)
 
+    def _add_members(self, path: str, members: Iterable[Any], whole: bool) -> None:
+        self._pending.extend((path, member, whole) for member in list(members) if type(member) not in _PLAIN)
+
+    def _describe_logger(self, path: str, logger: logging.Logger) -> Any:
+        """What decides whether it writes, if the calls have asked it to."""
+        if path not in self._interest.read_whole:
+            return ()
+        self.places.add_attribute(logger.manager, "_disable")
+        each: logging.Logger | None = logger
+        while each:
+            self.places.add_attribute(each, "level")
+            each = each.parent
+        return logger.getEffectiveLevel(), logger.manager.disable
+
+    def _learn(self, mentions: Mentions) -> None:
+        """Follow the names of code that the recorded call did not run, but whose result it used."""
+        known = self._interest.mentions
+        if self._is_recording and not mentions.names <= known.of_others:
+            known.add(mentions)
+            known.of_others |= mentions.names
+            self.has_learned = True
+
     def _describe_class(self, path: str, kind: type) -> Any:
+        if type(kind) is not type:
+            self._pending.append((type(kind).__qualname__, type(kind), False))
         self._pending.extend((base.__qualname__, base, False) for base in kind.__bases__)
-        is_closed = kind.__module__.partition(".")[0] in sys.stdlib_module_names
+        is_closed = str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
         if kind.__flags__ & _HEAP_TYPE and not is_closed:
             (namespace,) = gc.get_referents(vars(kind))  # the dict itself, of which `vars` gives a view
             ran = [
@@ -188,23 +269,33 @@ class Inventory:
             names = sorted(self._names.intersection(namespace).union(ran, _OF_EVERY_MODULE.intersection(namespace)))
             self.places.add_entries(namespace, names)
             self._follow(f"{kind.__qualname__}.", namespace, names, False)
+            special = [name for name, member in namespace.items() if name.startswith("__") and callable(member)]
+            self.values[f"the special methods of {kind.__qualname__} ({path})"] = (
+                sorted(special) if kind is not torch.Tensor else []
+            )
         return _Opaque(kind)
 
     def _describe_function(self, path: str, function: Any) -> Any:
-        parts = _PARTS_OF_CALLABLES.get(type(function))
-        if parts:
-            self._pending.extend((f"{path}.{name}", getattr(function, name), False) for name in parts)
-            return ()
         if type(function) is not types.FunctionType:
-            wrapped = getattr(function, "__dict__", {}).get("__wrapped__")  # as behind `functools.cache`
-            if wrapped:
+            wrapped = attributes_of(function).get("__wrapped__")
+            if type(wrapped) is types.FunctionType:  # as behind `functools.cache`, where it may not have run
                 self._pending.append((f"{path}.__wrapped__", wrapped, False))
+                if (
+                    self._is_recording
+                    and is_users_own(wrapped.__globals__)
+                    and wrapped.__code__ not in self._interest.code
+                ):
+                    self._interest.code[wrapped.__code__] = wrapped.__globals__
+                    self._learn(mentions_in(wrapped.__code__))
+                    self.has_learned = True
             return None
         is_wrapper = hasattr(function, "__wrapped__")
         if function.__code__ not in self._interest.code and not is_wrapper:
+            if is_users_own(function.__globals__):
+                self._add_entries(f"{path}.", vars(function), self._names, False)
             return None
         self._add_attributes_by_name(path, function, [name for name in _PARTS_OF_FUNCTIONS if getattr(function, name)])
-        self._add_entries(f"{path}.", vars(function), self._names, False)
+        self._add_entries(f"{path}.", vars(function), self._names | {"registry"}, False)  # that of `singledispatch`
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # it is empty
                 self._pending.append((f"{path}.{name}", cell.cell_contents, False))
@@ -216,10 +307,10 @@ class Inventory:
         self.places.add_class_of(value)
         read = self._names_read_from(path, value)
         self._add_attributes_by_name(path, value, [name for name in slots_of(type(value)) if whole or name in read])
-        attributes = getattr(value, "__dict__", None)
+        attributes = attributes_of(value)
         if isinstance(value, nn.Module):
             self._add_module(path, value, read, whole)
-        elif type(attributes) is dict:
+        elif type(value).__dictoffset__ or attributes:
             self.places.add_attribute(value, "__dict__")  # each thread has its own of a `threading.local`
             self._add_entries(f"{path}.", attributes, attributes.keys() if whole else read, whole)
 
@@ -278,16 +369,6 @@ class Inventory:
             self.places.add_collection(each)
 
 
-_PARTS_OF_CALLABLES = {
-    types.MethodType: ("__func__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget",),
-    functools.cached_property: ("func",),
-}
-
-
 class Keys(tuple[Any, ...]):
     """The keys of a dict, in their order."""
 
@@ -302,6 +383,10 @@ class _Opaque:
         if not isinstance(other, _Opaque) or type(other._value) is not type(self._value):
             return False
         return other._value is self._value or (other._value == self._value) is True
+
+
+def _is_written_in_python(kind: type) -> bool:
+    return bool(kind.__flags__ & _HEAP_TYPE and (kind.__dictoffset__ or slots_of(kind)))
 
 
 def _last_name(path: str) -> str:

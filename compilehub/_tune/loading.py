@@ -97,6 +97,9 @@ class FolderBuilder(ReadyBuilder):
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
         self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"])
+        self.layout = replace(
+            self.layout, **{key: contract[key] for key in ("properties", "default_dtype") if key in contract}
+        )
         self.replay = {key: value for key, value in stored["replay"].items() if key != "outputs"}
         if "arguments" in self.replay:
             self.replay["arguments"] = as_tuples(self.replay["arguments"])

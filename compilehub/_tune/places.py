@@ -27,7 +27,7 @@ class Places:
         self._collections: list[Any] = []
         self._empty: list[Any] = []
         self._variables: list[contextvars.ContextVar[Any]] = []
-        self._arrays: list[numpy.ndarray[Any, Any]] = []
+        self._buffers: list[Any] = []
         self._objects: list[Any] = []
         self._hook_dicts: list[tuple[nn.Module, list[Any]]] = []
 
@@ -45,8 +45,8 @@ class Places:
     def add_collection(self, collection: Any) -> None:
         (self._collections if collection else self._empty).append(collection)
 
-    def add_array(self, array: numpy.ndarray[Any, Any]) -> None:
-        self._arrays.append(array)
+    def add_buffer(self, buffer: Any) -> None:
+        self._buffers.append(buffer)
 
     def add_variable(self, variable: contextvars.ContextVar[Any]) -> None:
         self._variables.append(variable)
@@ -65,7 +65,7 @@ class Places:
         self._next_handle = RemovableHandle.next_id
         self._held = list(self._contents())
         self._lengths = list(map(len, self._collections))
-        self._bytes = self._read_arrays()
+        self._bytes = self._read_buffers()
         self._last_keys = self._read_last_keys()
 
     def are_same(self) -> bool:
@@ -82,7 +82,7 @@ class Places:
                 and not any(self._empty)
                 and list(map(len, self._collections)) == self._lengths
                 and self._read_last_keys() == self._last_keys
-                and (not self._arrays or self._read_arrays() == self._bytes)
+                and (not self._buffers or self._read_buffers() == self._bytes)
             )
         except (ValueError, RuntimeError):  # a closure's cell was emptied, or another thread is changing a dict
             return False
@@ -100,5 +100,12 @@ class Places:
     def _read_last_keys(self) -> list[Any]:
         return list(map(next, map(dict.__reversed__, self._open_ended), itertools.repeat(None)))
 
-    def _read_arrays(self) -> list[Any]:
-        return [(array.shape, array.dtype, array.tobytes()) for array in self._arrays]
+    def _read_buffers(self) -> list[Any]:
+        return list(map(read_buffer, self._buffers))
+
+
+def read_buffer(buffer: Any) -> tuple[Any, ...]:
+    """The contents of a NumPy array or another buffer, which can change while it stays the same object."""
+    if isinstance(buffer, numpy.ndarray):
+        return buffer.shape, buffer.dtype, buffer.tobytes()
+    return (), None, bytes(memoryview(buffer))

@@ -11,6 +11,7 @@ from .. import _torch
 from .._errors import CompilehubError
 from .._util.containers import walk
 from .._verify.state import state_kept
+from .builtin_objects import random_state_of
 from .examples import Example
 from .reads import Reads, record_call
 from .signature import CallSignature
@@ -42,10 +43,16 @@ def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Examp
             raise CompilehubError(f"the model's call does more than an export can: {reads.effect}. {WAY_ON}")
         has_written = watcher.add(reads, functions)
         if watcher.unwatchable:
-            raise CompilehubError(f"{watcher.unwatchable} is no plain tensor, so a change would go unnoticed. {WAY_ON}")
+            raise CompilehubError(
+                f"{watcher.unwatchable} is an iterator or no plain tensor, so a change would go unnoticed. {WAY_ON}"
+            )
+        states = {path: random_state_of(each) for path, each in watcher.generators.items()}
         call()
+        for path, state in states.items():
+            if random_state_of(watcher.generators[path]) != state:
+                raise CompilehubError(f"the model's call draws random numbers, from {path}. {WAY_ON}")
         if has_written or not watcher.is_untouched():
-            raise _changes_state(watcher.overwritten())
+            raise _changes_state(watcher.overwritten() or watcher.replaced())
     watcher.accept()
     return reads
 

@@ -7,6 +7,7 @@ import inspect
 import sys
 import time
 import types
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ import torch
 from .. import _torch
 from .._catalog.registry import defaults
 from .._graphs.tensors import storage_key
+from .._util.containers import walk
 from .._verify.reach import is_users_own
 from .bytecode import ANY_KEY, Mentions, mentions_in
 
@@ -29,9 +31,11 @@ _PURE_MODULES = {
     *("re", "string", "textwrap", "json", "bisect", "heapq", "weakref", "inspect", "importlib", "frozen_importlib"),
     *("warnings", "logging", "thread", "collections_abc", "py_abc", "weakrefset"),
 }
-_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint"}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals"}
+_IMPURE_ANYWHERE = {"open", "manual_seed", "seed", "locked"}  # whichever library calls them
 _NOT_THE_MODELS = {*sys.stdlib_module_names, "compilehub", "numpy", "torch"}
 _READING_EVERY_ATTRIBUTE = {"asdict", "astuple", "replace", "getmembers"}
+_HOUSEKEEPING = ("importlib", "_frozen_importlib", "_frozen_importlib_external", "tokenize", "linecache", "threading")
 _MODULE_CALL = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__"}  # the watcher knows what these read
 
 
@@ -49,6 +53,7 @@ class Reads:
     read_whole: dict[int, Any] = field(default_factory=dict)  # objects of which any attribute may have been read
     iterated: dict[int, Any] = field(default_factory=dict)  # modules whose members were gone through
     instructions: Instructions = field(default_factory=set)  # those that ran, outside the libraries that we trust
+    warns: bool = False
     effect: str | None = None  # something that the call does and an export would not
 
 
@@ -60,12 +65,14 @@ def record_call(call: Callable[[], object]) -> Reads:
         previous: Any = sys.getprofile()
         sys.setprofile(recorder.on_event)
         try:
-            call()
+            result = call()
         finally:
             sys.setprofile(previous if callable(previous) else None)
             if previous and not callable(previous):  # cProfile's
                 previous.enable()
             recorder.patches.close()
+    returned = [leaf for _, leaf in walk(result) if isinstance(leaf, torch.Tensor)]
+    reads.storages.update(map(storage_key, returned))
     return reads
 
 
@@ -152,6 +159,9 @@ class _Recorder:
         if package == "copy" or (package in ("dataclasses", "inspect") and code.co_name in _READING_EVERY_ATTRIBUTE):
             self._note_read_whole(frame)
         if package in _NOT_THE_MODELS and not _is_torchs(frame):
+            owner = frame.f_locals.get("self") if package != "compilehub" and "self" in code.co_varnames[:1] else None
+            if owner is not None and not isinstance(owner, torch.nn.Module | torch.Tensor | type):
+                self.reads.read_whole[id(owner)] = owner  # a method of a library's object, such as a `UserDict`
             return
         mentions = mentions_in(code)
         if code.co_name == "__getattr__":
@@ -164,9 +174,11 @@ class _Recorder:
         self._note_own_attributes(frame, mentions)
         if code not in self.reads.code:
             self.reads.code[code] = frame.f_globals
-            for function in (getattr, hasattr):
+            for function in (getattr, hasattr, vars):
                 if function.__name__ in mentions.globals and function.__name__ not in frame.f_globals:
-                    frame.f_globals[function.__name__] = functools.partial(self._ask, function)
+                    frame.f_globals[function.__name__] = (
+                        self._vars if function is vars else functools.partial(self._ask, function)
+                    )
                     self.patches.callback(frame.f_globals.pop, function.__name__, None)
             was_mentioned = self.reads.mentions.names.intersection(_torch.MEMBERS)
             self.reads.mentions.add(mentions)
@@ -176,11 +188,18 @@ class _Recorder:
     def _on_builtin_call(self, frame: types.FrameType, function: Any) -> None:
         if function in (getattr, hasattr, vars, dir) and frame.f_code in self.reads.code and not _is_torchs(frame):
             self._note_read_whole(frame)
+        if function.__name__ in _IMPURE_ANYWHERE and _package_of(frame) not in _HOUSEKEEPING:
+            self.reads.effect = self.reads.effect or f"it calls {function.__name__}, in {frame.f_code.co_filename}"
+        if frame.f_code not in self.reads.code:
+            return
+        owner = function.__self__
+        kind = owner if inspect.isclass(owner) else type(owner)
+        package = str(owner.__name__ if inspect.ismodule(owner) else kind.__module__).partition(".")[0]
+        if package not in _NOT_THE_MODELS and not isinstance(owner, dict | list | torch.Tensor):
+            self._note_read_whole(frame)  # another library's compiled code, such as pydantic's, may read anything
         if is_users_own(frame.f_globals) and function is not time.sleep:
-            owner = function.__self__
-            kind = owner if inspect.isclass(owner) else type(owner)
-            home = owner.__name__ if inspect.ismodule(owner) else kind.__module__
-            self._require_pure(str(home).partition(".")[0], function.__name__, frame)
+            self.reads.warns |= function is warnings.warn
+            self._require_pure(package, function.__name__, frame)
 
     def _require_pure(self, package: str, function: str, caller: types.FrameType) -> None:
         is_pythons = package in sys.stdlib_module_names
@@ -196,6 +215,10 @@ class _Recorder:
         if isinstance(owner, types.ModuleType):
             self.reads.names_asked.add(name)
         return function(owner, name, *default)
+
+    def _vars(self, *owner: Any) -> Any:
+        self.reads.read_whole.update({id(each): each for each in owner})
+        return vars(*owner) if owner else sys._getframe(1).f_locals
 
     def _note_read_whole(self, frame: types.FrameType) -> None:
         self.reads.read_whole.update({id(value): value for value in frame.f_locals.values()})

@@ -21,6 +21,7 @@ from .._records.report import Decision
 from .._serve.checks import Samplers
 from .._serve.server import Server
 from . import trees
+from .arguments import OtherLayouts, require_like_example
 from .flat_call import FlatCall, ResultLayout, graph_of
 from .ready import ReadyBuilder, UsePlainModel
 from .signature import CallSignature
@@ -42,6 +43,21 @@ class ServedExport:
     replay: Mapping[str, Any] = field(default_factory=dict)  # a made-up call, and the plain model's answers to it
     # It builds the fastest candidate that can be saved, where eager has won.
     build_spare: Callable[[], Evaluation | None] = lambda: None
+
+    _other_layouts: OtherLayouts = field(default_factory=OtherLayouts)
+
+    def serve(self, tensors: Sequence[torch.Tensor]) -> Any:
+        """The flat outputs for a call of its key and sizes."""
+        layout = self.layout
+        if layout.properties:
+            require_like_example(layout.properties, tensors)
+        if layout.writes and _share_memory(tensors):
+            raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
+        if layout.default_dtype not in ("", str(torch.get_default_dtype())):
+            raise NotCovered("mode", f"torch's default dtype was {layout.default_dtype} when it was tuned")
+        if all(map(torch.Tensor.is_contiguous, tensors)):
+            return self.server.serve(*tensors)
+        return self._other_layouts.serve(self.server.builder.graph, self.server.serve, tensors)
 
     @property
     def decision(self) -> Decision:
@@ -152,9 +168,7 @@ class Tuned:
                 self._require_no_gradients(tensors)
             shapes = tuple([tensor.shape for tensor in tensors])
             export = self._by_call.get((key, shapes)) or self._export_for(key, shapes)
-            if export.layout.writes and _share_memory(tensors):
-                raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
-            outputs = export.server.serve(*tensors)
+            outputs = export.serve(tensors)
         except UsePlainModel:
             assert export
             export.decision.calls += 1
@@ -250,6 +264,9 @@ class Loaded(nn.Module):
         super().__init__()
         self._compilehub_tuned = tuned
         self.training = False
+
+    def __deepcopy__(self, memo: Any) -> "Loaded":
+        return Loaded(self._compilehub_tuned)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._compilehub_tuned.call(args, kwargs)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -100,12 +101,17 @@ class Tuning:
         if self._takes_varying_sizes(example):
             with state_kept(self._model):
                 larger = grown(example, lambda each: self._signature.call(self._model.forward, each.arguments()))
-            for attempt in [example] if larger is example else [larger, example]:
-                with contextlib.suppress(CompilehubError):  # as where a size is used in a way that cannot be traced
-                    export = Export(self._watcher, self._signature, attempt, is_static=False)
+            attempts = [example] if larger is example else [larger, example]
+            ranks = [tensor.dim() for tensor in example.tensors]
+            # A size may be used in a way that cannot be traced. That is most often the last one, and seldom the batch.
+            for free_dims, attempt in itertools.product(
+                [None, *(n for n in (2, 1) if n < max(ranks, default=0))], attempts
+            ):
+                with contextlib.suppress(CompilehubError):
+                    export = Export(self._watcher, self._signature, attempt, free_dims)
                     if attempt is example or export.covers(example):
                         return export
-        return Export(self._watcher, self._signature, example, is_static=True)
+        return Export(self._watcher, self._signature, example, free_dims=0)
 
     def _takes_varying_sizes(self, example: Example) -> bool:
         """Whether the backend that is first in line does, or in a race any."""
@@ -178,7 +184,7 @@ class Tuning:
         if all(candidate.backend == EAGER for candidate in close):
             return None
         self._begin("exporting for the examples' sizes")
-        export = Export(self._watcher, self._signature, examples[0], is_static=True)
+        export = Export(self._watcher, self._signature, examples[0], free_dims=0)
         builder = CallBuilder(export, examples, self._request, self._budget)
         entrants = [each for each in builder.entrants(less_precise=True) if each in close and not each.is_last_resort]
         race = self._new_race(builder)

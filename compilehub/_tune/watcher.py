@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from .._catalog.registry import defaults
 from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
-from .._verify.reach import Reach
+from .._verify.reach import Reach, is_users_own
 from .inventory import Interest, Inventory, Keys
 from .places import Places
 from .reads import Reads
@@ -56,6 +57,7 @@ class ModelWatcher:
         interest.mentions.add(reads.mentions)
         interest.code.update(reads.code)
         interest.names_asked |= reads.names_asked
+        interest.warns |= reads.warns
         interest.functions += [function for function in functions if function not in interest.functions]
         self.accept(reads)
         return not reads.written.isdisjoint(map(storage_key, self.weights))
@@ -68,10 +70,14 @@ class ModelWatcher:
     def accept(self, reads: Reads | None = None) -> None:
         """Take the model as it is now for the one that was exported."""
         inventory = Inventory(self.model, self._interest, reads)
+        while inventory.has_learned:
+            inventory = Inventory(self.model, self._interest, reads)
+        self.generators = inventory.generators
         self._values = inventory.values
         self._paths = list(inventory.tensors)
         weights = list(inventory.tensors.values())
-        self.unwatchable = next((path for path, each in inventory.tensors.items() if not can_watch(each)), None)
+        unwatchable = [path for path, each in inventory.tensors.items() if not can_watch(each)]
+        self.unwatchable = unwatchable[0] if unwatchable else inventory.unwatchable
         self._contents = WeightWatcher([] if self.unwatchable else weights)
         self._seen = _Seen(inventory.places, [] if self.unwatchable else weights, None, [])
 
@@ -109,12 +115,29 @@ class ModelWatcher:
         changed = [path for path, value in self._values.items() if now.get(path) != value]
         return next((path for path in changed if not _is_dict(self._values[path])), None)
 
+    def replaced(self) -> str | None:
+        """The path of a tensor whose place another has taken, if only an equal one."""
+        now = Inventory(self.model, self._interest).tensors
+        return next(
+            (path for path, was in zip(self._paths, self.weights, strict=False) if now.get(path) is not was), None
+        )
+
     def settings(self) -> dict[str, str]:
-        """A checksum of each number that the model holds and that its calls read, by path."""
-        numbers = {
-            path: value for path, value in self._values.items() if _is_number(value) and path.startswith("model.")
-        }
-        return {path: hashlib.sha256(value[1].encode()).hexdigest()[:16] for path, value in numbers.items()}
+        """A checksum of each setting that the calls read and that means the same in another process, by path."""
+        texts = {path: _setting(value, self._is_libraries(path)) for path, value in self._values.items()}
+        own = [f"{namespace.get('__name__')}:" for namespace in self._interest.code.values() if is_users_own(namespace)]
+        texts = {path: text for path, text in texts.items() if text and path.startswith(("model.", *own))}
+        stored = {storage_key(value) for value in self.model.state_dict().values() if torch.is_tensor(value)}
+        for path, tensor in zip(self._paths, self.weights, strict=False):
+            if storage_key(tensor) not in stored:
+                texts[path] = _rough_contents(tensor)
+        return {path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
+
+    def _is_libraries(self, path: str) -> bool:
+        """Whether a model library's object holds it. Such a library has settings for its choice of kernels too."""
+        holder = self._values.get(path.rpartition(".")[0])
+        module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
+        return module.partition(".")[0] in defaults()["export_aware_packages"]
 
     def why_other_settings(self, stored: Mapping[str, str]) -> str | None:
         """Which of the `settings` of another process's model differs here, or None."""
@@ -142,8 +165,20 @@ class ModelWatcher:
         return f"{'a weight' if index is None else self._paths[index]} has changed since it was tuned"
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, tuple) and value[0] in _NUMBERS
+def _setting(value: Any, only_numbers: bool) -> str | None:
+    """A plain value, or the class of one of torch's layers, as text."""
+    kind = value[0] if isinstance(value, tuple) else None
+    if kind in _NUMBERS or (kind in (str, type(None)) and not only_numbers):
+        return str(value[1])
+    return kind.__name__ if isinstance(kind, type) and str(kind.__module__).startswith("torch.nn.") else None
+
+
+def _rough_contents(tensor: torch.Tensor) -> str:
+    """To four digits, since a table that the model has computed may be rounded otherwise on another processor."""
+    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    values = values.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30)
+    places = torch.linspace(1, 2, len(values), dtype=torch.float64, device="cpu")
+    return f"{list(tensor.shape)} {float(((values.abs() + values / 2) * places).sum()):.3e}"
 
 
 def _is_dict(value: Any) -> bool:

@@ -93,8 +93,8 @@ class Reach:
             yield from self._open_object(value)
 
     def _open_object(self, value: Any) -> Iterator[tuple[str, Any]]:
-        attributes = getattr(value, "__dict__", None)
-        if type(attributes) is dict and self._is_new(attributes):  # a compiled model shares its original's
+        attributes = attributes_of(value)
+        if self._is_new(attributes):  # a compiled model shares its original's
             if isinstance(value, nn.Module):
                 yield from self._open_module(value)
             if not _manages_itself(value):
@@ -170,6 +170,16 @@ def read_names(holder: Names) -> dict[str, Any]:
 def modules_of(plain: Any) -> list[nn.Module]:
     """The modules that an uncompiled callable may run."""
     return Reach(plain).modules
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """An object's `__dict__`, or an empty one. Its `__getattr__`, which may raise anything, is not asked."""
+    try:
+        kind: Any = type(value)
+        attributes = kind.__getattribute__(value, "__dict__")
+    except Exception:
+        return {}
+    return attributes if type(attributes) is dict else {}
 
 
 def has_open_attributes(kind: type) -> bool:

@@ -1,4 +1,6 @@
 import json
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -59,3 +61,37 @@ def test_a_programs_error_is_its_own_and_the_report_still_prints(tmp_path):
 def test_bad_usage(arguments, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
     assert cli("run", *arguments, status=2).err.startswith("compilehub: error: ")
+
+
+WITH_WORKERS = """
+import multiprocessing, signal, subprocess, sys, torch
+
+class Decoder(torch.nn.Linear):
+    def generate(self, x):
+        return self(x)
+
+def work(*rank):
+    torch.compile(torch.nn.Linear(4, 2))(torch.ones(3, 4))
+
+if sys.argv[1:] == ["worker"]:
+    work()
+elif __name__ == "__main__":
+    (forked := multiprocessing.get_context("fork").Process(target=work)).start()
+    forked.join()
+    torch.multiprocessing.spawn(work, nprocs=1)
+    subprocess.run([sys.executable, __file__, "worker"], check=True)
+    work()
+    torch.compile(Decoder(2, 2)).generate(torch.ones(2))
+    signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@pytest.mark.slow
+def test_workers_a_bypass_and_sigterm(tmp_path):
+    (tmp_path / "train.py").write_text(WITH_WORKERS)
+    command = [sys.executable, "-m", "compilehub", "run", "--backend", "aot_eager", "--report", "out.json", "train.py"]
+    assert subprocess.run(command, cwd=tmp_path).returncode == -signal.SIGTERM
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert [(each["backend"], each["calls"]) for each in report["graphs"]] == [("aot_eager", 1)] * 4
+    assert sum("[worker" in each["frame"] for each in report["graphs"]) == 3
+    assert "Decoder.generate ran uncompiled" in report["notes"][0]

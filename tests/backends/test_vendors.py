@@ -7,10 +7,10 @@ import textwrap
 
 import pytest
 import torch
+from compilehub_backends import inductor
 from helpers import install, needs, python
 
 import compilehub
-from compilehub_backends import inductor
 
 MINOR = ".".join(torch.__version__.split(".")[:2])
 PRELUDE = """

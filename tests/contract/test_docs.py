@@ -64,4 +64,4 @@ def test_links(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in re.sub("[`.]", "", path.read_text().lower())
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in re.sub(r"[][`.*]", "", path.read_text().lower())

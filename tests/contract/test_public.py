@@ -24,6 +24,7 @@ SIGNATURES = {
     "load": "path model * strict",
     "save": "tuned path * metadata",
     "tune": "model calls * backend tolerance metric strict verify",
+    "measure": "compiled calls",
     "preferred_backend": "device * usable",
     "register": "name manifest",
     "report": "compiled",
@@ -71,7 +72,11 @@ def fields(record):
 @pytest.mark.parametrize(
     ("module", "signatures", "classes"),
     [
-        (compilehub, SIGNATURES, {"Backend", "CompilehubError", "FallbackWarning", "Report", "Decision", "Attempt"}),
+        (
+            compilehub,
+            SIGNATURES,
+            {"Backend", "CompilehubError", "FallbackWarning", "Report", "Decision", "Attempt", "GraphBreak"},
+        ),
         (compilehub.testing, TESTING_SIGNATURES, {"BackendConformance"}),
     ],
 )
@@ -81,7 +86,10 @@ def test_names_and_arguments(module, signatures, classes):
 
 
 def test_records():
-    assert fields(compilehub.Report) == "graphs disagreements notes metadata versions weights_hash"
+    assert (
+        fields(compilehub.Report)
+        == "graphs disagreements notes metadata versions weights_hash graph_breaks speedup break_even_calls suggestions"
+    )
     assert (
         fields(compilehub.Decision) == "frame device backend verified on_cpu attempts after_warmup rank "
         "pieces eager_ops calls compile_seconds inputs recompile_reason uncovered_calls uncovered check"

@@ -100,16 +100,24 @@ def test_devices_inside_the_graph_are_rewritten():
 
 
 @torch.no_grad()
-def test_weights_move_once_and_are_never_stale():
-    model, x = nn.Linear(7, 3).to("bare"), torch.randn(2, 7)
+def test_weights_are_never_stale():
+    model, other, x = nn.Linear(7, 3).to("bare"), nn.Linear(7, 3), torch.randn(2, 7)
     compiled = compilehub.compile(model)
     compiled(x.to("bare"))
-    fake_device.transfers.clear()
-    compiled(x.to("bare"))
-    assert fake_device.transfers[3, 7] == 0
-    other = nn.Linear(7, 3)
     model.load_state_dict(other.state_dict())
     torch.testing.assert_close(compiled(x.to("bare")).cpu(), other(x))
+    model.bias.data.copy_(other.bias.zero_())
+    torch.testing.assert_close(compiled(x.to("bare")).cpu(), other(x))
+    assert moved(compiled) == [("quick", "bare", True)]
+
+
+@torch.no_grad()
+def test_a_view_of_an_input_stays_one():
+    x = torch.arange(6.0).to("bare")
+    compiled = compilehub.compile(lambda x: (x[2:], x.sin()), backend="cpu")
+    view, _ = compiled(x)
+    x.copy_(torch.ones(6))
+    assert view.cpu().tolist() == [1, 1, 1, 1]
 
 
 def test_only_the_graph_with_the_missing_op_moves(kernels):

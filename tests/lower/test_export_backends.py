@@ -206,8 +206,20 @@ def test_the_testing_tools_take_it():
     register(lambda program, examples: Build(program, lambda outputs: [y + 1 for y in outputs]), "wrong")
     model, x = mlp().eval(), torch.randn(3, 4)
     testing.assert_matches(model, (x,), backend="acme")
-    testing.check_shapes(model, [testing.Input("n 4")], dims={"n": (1, 5)}, backend="acme", max_examples=4)
+    testing.check_shapes(model, testing.Input("n 4"), dims={"n": (1, 5)}, backend="acme", max_examples=4)
     assert "acme" in served()
     with pytest.raises(CompilehubError):
         testing.minimize(model, (x,), backend="acme")
     assert len(testing.minimize(model, (x,), backend="wrong").operators) == 1
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("function", [lambda x: (x > 0).sum(0), lambda x: x.argmax(0) * 3, lambda x: x.max(0)[1] + 1])
+def test_counts_and_positions_keep_to_the_largest_integer(speed_up, function):
+    register(
+        lambda program, _: Build(program, lambda ys: [y if y.is_floating_point() else y % 1001 for y in ys]),
+        values={"largest_integer": 1000},
+    )
+    fast = speed_up(function, torch.arange(9.0))
+    answers(fast, function, torch.arange(20.0))
+    assert fast(x := torch.arange(1500.0)) == function(x)

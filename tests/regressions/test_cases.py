@@ -4,7 +4,6 @@ Each file in cases/ has `check(compile)`, and may have an `ENV`. Inductor serves
 code with which torch 2.13 sends it to eager. Other versions of torch may lack that fault, or meet it at another step.
 """
 
-import functools
 import importlib
 
 import pytest
@@ -35,7 +34,7 @@ def test_case(name, tmp_path):
         env = {key: value.format(tmp=tmp_path) for key, value in case.ENV.items()}
         attempts = set(python(code, env={**env, "PYTHONWARNINGS": "ignore"}, cwd=TESTS / "regressions").split())
     else:
-        case.check(functools.partial(compilehub.compile, verify="always" if name == "wrong_nan_times_zero" else None))
+        case.check(compilehub.compile)
         attempts = eval(CODES)
     if hasattr(case, "FALLBACK") and torch.__version__.startswith("2.13."):
         assert "eager:served" in attempts and attempts & {f"inductor:{case.FALLBACK}", f"dynamo:{case.FALLBACK}"}

@@ -1,9 +1,13 @@
 """The bugs of torch's that we work around: each is avoided under the hub, and still there without it."""
 
-from collections import OrderedDict
+import subprocess
+import sys
+import textwrap
+from collections import OrderedDict, deque
 
 import pytest
 import torch
+from compilehub_backends import _inductor_workarounds
 from helpers import served
 
 import compilehub
@@ -28,8 +32,52 @@ def nested_regions(compile):
     return compiled(torch.ones(1)).item() == -2
 
 
+def inlined_functions(compile):
+    sizes = []
+
+    class Meter:
+        def note(self, x):
+            sizes.append(len(x))
+
+        def squash(self, x):
+            return x.tanh()
+
+    meter, x = Meter(), torch.ones(2)
+    compiled = compile(lambda x: Meter().note(x) or meter.squash(x), backend="aot_eager")
+    compiled(x)
+    Meter.squash.__code__ = (lambda self, x: x * 3).__code__
+    return torch.equal(compiled(x), x * 3) and sizes == [2, 2]
+
+
+def bounded_deque(compile):
+    def scaled(x):  # this is compiled even if Dynamo gives up on the frame that has the deque
+        return x * 9
+
+    def push(history, x):
+        history.appendleft(scaled(x))
+        return history[-1] + 0
+
+    history = deque(torch.arange(3.0).clone().unbind(), maxlen=3)
+    return compile(push, backend="aot_eager")(history, torch.ones(())) == 1 and history[0] == 9
+
+
+def shadowed_child(compile):
+    class Net(torch.nn.Module):
+        def forward(self, x):
+            return self.act(x) + 1
+
+    model, x = Net(), -torch.ones(1)
+    model.act = torch.nn.ReLU()
+    compiled = compile(model, backend="aot_eager")
+    compiled(x)
+    vars(model)["act"] = torch.nn.Identity()
+    return compiled(x) == 0
+
+
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
-REPRODUCTIONS = {"move_to_end": move_to_end, "nested_regions": nested_regions}
+REPRODUCTIONS = {
+    each.__name__: each for each in (move_to_end, nested_regions, inlined_functions, bounded_deque, shadowed_child)
+}
 
 
 @pytest.fixture(params=WORKAROUNDS, ids=lambda workaround: workaround.name)
@@ -39,9 +87,10 @@ def workaround(request):
     return request.param
 
 
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
 def test_the_hub_avoids_the_bug(workaround):
     assert REPRODUCTIONS[workaround.name](compilehub.compile), workaround.bug
-    assert served() == ["aot_eager"]
+    assert "aot_eager" in served()
 
 
 def test_torch_still_needs_the_workaround(workaround):
@@ -63,3 +112,63 @@ def test_a_mutating_custom_op_reads_its_snapshot():
     compilehub.compile(lambda ring: shift(ring, ring.clone()))(ring)
     assert ring.tolist() == [2, 0, 1]
     assert served() == ["inductor"]
+
+
+# By the name of a workaround of inductor's: a function, its first arguments and later ones.
+IN_INDUCTOR = {
+    "parallel_throw": """
+        def function(table, ids, weights):
+            torch._assert_async((weights >= 0).all(), "negative")
+            return (table[ids] * weights[:, None]).sin()
+
+        first = torch.randn(10, 64), torch.arange(4096) % 10, torch.ones(4096)
+        later = [(first[0], first[1] + 1, first[2]), (*first[:2], -first[2]), first]
+    """,
+    "truncating_division": """
+        def function(a, b):
+            return torch.div(a, b, rounding_mode="trunc"), a.float().sin()
+
+        first = torch.arange(-50_000, 50_003), torch.full((100_003,), 7)
+        later = [(first[0], first[1] * 0), first]
+    """,
+    "reduction_tail": """
+        def function(image):
+            active = torch.nn.functional.gelu(image)
+            matrices = torch.nn.functional.pad(active, (0, 0, 0, 0, 0, 26), value=1.0)
+            return matrices @ torch.nn.functional.pad(active.permute(3, 2, 1, 0), (0, 0, 0, 26), value=1.0)
+
+        first = (torch.randn(1, 8, 34, 34).to(memory_format=torch.channels_last),)
+        later = [first]
+    """,
+    "times_zero": """
+        function, first, later = lambda x: 1 + x * 0, (torch.ones(2),), [(torch.tensor([1, torch.inf]),)]
+    """,
+    "plus_zero": """
+        function, first, later = lambda x: 1 / (x + torch.zeros_like(x)), (torch.ones(2),), [(-torch.zeros(2),)]
+    """,
+}
+CALLS = """
+torch.set_num_threads(2)
+compiled = {0}.compile(function)
+compiled(*first)
+for call in later:
+    try:
+        want = function(*call)
+    except (RuntimeError, IndexError):
+        with pytest.raises((RuntimeError, IndexError)):
+            compiled(*call)
+    else:
+        torch.testing.assert_close(compiled(*call), want, rtol=1e-3, atol=1e-3, equal_nan=True)
+assert "{0}" == "torch" or [graph.backend for graph in compilehub.report().graphs] == ["inductor"]
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("package", ["compilehub", pytest.param("torch", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("bug", _inductor_workarounds.WORKAROUNDS, ids=lambda workaround: workaround.name)
+def test_inductor_has_each_bug_only_without_the_hub(bug, package):
+    if all(torch.__version__ < version for version in bug.versions):
+        pytest.skip("this torch is older than any that the workaround is for")
+    code = f"import pytest, torch, compilehub\n{textwrap.dedent(IN_INDUCTOR[bug.name])}{CALLS.format(package)}"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode == 0) == (package == "compilehub"), done.stderr or f"torch no longer needs {bug.name!r}"

@@ -1,13 +1,17 @@
 """A tuned model gives the plain model's answer: whatever it read, whatever it does, and at any size."""
 
+import collections
 import copy
 import gc
 import json
+import logging
 import shutil
 import time
+import types
 import warnings
 import weakref
 
+import numpy
 import pytest
 import torch
 from exporting import exporter
@@ -119,12 +123,15 @@ def test_a_mode_is_heeded_and_never_baked_in(mode):
 
 
 SEEN = []
+COUNTER = iter(range(99))
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda x: SEEN.append(x) or x + 1, "own state"),
+        (lambda x: x + next(COUNTER) * 0, "is an iterator"),
+        (lambda x: x + float(numpy.random.rand() > 2), "random numbers"),
         (lambda x: print(end="") or x + 1, "calls print"),
         (lambda x: x + 1 if torch.compiler.is_exporting() else x + 1.0 + (x > 9), "another branch"),
     ],
@@ -232,3 +239,82 @@ def test_format_2_loads_and_owns_its_bytes(name, tmp_path):
     for each in (loaded, compilehub.load(tmp_path / "again")):
         assert each(torch.tensor([[0, 2, 1]])).tolist() == [[[3.0], [11.0], [11.0]]]
         assert answered(each) == 1 and compilehub.report(each).metadata == {"sample": 2}
+
+
+class Settings:
+    gain = 2.0
+
+
+def held(value, read, edit):
+    return pytest.param(value, read, edit, id=type(value).__name__)
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize(
+    ("value", "read", "edit"),
+    [
+        held(collections.UserDict(gain=2), lambda it: it["gain"], lambda it: it.update(gain=5)),
+        held(types.MappingProxyType(table := {"gain": 2}), lambda it: it["gain"], lambda it: table.update(gain=5)),
+        held(bytearray([2]), lambda it: it[0], lambda it: it.__setitem__(0, 5)),
+        held({"gain": 2}.get, lambda it: it("gain"), lambda it: it.__self__.update(gain=5)),
+        held(weakref.ref(kept := Settings()), lambda it: it().gain, lambda it: setattr(it(), "gain", 5)),
+        held({Settings()}, lambda it: sum(each.gain for each in it), lambda it: setattr(*it, "gain", 5)),
+        held(torch.distributions.Normal(torch.ones(3), 1, False), lambda it: it.mean, lambda it: it.loc.add_(2)),
+        held(types.ModuleType("settings"), lambda it: getattr(it, "gain", 2), lambda it: setattr(it, "gain", 5)),
+        held(Settings(), lambda it: float("{0.gain}".format(it)), lambda it: setattr(it, "gain", 5)),  # noqa: UP030, UP032
+        held(logging.getLogger("model"), lambda it: 5 if it.isEnabledFor(5) else 2, lambda it: it.setLevel(5)),
+    ],
+)
+def test_a_change_inside_any_kind_of_object_is_noticed(value, read, edit):
+    model, x = Calling(lambda x: x * read(value)), torch.ones(2, 3)
+    fast = tuned(model, (x,))
+    before = fast(x)
+    edit(value)
+    assert torch.equal(fast(x), model(x)) and not torch.equal(before, model(x)) and answered(fast) == 1
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize(
+    ("function", "code"),
+    [
+        (lambda x: x.contiguous().add_(1) * 2, "layout"),
+        (lambda x: x * (2 if x.is_contiguous() else 3), "layout"),
+        (lambda x: (y := x * 2, y[0]), "layout"),
+        (lambda x: x * 2, None),
+    ],
+)
+def test_an_argument_that_is_not_contiguous_is_treated_as_in_eager(function, code):
+    fast = tuned(Calling(function), (torch.ones(3, 4),))
+    ours, theirs = (torch.arange(12.0).view(4, 3).t() for _ in range(2))
+    torch.testing.assert_close((fast(ours), ours), (function(theirs), theirs), check_stride=True)
+    assert uncovered(fast) == ({code: 1} if code else {})
+
+
+def test_a_flag_that_the_model_asks_about_is_heeded():
+    fast = tuned(Calling(lambda x: x * (3 if torch.is_inference_mode_enabled() else 2)), (x := torch.ones(2),))
+    with torch.inference_mode(), falls_back("inference mode"):
+        assert fast(x).tolist() == [3, 3]
+    assert fast(x).tolist() == [2, 2] and answered(fast) == 1
+
+
+def test_a_size_in_a_string_is_fixed():
+    fast = tuned(Calling(lambda x: x * {"n80": 5.0}.get(f"n{x.shape[0]}", 2.0)), (torch.ones(4),))
+    with falls_back("its sizes are outside"):
+        assert fast(torch.ones(80))[0] == 5
+
+
+@pytest.mark.parametrize("other", [nn.ReLU6(), nn.Hardtanh(0, 90)])
+def test_load_refuses_a_model_that_differs_only_for_larger_inputs(other, tmp_path):
+    model = nn.Sequential(nn.Linear(4, 4), nn.Hardtanh(0, 80)).eval()
+    compilehub.save(tuned(model, (torch.rand(2, 4),)), tmp_path / "saved")
+    model[1] = other.eval()
+    with pytest.raises(CompilehubError, match=r"model\.1.* has another value"):
+        compilehub.load(tmp_path / "saved", model)
+
+
+def test_weights_can_still_be_swapped():
+    model, x = nn.Linear(4, 4).eval(), torch.ones(2, 4)
+    fast = tuned(model, (x,))
+    torch.utils.swap_tensors(model.weight, nn.Parameter(torch.ones(4, 4)))
+    with falls_back("model.weight has changed"):
+        assert torch.equal(fast(x), model(x))

@@ -1,0 +1,72 @@
+"""Autograd edges between a compiled graph's outputs, where eager computes one from another.
+
+A link carries nothing unless somebody looks at the earlier output's gradient. Then it adds the later one's share just
+above that output, and takes it away again just below, since the compiled backward counts that share itself.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .. import _torch
+from .._graphs.graph import Graph
+
+Between = Callable[[int, torch.Tensor, Sequence[int]], Sequence[Any]]  # an output, its gradient, and the earlier ones
+
+
+def link_outputs(graph: Graph, outputs: Sequence[Any], between: Between) -> Sequence[Any]:
+    """The outputs, with those of `graph.links` in new tensors that have the edges."""
+    if not graph.links:
+        return outputs
+    below = list(outputs)
+    above = list(outputs)
+    observers: dict[int, _Observer] = {}
+    sources = frozenset().union(*graph.links.values())
+    for index, earlier in graph.links.items():
+        if earlier:
+            ends = [end[other] for other in earlier for end in (above, below)]
+            shares = functools.partial(_shares, between, index, {other: observers[other] for other in earlier})
+            below[index] = above[index] = _Link.apply(shares, outputs[index], *ends)
+        if index in sources:
+            above[index] = _Link.apply(None, below[index])
+            observers[index] = _Observer(above[index])
+    return tuple(above)
+
+
+class _Observer:
+    """Tells whether a tensor's gradient is looked at. It does not keep the tensor alive."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._tensor = weakref.ref(tensor)
+        self._hooks = _torch.gradient_hooks_of(tensor)
+
+    def is_observed(self) -> bool:
+        tensor = self._tensor()
+        if self._hooks or tensor is None:
+            return bool(self._hooks)
+        return tensor.retains_grad or any(each is tensor for each in _torch.inputs_of_running_backwards())
+
+
+def _shares(between: Between, index: int, observers: dict[int, _Observer], gradient: Any) -> list[Any]:
+    """For each earlier output, the gradients of the ends above and below it."""
+    observed = [other for other, observer in observers.items() if gradient is not None and observer.is_observed()]
+    found = dict(zip(observed, between(index, gradient, observed), strict=True)) if observed else {}
+    shares = [found.get(other) for other in observers]
+    return [end for share in shares for end in (share, None if share is None else -share)]
+
+
+class _Link(torch.autograd.Function):
+    """The identity on one tensor, whose backward also gives `shares` of its gradient to others."""
+
+    @staticmethod
+    def forward(ctx: Any, shares: Any, tensor: torch.Tensor, *ends: torch.Tensor) -> torch.Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.shares = shares
+        return tensor.detach()  # the tensor itself would come back as a view that may not be changed in place
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
+        return None, gradient, *(ctx.shares(gradient) if ctx.shares else ())

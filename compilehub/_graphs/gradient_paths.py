@@ -1,0 +1,80 @@
+"""Which inputs and which other outputs each output's gradient reaches, as eager's autograd graph has it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.autograd.graph import get_gradient_edge
+
+from .tensors import storage_key
+
+Edge = tuple[Any, int]  # an autograd node, and which of its results
+
+# The nodes that only move or add gradients, and so turn zeros into zeros whatever the forward computed.
+_LINEAR = """
+    Alias AsStrided Cat Clone Expand Permute Reshape ReshapeAlias Select Slice Split SplitWithSizes Squeeze Stack T
+    ToCopy Transpose Unbind UnsafeView Unsqueeze View Add Sub Neg Sum Mean
+"""
+
+
+class GradientPath(NamedTuple):
+    """What the gradient of one output passes through. Inputs and outputs are named by their position."""
+
+    inputs: frozenset[int]
+    outputs: frozenset[int]
+    nonlinear_nodes: frozenset[int]
+
+
+def input_edges(inputs: Sequence[Any]) -> dict[Edge, int]:
+    """The position of each input that requires gradients, by its edge. Take them before a change in place."""
+    wanted = {index: value for index, value in enumerate(inputs) if torch.is_tensor(value) and value.requires_grad}
+    return {_edge_of(value): index for index, value in wanted.items()}
+
+
+def gradient_paths(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> dict[int, GradientPath]:
+    """The path of each output that has one, from a run of the graph in eager."""
+    edges = {index: _edge_of(value) for index, value in enumerate(outputs) if getattr(value, "grad_fn", None)}
+    numbers: dict[Any, int] = {}
+    paths = {}
+    for index, start in edges.items():
+        reached = _edges_from(start, inputs)
+        nodes = {node for node, _ in reached.difference(inputs) if not _is_linear(node)}
+        paths[index] = GradientPath(
+            inputs=frozenset(inputs[edge] for edge in reached.intersection(inputs)),
+            outputs=frozenset(other for other, edge in edges.items() if edge != start and edge in reached),
+            nonlinear_nodes=frozenset(numbers.setdefault(node, len(numbers)) for node in nodes),
+        )
+    return paths
+
+
+def links_between(
+    paths: Mapping[int, GradientPath], inputs: Sequence[Any], outputs: Sequence[Any]
+) -> dict[int, list[int]]:
+    """`Graph.links`. It leaves out an output that shares its memory, whose place no new tensor can take."""
+    memory = Counter(storage_key(value) for value in (*inputs, *outputs) if torch.is_tensor(value))
+    alone = {index for index in paths if memory[storage_key(outputs[index])] == 1}
+    earlier = {index: sorted(paths[index].outputs & alone) for index in alone}
+    linked = [index for index in alone if earlier[index] or any(index in each for each in earlier.values())]
+    return {index: earlier[index] for index in sorted(linked, key=lambda index: len(earlier[index]))}
+
+
+def _edge_of(tensor: torch.Tensor) -> Edge:
+    edge = get_gradient_edge(tensor)
+    return edge.node, edge.output_nr
+
+
+def _edges_from(start: Edge, inputs: Mapping[Edge, int]) -> set[Edge]:
+    reached = {start}
+    pending = [start]
+    while pending:
+        edge = pending.pop()
+        if edge not in inputs:
+            new = {each for each in edge[0].next_functions if each[0] is not None} - reached
+            reached |= new
+            pending += new
+    return reached
+
+
+def _is_linear(node: Any) -> bool:
+    return type(node).__name__.partition("Backward")[0] in _LINEAR.split()

@@ -1,0 +1,115 @@
+"""Reaching the one autograd node that AOTAutograd makes for a compiled graph, and the backward that is under way."""
+
+import sys
+import traceback
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch._dynamo import compiled_autograd, config
+from torch.autograd.graph import _engine_run_backward
+
+Gradients = list[torch.Tensor | None]
+CompiledBackward = Callable[[Gradients], tuple[Any, ...]]  # it may empty the list
+
+next_node_number = torch.autograd._get_sequence_nr
+keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+
+
+def uses_compiled_autograd() -> bool:
+    return bool(config.compiled_autograd or compiled_autograd.compiled_autograd_enabled)
+
+
+def has_saved_tensor_hooks() -> bool:
+    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
+
+
+def compiled_nodes(values: Iterable[Any], since: int) -> list[Any]:
+    """AOTAutograd's nodes behind these values, of those that were made since `next_node_number` was `since`."""
+    pending = [getattr(value, "grad_fn", None) for value in values]
+    seen = set()
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in seen and node._sequence_nr() >= since and not hasattr(node, "variable"):
+            seen.add(node)
+            pending += [earlier for earlier, _ in node.next_functions]
+    return [node for node in seen if hasattr(getattr(node, "_forward_cls", None), "_aot_id")]
+
+
+def intercept_backward(node: Any, handle: Callable[[Any, Gradients, CompiledBackward], tuple[Any, ...]]) -> None:
+    """Have `handle(node, gradients, compiled)` stand for the backward of each node of this one's graph.
+
+    `compiled` is torch's backward, which here allows `retain_graph` although it may overwrite its saved tensors:
+    https://github.com/pytorch/pytorch/issues/129496
+    """
+    function = node._forward_cls
+    original = function.backward
+    is_boxed = getattr(function, "boxed_grads_call", False)
+
+    donated: list[int] = []
+
+    def backward(node: Any, *arguments: Any) -> Any:
+        def compiled(gradients: Gradients) -> Any:
+            given = [gradients] if is_boxed else gradients
+            if keeps_graph() and function.compiled_bw and function.metadata.bw_donated_idxs:
+                donated[:] = function.metadata.bw_donated_idxs
+                function.metadata.bw_donated_idxs = []  # from now on it serves only for torch's check
+            return original(_WithCopies(node, donated) if donated and keeps_graph() else node, *given)
+
+        return handle(node, arguments[0] if is_boxed else list(arguments), compiled)
+
+    function.backward = staticmethod(backward)
+
+
+class _WithCopies:
+    """A node that hands out copies of the saved tensors that its backward may overwrite."""
+
+    def __init__(self, node: Any, donated: list[int]) -> None:
+        self._node = node
+        function = node._forward_cls
+        checked = node.saved_tensors
+        saved = [*checked, *getattr(node, "_tensors_no_vc_check", ())]
+        for index in donated:
+            position = index - function.num_symints_saved_for_bw
+            saved[position] = _with_own_storage(saved[position])
+        self.saved_tensors = tuple(saved[: len(checked)])
+        self._tensors_no_vc_check = saved[len(checked) :]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._node, name)
+
+
+def _with_own_storage(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_contiguous() and 1 not in tensor.shape:
+        return tensor.detach().clone()
+    return tensor.new_empty(0).set_(
+        tensor.untyped_storage().clone(), tensor.storage_offset(), tensor.shape, tensor.stride()
+    )
+
+
+def zero_gradient(node: Any, slot: int) -> torch.Tensor:
+    """Zeros for one of the node's results."""
+    wanted = node._input_metadata[slot]
+    return torch.zeros(wanted.shape, dtype=wanted.dtype, device=wanted.device)
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor that this one is a view of, or else itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
+def gradient_hooks_of(tensor: Any) -> dict[int, Any]:
+    """The dict that `register_hook` will add to, which outlives the tensor. This makes no handle."""
+    hooks: dict[int, Any] = OrderedDict()
+    tensor._backward_hooks = hooks
+    tensor.grad_fn._register_hook_dict(tensor)
+    return hooks
+
+
+def inputs_of_running_backwards() -> Iterator[Any]:
+    """What each backward under way, in any thread, was given as its `inputs`. A device's nodes run in another."""
+    for top in sys._current_frames().values():
+        for frame, _ in traceback.walk_stack(top):
+            if frame.f_code is _engine_run_backward.__code__:
+                yield from frame.f_locals["args"][3] or ()

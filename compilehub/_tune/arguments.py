@@ -1,0 +1,70 @@
+"""Whether a call's tensors and modes are like the example's in the ways that a key leaves out."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from types import CodeType
+from typing import Any
+
+import torch
+
+from .. import _torch
+from .._graphs.graph import Graph
+from .._graphs.tensors import alias_groups, dense_order, with_orders
+from .._verify.trial import Trial
+from .trees import NotCovered
+
+# An example is contiguous, has no attributes, and is run under `no_grad`. By these names, code can tell.
+_TELLING = {
+    "layout": {"is_contiguous", "stride", "storage_offset", "data_ptr", "untyped_storage", "dim_order", "as_strided"},
+    "gradients": {"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"},
+    "inference": {"is_inference", "is_inference_mode_enabled"},
+    "attributes": {"getattr", "hasattr", "vars", "__dict__"},
+}
+_MOST_LAYOUTS = 64
+
+
+def properties_read_by(code: Iterable[CodeType]) -> list[str]:
+    """The keys of `_TELLING` that the model's own code may depend on."""
+    names = {name for each in code for name in each.co_names}
+    return sorted(key for key, telling in _TELLING.items() if names & telling)
+
+
+def require_like_example(properties: Collection[str], tensors: Sequence[torch.Tensor]) -> None:
+    """Raise `NotCovered` where a call differs from the example in one of the `properties` that the model reads."""
+    if "gradients" in properties and (torch.is_grad_enabled() or any(each.requires_grad for each in tensors)):
+        raise NotCovered("gradients", "the model asks about gradients, and was tuned under torch.no_grad() without any")
+    if "inference" in properties and (torch.is_inference_mode_enabled() or any(map(torch.is_inference, tensors))):
+        raise NotCovered("mode", "the model asks about inference mode, and was tuned outside it")
+    if "attributes" in properties and any(not name.startswith("_") for each in tensors for name in vars(each)):
+        raise NotCovered("arguments", "a tensor has attributes of its own, which the model may read")
+    is_offset = "layout" in properties and any(each.storage_offset() for each in tensors)
+    is_strided = not {"layout", "strides"}.isdisjoint(properties) and not all(each.is_contiguous() for each in tensors)
+    if is_offset or is_strided:
+        raise NotCovered(
+            "layout", "the model depends on how its arguments lie in memory; pass clones that are contiguous"
+        )
+
+
+class OtherLayouts:
+    """Serves calls with tensors that are not contiguous. The first of each layout is compared with the plain model."""
+
+    def __init__(self) -> None:
+        self._orders: dict[Any, Any] = {}  # by layout: eager's for the outputs, or None where the build cannot serve
+
+    def serve(self, graph: Graph, serve: Callable[..., Any], tensors: Sequence[torch.Tensor]) -> Any:
+        if not graph.auditable:
+            return serve(*tensors)
+        layout = tuple((dense_order(each), each.is_contiguous(), 0 in each.stride()) for each in tensors)
+        if layout not in self._orders and len(self._orders) < _MOST_LAYOUTS:
+            outputs = serve(*tensors)
+            with _torch.unobserved():
+                trial = Trial(graph, tensors)
+                verdict = None if trial.eager.error else trial.check(lambda *_: outputs)
+            would_part = verdict and verdict.output_orders and len(alias_groups(outputs)) < len(outputs)
+            self._orders[layout] = None if not verdict or verdict.rejects or would_part else verdict.output_orders
+            if self._orders[layout] is not None:
+                return with_orders(outputs, self._orders[layout])
+        if self._orders.get(layout) is None:
+            raise NotCovered(
+                "layout", "the model treats arguments that are not contiguous otherwise; pass .contiguous()"
+            )
+        return with_orders(serve(*tensors), self._orders[layout])

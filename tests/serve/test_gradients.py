@@ -1,0 +1,105 @@
+"""Gradients that a compiled backward cannot give by itself."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import compilehub
+from compilehub import CompilehubError
+
+pytestmark = pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+
+
+class Net(nn.Module):
+    def __init__(self, middle=nn.Tanh):
+        super().__init__()
+        self.first, self.middle, self.second = nn.Linear(4, 4), middle(), nn.Linear(4, 4)
+        self.used, self.idle = nn.Linear(4, 1), nn.Linear(4, 2)
+
+    def forward(self, x):
+        early = self.middle(self.first(x))
+        late = self.second(early).sigmoid()
+        return self.used(late).sum(), early, late, self.idle(early), x.square().sum(1).sqrt()
+
+
+def only_the_score(model, x):
+    model(x)[0].backward()
+
+
+def a_penalty(model, x):
+    score = model(x)[0]
+    (slope,) = torch.autograd.grad(score, x, create_graph=True)
+    (score + slope.square().sum()).backward()
+
+
+def to_the_features(model, x):
+    score, early, late, *_ = model(x)
+    return torch.autograd.grad(score + late.sum(), [early, late, x])
+
+
+def hooks_on_the_features(model, x):
+    score, early, late, *_ = model(x)
+    late.register_hook(lambda gradient: gradient * 3)
+    early.retain_grad()
+    del late
+    score /= 2
+    score.backward()
+    return early.grad
+
+
+def twice(model, x):
+    only_the_score(model, x)
+    score, early, *_ = model(x)
+    score.backward(retain_graph=True)
+    (score * early.sum()).backward()
+
+
+def checkpointed(model, x):
+    score = checkpoint(model, x, use_reentrant=False)[0]
+    with torch.compiler.set_stance("force_eager"):
+        score.backward()
+
+
+def agree(backend, use, model, x):
+    """Check `use` against eager, twice, and return the compiled model's decision."""
+    plain, compiled = copy.deepcopy(model), compilehub.compile(model, backend=backend, strict=True)
+    for _ in range(2):
+        ours, theirs = x.clone().requires_grad_(), x.clone().requires_grad_()
+        got, want = use(compiled, ours), use(plain, theirs)
+        torch.testing.assert_close((got, ours.grad), (want, theirs.grad), rtol=1e-4, atol=1e-5)
+        torch.testing.assert_close(
+            *([each.grad for each in m.parameters()] for m in (model, plain)), rtol=1e-4, atol=1e-5
+        )
+        torch.testing.assert_close(model.state_dict(), plain.state_dict())
+    (decision,) = compilehub.report(compiled).graphs
+    assert decision.backend == backend and decision.calls
+    return decision
+
+
+@pytest.mark.parametrize("use", [only_the_score, twice, checkpointed])
+def test_the_compiled_backward_serves_where_it_can(backend, use):
+    model = Net()
+    assert not agree(backend, use, model, torch.randn(3, 4)).uncovered and model.idle.weight.grad is None
+
+
+@pytest.mark.parametrize("middle", [nn.Tanh, lambda: nn.BatchNorm1d(4)])
+@pytest.mark.parametrize("use", [a_penalty, to_the_features, hooks_on_the_features])
+def test_eager_gives_the_rest(backend, use, middle):
+    assert set(agree(backend, use, Net(middle), torch.randn(3, 4)).uncovered) == {"backward"}
+
+
+def test_an_unused_output_spreads_no_nan(backend):
+    x = torch.randn(3, 4).index_fill(0, torch.tensor(1), 0)
+    assert agree(backend, only_the_score, Net(), x).uncovered == {"backward": 2}
+
+
+def test_where_eager_cannot_run_it_again_it_raises(backend):
+    compiled, x = compilehub.compile(Net(nn.Dropout), backend=backend), torch.randn(3, 4, requires_grad=True)
+    twice(compiled, x)
+    with pytest.raises(CompilehubError, match="draws random numbers"):
+        to_the_features(compiled, x)
+    with pytest.raises(RuntimeError, match="double backward"):
+        a_penalty(compiled, x)
