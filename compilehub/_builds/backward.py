@@ -7,22 +7,23 @@
 The compiled backward runs whenever it can. For the rest, eager runs the forward again, from the call's inputs.
 """
 
-import contextlib
+import functools
 import threading
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
 
 import torch
 
 from .. import _torch
 from .._errors import CompilehubError
-from .._graphs.gradient_paths import input_edges
+from .._graphs import fx
+from .._graphs.gradient_paths import input_edges, next_edges
 from .._graphs.graph import Graph
-from .._graphs.tensors import size_in_bytes
 from .output_links import link_outputs
+from .rerun import CannotRerun, Rerun
 
-_MOST_BYTES_COPIED = 4 << 20  # on each call, of the inputs that the graph changes, such as BatchNorm's statistics
+Backward = Callable[[list[Any]], tuple[Any, ...]]
+_SECOND_ORDER = "a gradient that can be differentiated"
 
 
 class EagerGradients:
@@ -33,15 +34,15 @@ class EagerGradients:
     """
 
     def __init__(self, graph: Graph, run: Callable[..., Any], tell: Callable[[str], None]) -> None:
-        self.graph = graph
-        self.tell = tell
-        self.autocast: dict[str, torch.dtype] = {}
+        self._graph = graph
+        self._tell = tell
+        self._autocast: dict[str, torch.dtype | None] = {}
         self._run = run
         self._node_type: Any = None
         self._has_looked = False
-        self.input_of_slot: dict[int, int] = {}  # for each gradient that the node gives, the graph's input
-        self.slot_of_output: dict[int, int] = {}  # for each output, the gradient that the node takes
-        self.views: set[int] = set()  # the outputs that are only views of the node's results
+        self._input_of_slot: dict[int, int] = {}  # for each gradient that the node gives, the graph's input
+        self._slot_of_output: dict[int, int] = {}  # for each output, the gradient that the node takes
+        self._views: set[int] = set()  # the outputs that are only views of the node's results
         self._finds_node_at: int | None = None
 
     def __call__(self, *args: Any) -> Any:
@@ -49,14 +50,14 @@ class EagerGradients:
             return self._first_call(args)
         if self._finds_node_at is None or _torch.uses_compiled_autograd() or _torch.is_transformed():
             return self._run(*args)
-        call = _Call(self, args)
+        call = Rerun(self._graph, args)
         return self._attach(call, self._run(*args))
 
     def _first_call(self, args: Sequence[Any]) -> Any:
         """Find AOTAutograd's node, if the backend has made one, and how its gradients map to the graph's."""
         if any(map(_torch.is_fake, args)) or _torch.uses_compiled_autograd() or _torch.is_transformed():
             return self._run(*args)
-        call = _Call(self, args)
+        call = Rerun(self._graph, args)
         edges = input_edges(args)
         since = _torch.next_node_number()
         outputs = self._run(*args)
@@ -65,38 +66,140 @@ class EagerGradients:
             if not self._has_looked:
                 for node in {type(node): node for node in nodes}.values():
                     _torch.intercept_backward(node, _backward)
-                if len(nodes) == 1 and self.graph.gradient_paths:
+                if len(nodes) == 1 and self._graph.gradient_paths:
                     self._map(nodes[0], edges, outputs)
                 self._has_looked = True
         return outputs if self._finds_node_at is None else self._attach(call, outputs)
 
     def _map(self, node: Any, edges: Mapping[Any, int], outputs: Sequence[Any]) -> None:
         slots = [slot for slot, is_needed in enumerate(node.needs_input_grad) if is_needed]
-        inputs = [edges.get(edge) for edge in node.next_functions if edge[0] is not None]
-        results = {index: _result_of(node, outputs[index]) for index in self.graph.gradient_paths}
-        self.slot_of_output = {index: each.output_nr for index, each in results.items() if each is not None}
-        self.views = {index for index, each in results.items() if each is not outputs[index]}
-        changes_differentiable_input = not self.graph.mutated.isdisjoint(edges.values())
-        if len(slots) != len(inputs) or None in inputs or changes_differentiable_input or not self.slot_of_output:
+        inputs = [edges.get(edge) for edge in next_edges(node)]
+        results = {index: _result_of(node, outputs[index]) for index in self._graph.gradient_paths}
+        self._slot_of_output = {index: each.output_nr for index, each in results.items() if each is not None}
+        self._views = {index for index, each in results.items() if each is not outputs[index]}
+        changes_differentiable_input = not self._graph.mutated.isdisjoint(edges.values())
+        if len(slots) != len(inputs) or None in inputs or changes_differentiable_input or not self._slot_of_output:
             return
-        self.input_of_slot = dict(zip(slots, inputs, strict=True))  # type: ignore[arg-type]
-        devices = [name for name in {"cpu", self.graph.device.type} if torch.amp.is_autocast_available(name)]
-        self.autocast = {name: torch.get_autocast_dtype(name) for name in devices if torch.is_autocast_enabled(name)}
+        self._input_of_slot = dict(zip(slots, inputs, strict=True))  # type: ignore[arg-type]
+        devices = [name for name in {"cpu", self._graph.device.type} if torch.amp.is_autocast_available(name)]
+        for name in devices:
+            self._autocast[name] = torch.get_autocast_dtype(name) if torch.is_autocast_enabled(name) else None
         self._node_type = type(node)
-        self._finds_node_at = next(iter(self.slot_of_output))
+        self._finds_node_at = next(iter(self._slot_of_output))
 
-    def _attach(self, call: "_Call", outputs: Any) -> Any:
+    def _attach(self, call: Rerun, outputs: Any) -> Any:
         assert self._finds_node_at is not None
         node: Any = outputs[self._finds_node_at].grad_fn
         if type(node) is not self._node_type:
             node = _torch.base_of(outputs[self._finds_node_at]).grad_fn
         if type(node) is not self._node_type:  # eager has answered this call
             return outputs
-        node.compilehub_call = call
-        if len(self.slot_of_output) == 1:
-            return outputs
-        node.set_materialize_grads(False)
-        return link_outputs(self.graph, outputs, call.gradients_between)
+        call.keep_outputs(outputs)
+        node.compilehub_call = self, call
+        if len(self._slot_of_output) > 1:
+            node.set_materialize_grads(False)
+        return link_outputs(self._graph, outputs, functools.partial(self._gradients_between, call))
+
+    def _again(self, call: Rerun, purpose: str) -> tuple[list[Any], Sequence[Any]]:
+        again = call.run(list(self._input_of_slot.values()), self._autocast)
+        self._tell(purpose)
+        return again
+
+    def _refuse(self, purpose: str, obstacle: object) -> NoReturn:
+        problem = f"{purpose} needs eager to run {self._graph.frame} again, which it cannot, as {obstacle}"
+        raise CompilehubError(f'{problem}; compile that part with backend="eager"') from None
+
+    def _gradients_between(self, call: Rerun, source: int, gradient: Any, targets: Sequence[int]) -> Sequence[Any]:
+        """What the gradient of one output gives each of some others."""
+        purpose = "a gradient from one output to another"
+        try:
+            _, outputs = self._again(call, purpose)
+        except CannotRerun as obstacle:
+            self._refuse(purpose, obstacle)
+        return _gradients([outputs[source]], [outputs[index] for index in targets], [gradient])
+
+    def backward(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
+        """What the node's backward is to return."""
+        unused = [index for index, slot in self._slot_of_output.items() if gradients[slot] is None]
+        if len(unused) == len(self._slot_of_output):
+            return (None,) * len(node.needs_input_grad)
+        if unused:
+            self._shield_unreached(node, unused)
+        if torch.is_grad_enabled():
+            try:
+                if self._has_custom_function:
+                    raise CannotRerun("Dynamo has traced an autograd.Function in it for its first derivative alone")
+                return self._in_eager(call, node, gradients, _SECOND_ORDER)
+            except CannotRerun as obstacle:
+                refuse = functools.partial(self._refuse, _SECOND_ORDER, str(obstacle))
+            sources = [each for each in (*call.arguments(), *gradients) if getattr(each, "requires_grad", False)]
+            with torch.no_grad():
+                found = self.backward(call, node, gradients, compiled)
+            return tuple(each if each is None else _FirstOrder.apply(refuse, each, *sources) for each in found)
+        if unused:
+            return self._with_unused_outputs(call, node, gradients, unused, compiled)
+        if not _torch.keeps_graph():
+            call.release()  # before the backward, which frees each input after its last use
+        return compiled(gradients)
+
+    @functools.cached_property
+    def _has_custom_function(self) -> bool:
+        return any("autograd_function_apply" in node.name for node in fx.all_nodes(self._graph.module))
+
+    def _in_eager(self, call: Rerun, node: Any, gradients: Sequence[Any], purpose: str) -> tuple[Any, ...]:
+        inputs, outputs = self._again(call, purpose)
+        results = {}
+        for index, slot in self._slot_of_output.items():
+            if gradients[slot] is not None:
+                results[slot] = _torch.base_of(outputs[index]) if index in self._views else outputs[index]
+        wanted = [inputs[index] for index in self._input_of_slot.values()]
+        found = _gradients(list(results.values()), wanted, [gradients[slot] for slot in results])
+        by_slot = dict(zip(self._input_of_slot, found, strict=True))
+        return tuple(map(by_slot.get, range(len(node.needs_input_grad))))
+
+    def _reached(self, unused: Sequence[int]) -> frozenset[int]:
+        """The inputs that the other outputs depend on."""
+        paths = self._graph.gradient_paths
+        return frozenset().union(*(paths[index].inputs for index in self._slot_of_output if index not in unused))
+
+    def _shield_unreached(self, node: Any, unused: Sequence[int]) -> None:
+        """Autograd goes on to the inputs that get no gradient, whose hooks eager would not call."""
+        reached = self._reached(unused)
+        edges = [edge for edge, _ in node.next_functions if edge is not None]
+        unreached = [
+            edge for edge, index in zip(edges, self._input_of_slot.values(), strict=True) if index not in reached
+        ]
+        _torch.skip_hooks_without_gradient(unreached)
+
+    def _with_unused_outputs(
+        self, call: Rerun, node: Any, gradients: list[Any], unused: list[int], compiled: Backward
+    ) -> tuple[Any, ...]:
+        """The compiled backward, given zeros for the outputs that have no gradient."""
+        paths = self._graph.gradient_paths
+        used = [index for index in self._slot_of_output if index not in unused]
+        reached = self._reached(unused)
+        nodes_used = frozenset().union(*(paths[index].nonlinear_nodes for index in used))
+        at_risk = frozenset().union(*(paths[i].inputs for i in unused if paths[i].nonlinear_nodes - nodes_used))
+
+        given = list(gradients) if at_risk & reached else []
+        for index in unused:
+            gradients[self._slot_of_output[index]] = _torch.zero_gradient(node, self._slot_of_output[index])
+        found = list(compiled(gradients))
+        slots = {index: slot for slot, index in self._input_of_slot.items()}
+        for index in slots.keys() - reached:
+            found[slots[index]] = None
+
+        if not _may_have_nan([found[slots[index]] for index in slots.keys() & at_risk]):
+            return tuple(found)
+        purpose = "a NaN gradient that may come from an unused output"
+        try:
+            return self._in_eager(call, node, given, purpose)
+        except CannotRerun as obstacle:
+            # Loops that skip a bad batch, and loss scalers, count on seeing the NaN that eager has too.
+            is_eagers_too = _may_have_nan([*given, *(found[slots[index]] for index in slots.keys() - at_risk)])
+            if is_eagers_too or any(map(call.gave_non_finite, used)) or "float16" in self._graph.facts.dtypes:
+                return tuple(found)
+            self._refuse(purpose, obstacle)
 
 
 _first_calls = threading.Lock()
@@ -107,139 +210,36 @@ def _result_of(node: Any, output: torch.Tensor) -> torch.Tensor | None:
     return next((each for each in (output, _torch.base_of(output)) if each.grad_fn is node), None)
 
 
-class _Call:
-    """What eager needs to run one call again."""
-
-    def __init__(self, build: EagerGradients, args: Sequence[Any]) -> None:
-        self.build = build
-        self._args = list(args)
-        self._obstacle = "it draws random numbers" if build.graph.facts.random else None
-        if build.graph.facts.opaque:
-            self._obstacle = "it has a custom op, which must run only once"
-        changed = build.graph.mutated
-        if size_in_bytes(args[index] for index in changed) > _MOST_BYTES_COPIED:
-            self._obstacle = "it changes large tensors in place"
-        elif not self._obstacle:
-            for index in changed:
-                self._args[index] = args[index].detach().clone()
-        self._versions = _torch.versions_of(self._args)
-        if _torch.has_saved_tensor_hooks():  # they are there to free such tensors
-            self._args = [
-                weakref.ref(a) if torch.is_tensor(a) and a is args[i] else a for i, a in enumerate(self._args)
-            ]
-
-    def release(self) -> None:
-        self._args = []
-        self._obstacle = "its backward has run already, without retain_graph=True"
-
-    def why_not_again(self) -> str | None:
-        args = self._arguments()
-        if self._obstacle is None and any(value is None for value in args):
-            return "a saved-tensor hook has freed one of its inputs"
-        if self._obstacle is None and _torch.versions_of(args) != self._versions:
-            return "one of its inputs has been changed in place since"
-        return self._obstacle
-
-    def _arguments(self) -> list[Any]:
-        return [value() if type(value) is weakref.ref else value for value in self._args]
-
-    def _again(self, purpose: str) -> tuple[list[Any], Sequence[Any]]:
-        """The inputs and the outputs of the call in eager."""
-        graph = self.build.graph
-        obstacle = self.why_not_again()
-        if obstacle:
-            problem = f"{purpose} needs eager to run {graph.frame} again, which it cannot, as {obstacle}"
-            raise CompilehubError(f'{problem}; compile that part with backend="eager"')
-        self.build.tell(purpose)
-        with _as_in_forward(graph.device.type, self.build.autocast):
-            # Views, since one input may have been computed from another.
-            inputs = [
-                value.view_as(value) if getattr(value, "requires_grad", 0) else value for value in self._arguments()
-            ]
-            for index in graph.mutated:
-                inputs[index] = inputs[index].clone()
-            return inputs, graph.reference.forward(*inputs)
-
-    def gradients_of_inputs(self, node: Any, gradients: Sequence[Any], purpose: str) -> tuple[Any, ...]:
-        """What the node's backward is to return, by eager."""
-        inputs, outputs = self._again(purpose)
-        results = {}
-        for index, slot in self.build.slot_of_output.items():
-            if gradients[slot] is not None:
-                results[slot] = _torch.base_of(outputs[index]) if index in self.build.views else outputs[index]
-        wanted = self.build.input_of_slot
-        found = _gradients(
-            list(results.values()), [inputs[i] for i in wanted.values()], [gradients[s] for s in results]
-        )
-        by_slot = dict(zip(wanted, found, strict=True))
-        return tuple(map(by_slot.get, range(len(node.needs_input_grad))))
-
-    def gradients_between(self, source: int, gradient: torch.Tensor, targets: Sequence[int]) -> Sequence[Any]:
-        """What the gradient of one output gives each of some others."""
-        _, outputs = self._again("a gradient from one output to another")
-        return _gradients([outputs[source]], [outputs[index] for index in targets], [gradient])
-
-
 def _gradients(outputs: list[torch.Tensor], inputs: list[torch.Tensor], given: list[Any]) -> Sequence[Any]:
     return torch.autograd.grad(outputs, inputs, given, create_graph=torch.is_grad_enabled(), allow_unused=True)
 
 
-@contextlib.contextmanager
-def _as_in_forward(device_type: str, autocast: Mapping[str, torch.dtype]) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        stack.callback(_torch.thread_modes(device_type))
-        stack.enter_context(_torch.no_saved_tensor_hooks())
-        for name, dtype in autocast.items():
-            stack.enter_context(torch.autocast(name, dtype, cache_enabled=False))
-        torch.set_grad_enabled(True)
-        yield
+def _may_have_nan(gradients: Sequence[Any]) -> bool:
+    sums = [gradient.sum() for gradient in gradients if gradient is not None]
+    if any(map(_torch.is_batched, sums)):  # their values cannot be read
+        return True
+    return bool(sums and torch.stack([each.to(sums[0].device) for each in sums]).isnan().any())
 
 
-def _backward(node: Any, gradients: list[Any], compiled: Callable[[list[Any]], tuple[Any, ...]]) -> tuple[Any, ...]:
-    call: _Call | None = getattr(node, "compilehub_call", None)
-    if call is None:
+def _backward(node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
+    if not hasattr(node, "compilehub_call"):
         return compiled(gradients)
-    slots = call.build.slot_of_output
-    unused = [index for index, slot in slots.items() if gradients[slot] is None]
+    build, call = node.compilehub_call
     try:
-        if len(unused) == len(slots):
-            return (None,) * len(node.needs_input_grad)
-        if torch.is_grad_enabled() and call.why_not_again() is None:
-            return call.gradients_of_inputs(node, gradients, "a gradient that can be differentiated")
-        if unused:
-            return _with_unused_outputs(call, node, gradients, unused, compiled)
-        if not _torch.keeps_graph():
-            call.release()  # before the backward, which frees each input after its last use
-        return compiled(gradients)
+        return build.backward(call, node, gradients, compiled)  # type: ignore[no-any-return]
     finally:
         if not _torch.keeps_graph():
             call.release()
 
 
-def _with_unused_outputs(
-    call: _Call, node: Any, gradients: list[Any], unused: list[int], compiled: Callable[[list[Any]], tuple[Any, ...]]
-) -> tuple[Any, ...]:
-    """The compiled backward, given zeros for the outputs that have no gradient."""
-    build = call.build
-    paths = build.graph.gradient_paths
-    used = [paths[index] for index in build.slot_of_output if index not in unused]
-    reached = frozenset().union(*(path.inputs for path in used))
-    nodes_used = frozenset().union(*(path.nonlinear_nodes for path in used))
-    at_risk = reached & frozenset().union(*(paths[i].inputs for i in unused if paths[i].nonlinear_nodes - nodes_used))
+class _FirstOrder(torch.autograd.Function):
+    """A gradient that depends on `sources`, and raises if it is differentiated."""
 
-    given = list(gradients) if at_risk else []
-    for index in unused:
-        gradients[build.slot_of_output[index]] = _torch.zero_gradient(node, build.slot_of_output[index])
-    found = list(compiled(gradients))
-    for slot, index in build.input_of_slot.items():
-        if index not in reached:
-            found[slot] = None
+    @staticmethod
+    def forward(ctx: Any, refuse: Callable[[], NoReturn], gradient: torch.Tensor, *sources: Any) -> torch.Tensor:
+        ctx.refuse = refuse
+        return gradient.detach()
 
-    sums = [
-        found[slot].sum() for slot, index in build.input_of_slot.items() if index in at_risk and found[slot] is not None
-    ]
-    if not sums or not torch.stack([each.to(sums[0].device) for each in sums]).isnan().any():
-        return tuple(found)
-    if call.why_not_again() and "float16" in build.graph.facts.dtypes:  # a loss scaler counts on seeing overflows
-        return tuple(found)
-    return call.gradients_of_inputs(node, given, "a NaN gradient that may come from an unused output")
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        ctx.refuse()

@@ -25,14 +25,21 @@ def link_outputs(graph: Graph, outputs: Sequence[Any], between: Between) -> Sequ
     above = list(outputs)
     observers: dict[int, _Observer] = {}
     sources = frozenset().union(*graph.links.values())
+    linked: dict[int, int] = {}  # by the id of each output so far, its position
     for index, earlier in graph.links.items():
-        if earlier:
+        output = outputs[index]
+        base = linked.get(id(_torch.base_of(output)))
+        if base is not None:  # it stays a view, so that a change in place reaches both
+            below[index] = above[index] = above[base].as_strided(output.shape, output.stride(), output.storage_offset())
+        elif earlier:
             ends = [end[other] for other in earlier for end in (above, below)]
             shares = functools.partial(_shares, between, index, {other: observers[other] for other in earlier})
-            below[index] = above[index] = _Link.apply(shares, outputs[index], *ends)
+            below[index] = above[index] = _Link.apply(shares, output, *ends)
         if index in sources:
-            above[index] = _Link.apply(None, below[index])
+            is_view = _torch.base_of(below[index]) is not below[index]
+            above[index] = below[index].view_as(output) if is_view else _Link.apply(None, below[index])
             observers[index] = _Observer(above[index])
+        linked[id(output)] = index
     return tuple(above)
 
 

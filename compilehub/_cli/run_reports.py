@@ -19,8 +19,8 @@ from .._records.report import process_decisions
 from .._util.files import drafting
 from .._util.scratch import Scratch
 
-FOLDER = "COMPILEHUB_RUN_FOLDER"  # the variables by which a worker knows that it is one, and whom to use
-BACKEND = "COMPILEHUB_RUN_BACKEND"
+FOLDER = "_COMPILEHUB_RUN_FOLDER"  # the variables by which a worker knows that it is one, and whom to use
+BACKEND = "_COMPILEHUB_RUN_BACKEND"
 _STARTUP = Path(__file__).with_name("run_startup.py")
 
 

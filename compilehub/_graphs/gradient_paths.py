@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.autograd.graph import get_gradient_edge
 
 from .tensors import storage_key
 
-Edge = tuple[Any, int]  # an autograd node, and which of its results
+Edge = tuple[Any, int]  # an autograd node, and which of its results; for a leaf, its id
 
 # The nodes that only move or add gradients, and so turn zeros into zeros whatever the forward computed.
 _LINEAR = """
@@ -51,17 +50,26 @@ def gradient_paths(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> dict[i
 def links_between(
     paths: Mapping[int, GradientPath], inputs: Sequence[Any], outputs: Sequence[Any]
 ) -> dict[int, list[int]]:
-    """`Graph.links`. It leaves out an output that shares its memory, whose place no new tensor can take."""
-    memory = Counter(storage_key(value) for value in (*inputs, *outputs) if torch.is_tensor(value))
-    alone = {index for index in paths if memory[storage_key(outputs[index])] == 1}
-    earlier = {index: sorted(paths[index].outputs & alone) for index in alone}
-    linked = [index for index in alone if earlier[index] or any(index in each for each in earlier.values())]
+    """`Graph.links`. No new tensor can take the place of an input, or of memory that is viewed as two dtypes."""
+    given = {storage_key(value) for value in inputs if torch.is_tensor(value)}
+    dtypes = Counter(key for key, _ in {(storage_key(outputs[index]), outputs[index].dtype) for index in paths})
+    linkable = {index for index in paths if dtypes[storage_key(outputs[index])] == 1}
+    linkable -= {index for index in paths if any(outputs[index] is value for value in inputs)}
+    earlier = {index: sorted(paths[index].outputs & linkable) for index in linkable}
+    earlier.update({index: [] for index in linkable if storage_key(outputs[index]) in given})
+    linked = [index for index in linkable if earlier[index] or any(index in each for each in earlier.values())]
     return {index: earlier[index] for index in sorted(linked, key=lambda index: len(earlier[index]))}
 
 
+def next_edges(node: Any) -> list[Edge]:
+    """The edges that a node's gradients go to."""
+    following = [(each, slot) for each, slot in getattr(node, "next_functions", ()) if each is not None]
+    return [_edge_of(each.variable) if hasattr(each, "variable") else (each, slot) for each, slot in following]
+
+
 def _edge_of(tensor: torch.Tensor) -> Edge:
-    edge = get_gradient_edge(tensor)
-    return edge.node, edge.output_nr
+    # torch's own function makes a view of a leaf, for which a device may have no kernel.
+    return (id(tensor), 0) if tensor.grad_fn is None else (tensor.grad_fn, tensor.output_nr)
 
 
 def _edges_from(start: Edge, inputs: Mapping[Edge, int]) -> set[Edge]:
@@ -70,7 +78,7 @@ def _edges_from(start: Edge, inputs: Mapping[Edge, int]) -> set[Edge]:
     while pending:
         edge = pending.pop()
         if edge not in inputs:
-            new = {each for each in edge[0].next_functions if each[0] is not None} - reached
+            new = set(next_edges(edge[0])) - reached
             reached |= new
             pending += new
     return reached

@@ -8,6 +8,7 @@ import builtins
 import functools
 import linecache
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -16,17 +17,22 @@ from torch.fx import GraphModule, Node
 from .. import _torch
 from . import fx
 
+Errors = tuple[type[Exception], ...]
+
 _TORCH = Path(torch.__file__).parent
 # Besides these, any operator that takes a tensor of integers may meet a bad index or a divisor of zero.
 _RAISING = re.compile("linalg|cholesky|inverse|solve|svd|eig|multinomial|bernoulli|poisson|normal$|assert|binary_cross")
 _RAISED = (RuntimeError, IndexError)
+_SUPPRESSING = {"suppress", "raises", "assertRaises"}
 
 
 def line_with_handler(module: GraphModule) -> str | None:
     """The file and the line of such an operator's call, or None."""
     for node in filter(_may_raise, fx.all_nodes(module)):
+        raised = (AssertionError, *_RAISED) if "assert" in node.name else _RAISED
         for file, line in _torch.source_lines_of(node):
-            if not Path(file).is_relative_to(_TORCH) and line in _guarded_lines("".join(linecache.getlines(file))):
+            source = "" if Path(file).is_relative_to(_TORCH) else "".join(linecache.getlines(file))
+            if line in _guarded_lines(source, raised):
                 return f"{file}:{line}"
     return None
 
@@ -41,22 +47,43 @@ def _may_raise(node: Node) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _guarded_lines(source: str) -> set[int]:
-    """The lines in the body of a `try` that has an `except` for what an operator raises."""
+def _guarded_lines(source: str, raised: Errors) -> set[int]:
+    """The lines in the body of a `try` or a `with` that may catch one of these errors."""
     try:
-        tree = ast.parse(source) if "except" in source else ast.Module([], [])
+        tree = ast.parse(source if "except" in source or "with " in source else "")
     except SyntaxError:  # a notebook's cell, or a file that has been edited since
         return set()
-    lines: set[int] = set()
+    catching = [node for node in ast.walk(tree) if isinstance(node, ast.Try) and _may_catch(node, raised)]
+    managers = _SUPPRESSING.union(_catching_managers(tree, catching))
+    blocks: list[ast.Try | ast.With] = list(catching)
     for node in ast.walk(tree):
-        if isinstance(node, ast.Try) and any(map(_may_catch, node.handlers)):
-            lines.update(range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1))
-    return lines
+        if isinstance(node, ast.With) and any(_name_called(item.context_expr) in managers for item in node.items):
+            blocks.append(node)
+    return {line for block in blocks for line in range(block.body[0].lineno, (block.body[-1].end_lineno or 0) + 1)}
 
 
-def _may_catch(handler: ast.ExceptHandler) -> bool:
-    if len(handler.body) == 1 and isinstance(handler.body[0], ast.Raise) and handler.body[0].exc is None:
-        return False
-    names = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    kinds = [getattr(builtins, getattr(name, "id", ""), Exception) for name in names]
-    return any(issubclass(raised, kind) for raised in _RAISED for kind in kinds)
+def _catching_managers(tree: ast.AST, catching: Sequence[ast.Try]) -> Iterator[str]:
+    """The names of the file's context managers that yield inside such a `try`, or whose `__exit__` may return True."""
+    around_yield = [block for block in catching if any(isinstance(node, ast.Yield) for node in ast.walk(block))]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and any(inner in around_yield for inner in ast.walk(node)):
+            yield node.name
+        elif isinstance(node, ast.ClassDef):
+            exits = [each for each in node.body if getattr(each, "name", None) == "__exit__"]
+            returned = [inner.value for each in exits for inner in ast.walk(each) if isinstance(inner, ast.Return)]
+            if any(value and ast.unparse(value) not in ("False", "None") for value in returned):
+                yield node.name
+
+
+def _name_called(expression: ast.expr) -> str:
+    return ast.unparse(getattr(expression, "func", expression)).rpartition(".")[2]
+
+
+def _may_catch(block: ast.Try, raised: Errors) -> bool:
+    for handler in block.handlers:
+        only_raises = len(handler.body) == 1 and isinstance(handler.body[0], ast.Raise) and handler.body[0].exc is None
+        names = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+        kinds = tuple(getattr(builtins, getattr(name, "id", ""), Exception) for name in names)
+        if not only_raises and any(issubclass(error, kinds) for error in raised):
+            return True
+    return False

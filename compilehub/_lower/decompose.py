@@ -108,7 +108,7 @@ class Decomposer:
             if parts and not self._lower_all(parts, (*outer, node.target)):
                 parts = None
             steps = [part for part in parts.nodes if nodes.short_name(part) in _ARITHMETIC] if parts else []
-            if len(steps) > 1 and not _torch.has_composite_kernel(node.target):
+            if len(steps) > 1 and not _torch.is_eagers_decomposition(node.target):
                 for step in steps:
                     step.meta[REARRANGED] = True
             if parts or not outer:  # a dead end further in may be one only on this way to it

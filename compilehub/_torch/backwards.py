@@ -1,5 +1,6 @@
 """Reaching the one autograd node that AOTAutograd makes for a compiled graph, and the backward that is under way."""
 
+import functools
 import sys
 import traceback
 from collections import OrderedDict
@@ -14,6 +15,7 @@ Gradients = list[torch.Tensor | None]
 CompiledBackward = Callable[[Gradients], tuple[Any, ...]]  # it may empty the list
 
 next_node_number = torch.autograd._get_sequence_nr
+is_batched = torch._C._functorch.is_legacy_batchedtensor  # as under `is_grads_batched`
 keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
 
 
@@ -105,6 +107,44 @@ def gradient_hooks_of(tensor: Any) -> dict[int, Any]:
     tensor._backward_hooks = hooks
     tensor.grad_fn._register_hook_dict(tensor)
     return hooks
+
+
+def skip_hooks_without_gradient(nodes: Iterable[Any]) -> None:
+    """Keep the hooks of the leaves behind these nodes from being called in a backward that brings them None."""
+    pending = list(nodes)
+    seen = set(pending)
+    while pending:
+        node = pending.pop()
+        earlier = {each for each, _ in node.next_functions if each is not None} - seen
+        seen |= earlier
+        pending += earlier
+        leaf = getattr(node, "variable", None)
+        if leaf is not None and (leaf._backward_hooks or leaf._post_accumulate_grad_hooks):
+            _wrap_hooks(leaf)
+
+
+def _wrap_hooks(leaf: Any) -> None:
+    notes = [hook for hook in (leaf._backward_hooks or {}).values() if isinstance(hook, _GradientNote)]
+    note = notes[0] if notes else _GradientNote()
+    if not notes:
+        leaf.register_hook(note)
+    for hooks in (leaf._backward_hooks, leaf._post_accumulate_grad_hooks or {}):
+        for key, hook in hooks.items():
+            if hook is not note and getattr(hook, "func", None) != note.call:
+                hooks[key] = functools.partial(note.call, hook, leaf_is_given=hooks is not leaf._backward_hooks)
+
+
+class _GradientNote:
+    """A hook that notes whether a leaf has been brought a gradient."""
+
+    has_gradient = True
+
+    def __call__(self, gradient: Any) -> None:
+        self.has_gradient = gradient is not None
+
+    def call(self, hook: Callable[[Any], Any], given: Any, leaf_is_given: bool) -> Any:
+        has_gradient = self.has_gradient if leaf_is_given else given is not None
+        return hook(given) if has_gradient else None
 
 
 def inputs_of_running_backwards() -> Iterator[Any]:

@@ -91,7 +91,7 @@ class Frame:
         title, *details = reason.strip().splitlines() or [""]
         explanations = [line.strip().removeprefix("Explanation:") for line in details if "Explanation:" in line]
         if own:
-            self.graph_breaks.append((*own[-1], ":".join([title, *explanations[:1]])))
+            self.graph_breaks.append((*own[-1], ":".join([title, *explanations[:1]]).removesuffix(" Message: None")))
 
     @staticmethod
     def run_as_python(*, from_now_on: bool) -> ConvertFrameReturn:

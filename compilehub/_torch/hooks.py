@@ -78,7 +78,7 @@ class _RootGuards:
     def cover(self, builder: guards.GuardBuilder, module_source: Source) -> bool:
         """Guard the root above the module at `module_source`, unless that is done. Returns whether it has one."""
         root = self._root_above(builder, module_source)
-        if root is None or id(_value_of(builder, module_source)) not in root.tree.descendants:
+        if root is None or id(value_of(builder, module_source)) not in root.tree.descendants:
             return False
         guarded = self._guarded.setdefault(builder, set())
         if root.source not in guarded:
@@ -95,7 +95,7 @@ class _RootGuards:
 
 
 def _as_root(builder: guards.GuardBuilder, source: Source) -> _Root | None:
-    value = _value_of(builder, source)
+    value = value_of(builder, source)
     if not isinstance(value, nn.Module):
         return None
     tree = _ModuleTree.of(value)
@@ -104,16 +104,20 @@ def _as_root(builder: guards.GuardBuilder, source: Source) -> _Root | None:
     return _Root(source, tree)
 
 
-def _value_of(builder: Any, source: Any) -> Any:
+def value_of(builder: Any, source: Any) -> Any:
     return builder.get(source.name() if callable(source.name) else source)  # torch 2.9 takes the name
 
 
-def _add_root_guard(builder: Any, source: Any) -> None:
+def add_guard(builder: Any, source: Any, test: str, functions: dict[str, Any], remark: str = "") -> None:
+    """Guard a frame by a Python expression. In `test` and in `remark`, "{}" stands for the source's value."""
     name = builder.arg_ref(source.name() if callable(source.name) else source.name)  # a method in torch 2.9
-    scope = {**guards._get_closure_vars(), "___tree_of": _ModuleTree.of}
-    builder.add_python_lambda_leaf_guard_to_root(
-        [f"not ___tree_of({name}).has_hooks"], [f"# no submodule of {name} has a hook"], scope
-    )
+    scope = {**guards._get_closure_vars(), **functions}
+    builder.add_python_lambda_leaf_guard_to_root([test.format(name)], [(remark or test).format(name)], scope)
+
+
+def _add_root_guard(builder: Any, source: Any) -> None:
+    remark = "# no submodule of {} has a hook"
+    add_guard(builder, source, "not ___tree_of({}).has_hooks", {"___tree_of": _ModuleTree.of}, remark)
 
 
 @contextlib.contextmanager

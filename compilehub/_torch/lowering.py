@@ -60,6 +60,11 @@ def has_composite_kernel(operator: Any) -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "CompositeImplicitAutograd")
 
 
+def is_eagers_decomposition(operator: Any) -> bool:
+    """Whether `decomposition_of` gives eager's own steps. For some composites, torch has a formula in Python too."""
+    return has_composite_kernel(operator) and torch.DispatchKey.CompositeImplicitAutograd not in operator.py_kernels
+
+
 def decomposition_of(operator: Any) -> Callable[..., Any] | None:
     """A function that computes `operator` from others. That of a primitive leads back to ATen."""
     if has_composite_kernel(operator):

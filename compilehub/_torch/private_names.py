@@ -12,7 +12,7 @@ from typing import Any
 # Each owner's dotted path, and the attributes that it must have. In a path, "()" is a call without arguments.
 ATTRIBUTES = {
     "torch": "_check _lazy_clone _to_cpu",
-    "torch.Tensor": "_base _version",
+    "torch.Tensor": "_base _post_accumulate_grad_hooks _version",
     "torch.UntypedStorage()": "_cdata",
     "torch._C": """
         _DisableAutocast _current_graph_task_id _dispatch_has_backend_fallback

@@ -105,6 +105,29 @@ def _keep_bounds_of_deques(wrap: Callable[..., Any]) -> Callable[..., Any]:
     return wrap_with_bound
 
 
+def _copy_bounds_of_deques(modified: Callable[..., Any]) -> Callable[..., Any]:
+    def modified_with_bound(variable: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = modified(variable, *args, **kwargs)
+        if variable.python_type() is collections.deque:
+            copy.maxlen = variable.maxlen
+        return copy
+
+    return modified_with_bound
+
+
+def _guard_sign_of_zero(equals_match: Callable[..., Any]) -> Callable[..., Any]:
+    from .hooks import add_guard, value_of
+
+    @functools.wraps(equals_match)
+    def match_sign_too(builder: Any, guard: Any, *args: Any, **kwargs: Any) -> None:
+        equals_match(builder, guard, *args, **kwargs)
+        value = value_of(builder, guard.originating_source)
+        if type(value) is float and value == 0:
+            add_guard(builder, guard.originating_source, f"___repr({{}}) == '{value}'", {"___repr": repr})
+
+    return match_sign_too
+
+
 def _guard_against_shadowing(get_member: Callable[..., Any]) -> Callable[..., Any]:
     from torch._dynamo.guards import GuardBuilder, install_guard
 
@@ -133,6 +156,22 @@ WORKAROUNDS = (
         versions=("2.9", "2.13"),
         target="torch._dynamo.variables.builder.VariableBuilder._wrap",
         wrap=_keep_bounds_of_deques,
+    ),
+    Workaround(
+        name="copied_deque",
+        bug="A deque's copy is traced as if it had no maxlen.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.variables.lists.BaseListVariable.modified",
+        wrap=_copy_bounds_of_deques,
+    ),
+    Workaround(
+        name="negative_zero",
+        bug="A graph that was traced for the number 0.0 also serves -0.0.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.guards.GuardBuilder.EQUALS_MATCH",
+        wrap=_guard_sign_of_zero,
     ),
     Workaround(
         name="shadowed_child",

@@ -146,7 +146,7 @@ def test_an_export_that_reuses_its_outputs_is_caught():
     for edit, status, exit_status in ((list, "passed", 0), (reuse, "failed", 1)):
         exporter("acme", edit)
         rows = run_checks("--in-process", "--only=exported_models", "--only=first_graph", status=exit_status)
-        assert [row["status"] for row in rows.values()] == [status, "skipped"]
+        assert [row["status"] for row in rows.values()] == [status, "passed"]
 
 
 def test_bad_usage():

@@ -125,11 +125,11 @@ SPECIAL = torch.tensor([torch.nan, -torch.inf, torch.inf, 1.0, 0.0, -0.0])
     [
         (lambda x: (x.min(0).indices, x.argmax()), torch.tensor([1.0, 1, 0, 0, 0, 1])),
         (lambda x: torch.logaddexp(x, x.flip(0)) + x.logsumexp(0), torch.linspace(-150, 120, 6)),
-        (lambda x: torch.atan2(x * 0, x), torch.linspace(-2, 3, 6)),
+        (lambda x: torch.atan2(x.relu(), x), torch.linspace(-2, 3, 6)),
         (lambda x: (x * 1e6).long() * 3, torch.full((6,), 3600.0)),
         (lambda x: x.sigmoid().log(), torch.linspace(-25, -14, 6)),
         (lambda x: (x.relu(), x.amax()), SPECIAL),
-        (lambda x: torch.cat([-x[1:], x[:1]]) ** x, -torch.arange(6.0) / 4),
+        (lambda x: torch.cat([x[1:], x[:1]]) ** x, -torch.arange(6.0) / 4),
         (
             lambda x: (lambda y: (y != 1, y.min()))((x[:, None] @ x[None]).softmax(-1) @ x.expand(6, 6)),
             torch.ones(6) * 2,

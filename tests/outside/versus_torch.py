@@ -1,6 +1,7 @@
 """Run modules that we did not write under `torch.compile` and under ours, and list what passes only under torch's.
 
-The modules are PyTorch's own samples (`module_db`) and tiny transformers. `make test-outside` runs this.
+The modules are PyTorch's own samples (`module_db`) and tiny transformers. Gradients that torch.compile does not give
+are compared with eager's. `make test-outside` runs this.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from collections import Counter
 
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing._internal.common_modules import module_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -75,11 +77,51 @@ def observe(wrap, training, make, args, kwargs):
             if roots:
                 sum(roots).backward()
         results += [output.detach().clone() for output in outputs]
-    return results, [weight.grad for weight in model.parameters()], copy.deepcopy(model.state_dict()), torch.rand(1)
+    # Where eager has no gradient, torch.compile has zeros.
+    gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in model.parameters()]
+    return results, gradients, copy.deepcopy(model.state_dict()), torch.rand(1)
 
 
-OURS_FAILS = "passes only under torch.compile"
+def penalty(outputs, weights):
+    """A loss that needs a gradient of a gradient."""
+    found = torch.autograd.grad(sum(y.sin().sum() for y in outputs), weights, create_graph=True, allow_unused=True)
+    return sum(gradient.square().mean() for gradient in found if gradient is not None)
+
+
+def last_output(outputs, weights):
+    """A loss that leaves the other outputs unused."""
+    return outputs[-1].sin().sum()
+
+
+def gradients_of(loss, wrap, make, args, kwargs):
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    model = make().eval()
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    args, kwargs = tree_map_only(torch.Tensor, lambda x: x.detach().clone(), (args, kwargs))
+    with sdpa_kernel(SDPBackend.MATH):  # the fused kernel has no second derivative
+        outputs = [y for y in tree_leaves(wrap(model)(*args, **kwargs)) if torch.is_tensor(y) and y.requires_grad]
+        loss(outputs, weights).backward()
+    return [weight.grad for weight in weights]
+
+
+def verdict_of_gradients(backend, loss, *case):
+    try:
+        want = gradients_of(loss, lambda model: model, *case)
+    except Exception:
+        return NO_SUCH_GRADIENT, ""
+    try:
+        got = gradients_of(loss, functools.partial(compilehub.compile, backend=backend), *case)
+        torch.testing.assert_close(got, want, rtol=1e-3, atol=1e-3, equal_nan=True)
+    except Exception as error:
+        return OURS_FAILS, f"{loss.__name__}: {type(error).__name__}: {error}"[:700]
+    return AS_IN_EAGER, ""
+
+
+OURS_FAILS = "fails only under compilehub"
 BOTH_PASS = "passes under both"
+AS_IN_EAGER = "other gradients are eager's"
+NO_SUCH_GRADIENT = "other gradients do not exist"
 
 
 def verdict(backend, *case):
@@ -122,10 +164,13 @@ def main():
         for name, training, *call in cases:
             if options.only not in name:
                 continue
-            outcome, detail = verdict(options.backend, training, *call)
-            counts[source, outcome] += 1
-            if outcome != BOTH_PASS:
-                print(name, "training" if training else "inference", outcome, detail, flush=True)
+            verdicts = [verdict(options.backend, training, *call)]
+            if training:
+                verdicts += [verdict_of_gradients(options.backend, loss, *call) for loss in (penalty, last_output)]
+            for outcome, detail in verdicts:
+                counts[source, outcome] += 1
+                if outcome not in (BOTH_PASS, AS_IN_EAGER, NO_SUCH_GRADIENT):
+                    print(name, "training" if training else "inference", outcome, detail, flush=True)
     print(*(f"{source}: {count} {outcome}" for (source, outcome), count in counts.items()), sep="\n")
     return 1 if any(outcome == OURS_FAILS for _, outcome in counts) else 0
 

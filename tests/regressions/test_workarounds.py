@@ -61,6 +61,20 @@ def bounded_deque(compile):
     return compile(push, backend="aot_eager")(history, torch.ones(())) == 1 and history[0] == 9
 
 
+def copied_deque(compile):
+    def total(x):
+        window = deque([1, 2], 2).copy()
+        window.append(4)
+        return x * sum(window)
+
+    return compile(total, backend="aot_eager")(torch.ones(())) == 6
+
+
+def negative_zero(compile):
+    compiled = compile(lambda x, scale: 1 / (x * scale), backend="aot_eager")
+    return compiled(torch.ones(()), 0.0) > 0 > compiled(torch.ones(()), -0.0)
+
+
 def shadowed_child(compile):
     class Net(torch.nn.Module):
         def forward(self, x):
@@ -75,9 +89,8 @@ def shadowed_child(compile):
 
 
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
-REPRODUCTIONS = {
-    each.__name__: each for each in (move_to_end, nested_regions, inlined_functions, bounded_deque, shadowed_child)
-}
+IN_DYNAMO = (move_to_end, nested_regions, inlined_functions, bounded_deque, copied_deque, negative_zero, shadowed_child)
+REPRODUCTIONS = {each.__name__: each for each in IN_DYNAMO}
 
 
 @pytest.fixture(params=WORKAROUNDS, ids=lambda workaround: workaround.name)

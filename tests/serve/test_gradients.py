@@ -101,5 +101,83 @@ def test_where_eager_cannot_run_it_again_it_raises(backend):
     twice(compiled, x)
     with pytest.raises(CompilehubError, match="draws random numbers"):
         to_the_features(compiled, x)
-    with pytest.raises(RuntimeError, match="double backward"):
+    with pytest.raises(CompilehubError, match=r"differentiated.*draws random numbers"):
         a_penalty(compiled, x)
+
+
+class Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return 3 * ctx.saved_tensors[0] ** 2 * gradient
+
+
+@pytest.mark.parametrize("cause", ["autograd.Function", "written to"])
+def test_a_second_derivative_that_would_be_wrong_raises(backend, cause):
+    x, shift = torch.tensor([2.0], requires_grad=True), torch.zeros(1)
+    cube = Cube.apply if cause == "autograd.Function" else lambda x: x**3
+    y = compilehub.compile(lambda x: cube(x + shift) + x * x, backend=backend)(x)
+    if cause == "written to":
+        shift.data.add_(10)
+    (slope,) = torch.autograd.grad(y, x, create_graph=True)
+    with pytest.raises(CompilehubError, match=cause):
+        slope.backward()
+
+
+def frozen_for_the_forward(model, x):
+    score = model.requires_grad_(False)(x)[0]
+    model.requires_grad_(True)
+    torch.autograd.grad(score, x, create_graph=True)[0].square().sum().backward()
+
+
+def hooks_on_idle_weights(model, x):
+    def negate(weight):
+        weight.grad.neg_()
+
+    hooks = [each.register_hook(lambda gradient: gradient * 2) for each in model.parameters()]
+    hooks += [each.register_post_accumulate_grad_hook(negate) for each in model.parameters()]
+    only_the_score(model, x)
+    for hook in hooks:
+        hook.remove()
+
+
+def batched(model, x):
+    return torch.autograd.grad(model(x)[2], x, torch.ones(5, 3, 4), is_grads_batched=True)
+
+
+@pytest.mark.parametrize("use", [frozen_for_the_forward, hooks_on_idle_weights, batched])
+def test_what_happens_around_the_backward(backend, use):
+    if (use, backend) == (batched, "inductor"):
+        pytest.skip("its kernels take no batched tensor, under torch.compile either")
+    agree(backend, use, Net(), torch.randn(3, 4))
+
+
+class WithViews(Net):
+    def forward(self, x):
+        given = x.flatten()
+        early = self.first(given.view(3, 4)).tanh()
+        flat = early.flatten()
+        return self.second(flat.view(3, 4)).chunk(2, 1), early, flat, given
+
+
+def test_gradients_reach_outputs_that_are_views(backend):
+    def use(model, x):
+        (mean, spread), *features = model(x)
+        for each in features:
+            each.retain_grad()
+        ((mean * spread).sum() + features[1].sum()).backward()
+        return [each.grad for each in features]
+
+    agree(backend, use, WithViews(), torch.randn(3, 4))
+
+
+def test_a_bad_batch_gives_its_nan_though_eager_cannot_run_it_again(backend):
+    model = Net(nn.Dropout)
+    compiled = compilehub.compile(model, backend=backend, strict=True)
+    for x in (torch.randn(3, 4), torch.full((3, 4), torch.nan)):
+        only_the_score(compiled, x)
+    assert model.first.weight.grad.isnan().any() and compilehub.report(compiled).graphs[0].calls == 2

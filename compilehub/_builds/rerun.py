@@ -1,0 +1,118 @@
+"""Running a compiled graph's call again in eager, during its backward."""
+
+import contextlib
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .. import _torch
+from .._graphs.graph import Graph
+from .._graphs.tensors import size_in_bytes
+from .._verify.compare import coarsest, plain_tolerance
+
+Autocast = Mapping[str, torch.dtype | None]  # by the type of device; None where it is off
+
+_MOST_BYTES_COPIED = 4 << 20  # on each call, of the inputs that the graph changes, such as BatchNorm's statistics
+_LARGEST_KEPT = 1 << 14  # elements of an output that is kept whole
+_SAMPLES_A_SIDE = 4  # of a larger one
+_LEAST_TOLERANCE = 1e-3
+
+
+class CannotRerun(Exception):
+    """Eager cannot repeat the call. The text says why."""
+
+
+class Rerun:
+    """What eager needs to run one call again. It is made just before that call."""
+
+    def __init__(self, graph: Graph, args: Sequence[Any]) -> None:
+        self._graph = graph
+        self._args = list(args)
+        self._outputs: dict[int, torch.Tensor] = {}
+        self._obstacle = "it draws random numbers" if graph.facts.random else None
+        if graph.facts.opaque:
+            self._obstacle = "it has a custom op or a hook, which must run only once"
+        if graph.mutated and size_in_bytes(args[index] for index in graph.mutated) > _MOST_BYTES_COPIED:
+            self._obstacle = "it changes large tensors in place"
+        elif not self._obstacle:
+            for index in graph.mutated:
+                self._args[index] = args[index].detach().clone()
+        self._versions = _torch.versions_of(self._args)
+        if _torch.has_saved_tensor_hooks():  # they are there to free such tensors
+            for index, value in enumerate(args):
+                if torch.is_tensor(value) and self._args[index] is value:
+                    self._args[index] = weakref.ref(value)
+
+    def keep_outputs(self, outputs: Sequence[Any]) -> None:
+        """Keep some of the call's results. They show a write to an input that no version counts, as through `.data`."""
+        self._outputs = {index: _sample(outputs[index].detach()) for index in self._graph.gradient_paths}
+        self._output_versions = _torch.versions_of(list(self._outputs.values()))
+
+    def gave_non_finite(self, index: int) -> bool:
+        """Whether what was kept of that output has a NaN or an infinity."""
+        return index in self._outputs and not self._outputs[index].isfinite().all()
+
+    def release(self) -> None:
+        self._args = []
+        self._outputs = {}
+        self._obstacle = "its backward has run already, without retain_graph=True"
+
+    def arguments(self) -> list[Any]:
+        return [value() if type(value) is weakref.ref else value for value in self._args]
+
+    def run(self, differentiable: Sequence[int], autocast: Autocast) -> tuple[list[Any], Any]:
+        """The inputs and the outputs of the call in eager, with the history of those that were `differentiable`."""
+        inputs = self.arguments()
+        if self._obstacle:
+            raise CannotRerun(self._obstacle)
+        if any(value is None for value in inputs):
+            raise CannotRerun("a saved-tensor hook has freed one of its inputs")
+        if _torch.versions_of(inputs) != self._versions:
+            raise CannotRerun("one of its inputs has been changed in place since")
+        with _as_in_forward(self._graph.device.type, autocast):
+            inputs = [_as_input(value, index in differentiable) for index, value in enumerate(inputs)]
+            for index in self._graph.mutated:
+                inputs[index] = inputs[index].clone()
+            outputs = self._graph.reference.forward(*inputs)
+        if not self._are_same(outputs):
+            raise CannotRerun("it gives other results now, so one of its inputs has been written to since")
+        return inputs, outputs
+
+    def _are_same(self, outputs: Sequence[Any]) -> bool:
+        dtypes = [getattr(torch, name) for name in self._graph.facts.dtypes]
+        if self._graph.device != "cpu":  # TF32 has as few digits
+            dtypes.append(torch.float16)
+        tolerance = max(_LEAST_TOLERANCE, 4 * plain_tolerance(coarsest(dtypes) or torch.float32))
+        versions = _torch.versions_of(list(self._outputs.values()))
+        for (index, kept), version, was in zip(self._outputs.items(), versions, self._output_versions, strict=True):
+            distance = (_sample(outputs[index].detach()) - kept).norm()
+            if version == was and distance > tolerance * (kept.norm() + tolerance**0.5):
+                return False
+        return True
+
+
+def _sample(output: torch.Tensor) -> torch.Tensor:
+    if output.numel() <= _LARGEST_KEPT:
+        return output
+    return output[tuple(slice(None, None, size // _SAMPLES_A_SIDE + 1) for size in output.shape)].clone()
+
+
+def _as_input(value: Any, is_differentiable: bool) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    if is_differentiable and value.requires_grad:
+        return value.view_as(value)  # since one input may have been computed from another
+    return value.detach().requires_grad_(is_differentiable)
+
+
+@contextlib.contextmanager
+def _as_in_forward(device_type: str, autocast: Autocast) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.callback(_torch.thread_modes(device_type))
+        stack.enter_context(_torch.no_saved_tensor_hooks())
+        for name, dtype in autocast.items():
+            stack.enter_context(torch.autocast(name, dtype, enabled=dtype is not None, cache_enabled=False))
+        torch.set_grad_enabled(True)
+        yield
