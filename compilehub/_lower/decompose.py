@@ -36,6 +36,7 @@ def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
 _OURS: dict[Any, Callable[..., Any]] = {
     **{getattr(aten, name).Scalar: getattr(aten, name).Tensor for name in ("add", "sub", "mul", "div")},
     aten._unsafe_view.default: aten.view.default,
+    aten._unsafe_index.Tensor: aten.index.Tensor,
     aten.one_hot.default: _one_hot,
 }
 
@@ -107,10 +108,8 @@ class Decomposer:
                 raise
             if parts and not self._lower_all(parts, (*outer, node.target)):
                 parts = None
-            steps = [part for part in parts.nodes if nodes.short_name(part) in _ARITHMETIC] if parts else []
-            if len(steps) > 1 and not _torch.is_eagers_decomposition(node.target):
-                for step in steps:
-                    step.meta[REARRANGED] = True
+            if parts:
+                _mark_if_rearranged(parts, node)
             if parts or not outer:  # a dead end further in may be one only on this way to it
                 self._known[key] = parts
         return parts is not None and _inline(call, parts, node, is_output=not outer and _is_output(node))
@@ -131,8 +130,16 @@ class Decomposer:
         if parts is None or parts.find_nodes(op="get_attr"):
             return
         self.decompose(parts.nodes)
+        _mark_if_rearranged(parts, node)
         if any(not nodes.is_view(part) and self._support.why_not(part) is None for part in parts.nodes):
             _inline(call, parts, node, _is_output(node))
+
+
+def _mark_if_rearranged(parts: Graph, node: Node) -> None:
+    steps = [part for part in parts.nodes if nodes.short_name(part) in _ARITHMETIC]
+    if len(steps) > 1 and not _torch.is_eagers_decomposition(node.target):
+        for step in steps:
+            step.meta[REARRANGED] = True
 
 
 def _is_output(node: Node) -> bool:
