@@ -23,7 +23,7 @@ from .._util.progress import progress
 from .._verify.state import Snapshot
 from .compilation import Compilation, uncompiled
 from .link import original_of
-from .reporting import compilation_of, has_compiled_part, logs_of, report
+from .reporting import compilation_of, has_compiled_part, logs_of, report, wait_for_builds
 from .warmup import Call, leaving_state, parse_calls
 
 _ROUNDS = range(5, 31)
@@ -59,6 +59,7 @@ def measure(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]] | 
         begin("compiling")
         for _ in range(2):  # the second call may bring another graph, as an optimizer's does
             runs.once(compiled)
+        wait_for_builds(compiled)
         begin("timing")
         turns = {"compiled": functools.partial(runs.turn, compiled), "plain": functools.partial(runs.plain_turn, plain)}
         times = timing.time_in_turns(turns, _ROUNDS, time.monotonic() + _SECONDS)

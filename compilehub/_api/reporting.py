@@ -16,6 +16,7 @@ from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Report, disagreements, process_breaks, process_decisions
 from .._tune.tuned import Loaded, Tuned
+from .._util.progress import progress
 from .compilation import Compilation
 from .dynamo_controls import disabled_by
 from .link import Link, is_view
@@ -31,7 +32,8 @@ def report(compiled: Any = None) -> Report:
     `compiled` may also be a module with compiled parts, such as DDP's wrapper.
     """
     if compiled is None:
-        decisions, breaks = list(process_decisions), list(process_breaks)
+        decisions = [decision for decision in list(process_decisions) if not decision._is_replaced]
+        breaks = list(process_breaks)
     else:
         logs = logs_of(compiled)
         decisions = [decision for log in logs for decision in log.decisions]
@@ -109,6 +111,14 @@ def _logs_behind_torch_wrapper(part: Any) -> list[DecisionLog]:
     if not routers:  # it is ours, but has not been called yet
         return [DecisionLog(False)]
     return [router.log for router in routers]
+
+
+def wait_for_builds(compiled: Any) -> None:
+    """Return once nothing is being built for any tuned model in `compiled`."""
+    for tuned in _compilations_of(_parts_of(compiled)):
+        if isinstance(tuned, Tuned) and tuned.learner:
+            with progress("is tuning") as begin:
+                tuned.learner.wait(begin)
 
 
 def fallbacks_of(compiled: Any) -> list[Evaluation]:

@@ -14,11 +14,13 @@ from .._errors import CompilehubError
 from .._tune import folder, loading
 from .._tune.tuned import Loaded, Tuned
 from . import view
-from .reporting import compilation_of
+from .reporting import compilation_of, wait_for_builds
 
 
 def save(tuned: nn.Module, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
     """Write what `tune` returned to a new folder. The folder appears whole or not at all, and none is overwritten.
+
+    It waits for any build that is under way.
 
     Args:
         metadata: JSON data of your own, which the loaded model's report and `compilehub inspect` show.
@@ -26,6 +28,7 @@ def save(tuned: nn.Module, path: str | os.PathLike[str], *, metadata: Any = None
     found = compilation_of(tuned)
     if not isinstance(found, Tuned):
         raise CompilehubError(f"save takes what tune() or load() returned, and this {type(tuned).__name__} is neither")
+    wait_for_builds(tuned)
     folder.write(found, Path(path).expanduser(), metadata)
 
 

@@ -1,4 +1,4 @@
-"""`tune`: one export for a model's whole call."""
+"""`tune`: exports of a model's calls, on the fastest runtime."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -7,10 +7,11 @@ import torch
 from torch import nn
 
 from .. import _torch
+from .._autotune.given import GivenCalls
+from .._autotune.learner import start_learning
 from .._catalog.manifest import FASTEST
 from .._errors import CompilehubError
 from .._tune.budget import Budget
-from .._tune.tuning import Tuning
 from .._util.progress import progress
 from . import view
 from .saving import tunable, tuning_request
@@ -21,7 +22,7 @@ _Model = TypeVar("_Model", bound=nn.Module)
 
 def tune(
     model: _Model,
-    calls: Iterable[Sequence[Any] | Mapping[str, Any]] | Callable[[_Model], object],
+    calls: Iterable[Sequence[Any] | Mapping[str, Any]] | Callable[[_Model], object] | None = None,
     *,
     backend: str | Sequence[str] | None = FASTEST,
     tolerance: float | None = None,
@@ -29,11 +30,14 @@ def tune(
     strict: bool | None = None,
     verify: bool | str | None = None,
 ) -> _Model:
-    """Export a model's whole call once, for inference, and serve it from the fastest runtime that gets it right.
+    """Export a model's call, for inference, and serve it from the fastest runtime that gets it right.
+
+    A worker process does the building. Where the whole call does not export, the largest parts that do are tuned.
 
     Args:
         model: A module in `eval()` mode.
         calls: Examples: tuples of arguments or dicts of keywords; or a function that takes the model and uses it.
+            Without, it returns at once, and learns from the real calls, which the plain model answers meanwhile.
         backend: "fastest" races eager and the backends that take exports. Names serve in order.
         tolerance, metric: With both, less precise variants compete too, if the mean of `metric(got, want)` on the
             model's outputs is at most `tolerance`. That takes 16 examples or more.
@@ -41,11 +45,15 @@ def tune(
         verify: As for `compile`, against the plain model. By default "sampled"; True checks only while tuning.
 
     Returns:
-        A view of the model, as `compile` gives. It never compiles: the plain model serves what is not covered.
+        A view of the model, as `compile` gives. The plain model serves what no build covers.
     """
     plain = tunable(model)
     request = tuning_request(backend or FASTEST, strict, verify)
     budget = Budget.of(tolerance, metric)
+    if calls is None:
+        if budget:
+            raise CompilehubError("tolerance needs calls, to measure the error on; pass 16 real examples or more")
+        return view.make_view(plain, start_learning(plain, request))  # type: ignore[return-value]
     mode = _torch.why_only_eager()
     if mode:
         raise CompilehubError(f"tune cannot run here, as {mode}, which a tuned call does not heed; call it outside")
@@ -55,5 +63,5 @@ def tune(
         return calls(module) if callable(calls) else [call(module) for call in listed]
 
     with torch.inference_mode(False), torch.no_grad(), progress("is tuning") as begin:
-        tuned: Any = view.make_view(plain, Tuning(plain, request, budget, begin).run(use))
+        tuned: Any = view.make_view(plain, GivenCalls(plain, request, budget, begin).run(use))
     return tuned  # type: ignore[no-any-return]

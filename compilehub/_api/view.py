@@ -24,21 +24,22 @@ from .compilation import Compilation, uncompiled
 from .ddp import ddp_forward_through, viewable_in_ddp
 from .dynamo_controls import is_dynamo_compiling, skip_frame, without_dynamo
 from .link import Link, can_view, has_own_call, is_view, original_of
+from .methods import methods_with_parts
 from .orig_mod import OrigModMixin
 
-_view_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()  # by the id of the base class
+_view_classes = weakref.WeakValueDictionary[tuple[int, bool], type]()  # by the base class's id, and `has_parts`
 
 
 def make_view(module: nn.Module, request: Request | Tuned, now: bool = False) -> nn.Module:
     """A compiled view of `module`. With `now`, bad keywords raise here, not at the first call."""
-    view: nn.Module = object.__new__(_view_class(type(module)))
+    view: nn.Module = object.__new__(_view_class(type(module), isinstance(request, Tuned) and request.may_have_parts))
     point_at(view, module, request, now)
     return view
 
 
 def point_at(view: Any, module: nn.Module, request: Request | Tuned, now: bool = False) -> None:
     """Make `view` a view of `module`, in place."""
-    link = Link(module, _view_class(type(module)))
+    link = Link(module, _view_class(type(module), isinstance(request, Tuned) and request.may_have_parts))
     compile_link(link, request, now)
     _set_class(view, link.view_class)
     object.__setattr__(view, "__dict__", module.__dict__)
@@ -236,16 +237,16 @@ def _copy_unlinked(unlinked: Any, copy_state: Callable[[Any], Any]) -> nn.Module
     return plain
 
 
-def _view_class(base: type[nn.Module]) -> type:
+def _view_class(base: type[nn.Module], has_parts: bool) -> type:
     """The class of the views of `base`'s instances. It is made once."""
-    view_class = _view_classes.get(id(base))
+    view_class = _view_classes.get((id(base), has_parts))
     if view_class is None:
-        view_class = _make_view_class(base)
-        _view_classes[id(base)] = view_class
+        view_class = _make_view_class(base, has_parts)
+        _view_classes[id(base), has_parts] = view_class
     return view_class
 
 
-def _make_view_class(base: type[nn.Module]) -> type:
+def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
     for function in (_Forward.__get__, View.__eq__, View.__hash__, View.__getattr__, _own_call, is_view):
         skip_frame(function)
 
@@ -255,6 +256,7 @@ def _make_view_class(base: type[nn.Module]) -> type:
         "__doc__": base.__doc__,
         "_compilehub_base": base,
         "forward": _Forward(base),
+        **(methods_with_parts(base) if has_parts else {}),
     }
     if has_own_call(base):
         namespace["__call__"] = _own_call

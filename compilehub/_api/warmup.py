@@ -12,38 +12,49 @@ from .. import _torch
 from .._errors import CompilehubError
 from .._records.log import DecisionLog
 from .._records.report import Report
+from .._tune.tuned import Tuned
 from .._util.progress import progress
 from .._verify.arguments import copy_arguments
 from .._verify.state import Snapshot, state_kept
 from .compilation import uncompiled
-from .reporting import logs_of, report
+from .reporting import compilation_of, logs_of, report, wait_for_builds
 
 
-def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]]) -> Report:
+def warmup(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]] = ()) -> Report:
     """Compile `compiled` for each of `calls`, so that serving them later compiles nothing.
 
+    For a tuned model, it also waits until nothing is being built.
+
     Args:
-        compiled: What `compile` returned. Warm it up in the modes that it will serve in, such as `torch.no_grad()`.
+        compiled: What `compile` or `tune` returned. Warm it up in the modes that it will serve in, such as `no_grad`.
         calls: Tuples of arguments or dicts of keywords, as many as you like: the recompile limit does not apply.
 
     The model is left as it was: its weights, buffers, caches and gradients, and an optimizer that the call steps. So
     are the arguments and the random state.
     """
     parsed_calls = parse_calls(calls)
+    with warming(compiled) as logs:
+        if parsed_calls:
+            _make_calls(compiled, parsed_calls, logs)
+        wait_for_builds(compiled)
+    return report(compiled)
+
+
+def _make_calls(compiled: Any, calls: Sequence["Call"], logs: Sequence[DecisionLog]) -> None:
+    is_tuned = isinstance(compilation_of(compiled), Tuned)
     with (
-        warming(compiled) as logs,
-        leaving_state(compiled, parsed_calls),
-        progress("is warming up", 2 * len(parsed_calls)) as begin,
+        leaving_state(compiled, calls),
+        progress("is warming up", 2 * len(calls)) as begin,
+        torch.set_grad_enabled(torch.is_grad_enabled() and not is_tuned),
     ):
         # A later, more general graph may take over an earlier shape, and its backend may build per shape.
         for label in ("", "again"):
-            for call in parsed_calls:
+            for call in calls:
                 begin(label)
                 call(compiled)
             graph_count = sum(len(log.decisions) for log in logs)
             if graph_count < 2:
                 break
-    return report(compiled)
 
 
 @dataclass(frozen=True)
@@ -75,7 +86,7 @@ def leaving_state(compiled: Any, calls: Sequence[Call], *others: Any) -> Iterato
     if has_lost_weights:
         problem = "the calls changed the weights, which are sharded or too large to have been copied"
         remedy = "make them before you load the checkpoint, or compile the model and not the whole step"
-        warnings.warn(f"{problem}; {remedy}", stacklevel=4)
+        warnings.warn(f"{problem}; {remedy}", stacklevel=5)
 
 
 def parse_calls(calls: Any) -> list[Call]:

@@ -20,7 +20,8 @@ _SWITCHES = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("0", "false", "no", "off"), False),
 }
-_FROM_ENVIRONMENT = {f"COMPILEHUB_{key.upper()}": key for key in ("backend", "strict", "verify", "search_seconds")}
+_IN_ENVIRONMENT = ("backend", "strict", "verify", "search_seconds", "cache_gigabytes")
+_FROM_ENVIRONMENT = {f"COMPILEHUB_{key.upper()}": key for key in _IN_ENVIRONMENT}
 _VARIABLES = (*_FROM_ENVIRONMENT, "COMPILEHUB_CONFIG", "COMPILEHUB_CACHE_DIR")
 
 
@@ -32,6 +33,7 @@ class Settings:
     strict: bool = False
     verify: Verify = True
     search_seconds: float = 300.0
+    cache_gigabytes: float = 10.0
     disable: tuple[str, ...] = ()
     prefer: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -76,14 +78,14 @@ def read_verify(what: str, value: Any) -> Verify:
     return _SWITCHES[text]
 
 
-def _read_seconds(what: str, value: Any) -> float:
+def _read_amount(unit: str, what: str, value: Any) -> float:
     try:
-        seconds = float(str(value))
+        amount = float(str(value))
     except ValueError:
-        seconds = math.nan
-    if math.isnan(seconds) or seconds < 0:
-        raise CompilehubError(f"{what} must be a number of seconds, not {value!r}")
-    return seconds
+        amount = math.nan
+    if math.isnan(amount) or amount < 0:
+        raise CompilehubError(f"{what} must be a number of {unit}, not {value!r}")
+    return amount
 
 
 def _read_names(what: str, value: Any) -> tuple[str, ...]:
@@ -114,7 +116,8 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "backend": _read_names,
     "strict": read_switch,
     "verify": read_verify,
-    "search_seconds": _read_seconds,
+    "search_seconds": functools.partial(_read_amount, "seconds"),
+    "cache_gigabytes": functools.partial(_read_amount, "gigabytes"),
     "disable": _read_names,
     "prefer": _read_preferences,
     "options": _read_options,

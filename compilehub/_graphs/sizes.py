@@ -81,6 +81,14 @@ class Sizes:
         broken = [condition for condition in self.conditions if not _holds(condition, sizes)]
         return all(condition[0] != "Equality" and _holds(condition, larger) for condition in broken)
 
+    def includes(self, other: "Sizes") -> bool:
+        """Whether this is known to admit all that the other does."""
+        if not other.free:
+            return self.admit(other.shapes)
+        has_same_sizes = (self.shapes, self.free) == (other.shapes, other.free)
+        has_its_small = all(self.admit(other.shapes_at(tried)) for tried in other.small)
+        return has_same_sizes and set(self.conditions) <= set(other.conditions) and has_its_small
+
     def numbers(self) -> set[int]:
         """The magnitudes of the integers in the conditions."""
         return {abs(part) for part in _torch.leaves(self.conditions) if type(part) is int}

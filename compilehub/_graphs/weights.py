@@ -9,13 +9,15 @@ import hashlib
 import itertools
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import _torch
+from .._util.memory import page_out
+from .._util.threads import in_own_thread
 from .tensors import PLAIN_TENSORS
 
 _MAPPINGS = Path("/proc/self/maps")
@@ -84,24 +86,43 @@ def borrowed(weight: torch.Tensor, *, keep_alive: bool) -> torch.Tensor:
         return blank.set_(storage, weight.storage_offset(), weight.shape, weight.stride())
 
 
+def prepare_to_watch(weights: Iterable[torch.Tensor]) -> None:
+    """Set the weights' bits, and leave reading them for later. A thread of ours may then watch them."""
+    for weight in filter(can_watch, weights):
+        if not _torch.is_copy_on_write(weight):
+            _set_bit(weight)
+
+
 def _checksum(weight: torch.Tensor) -> bytes:
-    global _bits_set
-    known = _checksums.get(weight.untyped_storage())
-    if known and _torch.is_copy_on_write(weight):
-        return known
-    _checksums.pop(weight.untyped_storage(), None)
-    if weight.untyped_storage() in _unmarkable or _may_have_numpy_view(weight):  # a view writes past the bit
+    # Setting a bit is not safe beside a write, and the user's thread does not know that ours is running.
+    if not _torch.is_copy_on_write(weight) and (in_own_thread() or not _set_bit(weight)):
         return _read_checksum(weight)
-    _bits_set = next(_counter)
-    if not (_torch.set_copy_on_write(weight) or _move_out_of_file(weight)):
-        _unmarkable.add(weight.untyped_storage())
-        return _read_checksum(weight)
-    checksum = _checksums[weight.untyped_storage()] = _read_checksum(weight)
+    storage = weight.untyped_storage()
+    checksum = _checksums.get(storage)
+    if checksum is None:
+        bits_set = _bits_set
+        checksum = _read_checksum(weight)
+        if bits_set == _bits_set and not _may_have_numpy_view(weight):
+            _checksums[storage] = checksum
     return checksum
 
 
+def _set_bit(weight: torch.Tensor) -> bool:
+    global _bits_set
+    _checksums.pop(weight.untyped_storage(), None)
+    if weight.untyped_storage() in _unmarkable or _may_have_numpy_view(weight):  # a view writes past the bit
+        return False
+    _bits_set = next(_counter)
+    is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight)
+    if not is_set:
+        _unmarkable.add(weight.untyped_storage())
+    return is_set
+
+
 def _read_checksum(weight: torch.Tensor) -> bytes:
-    storage = _torch.borrow_storage(weight).cpu()
+    with _torch.unobserved():
+        held = weight.detach()  # another thread may give the weight other memory
+    storage = _torch.borrow_storage(held).cpu()
     return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())).digest()
 
 
@@ -120,6 +141,7 @@ def _move_out_of_file(weight: torch.Tensor) -> bool:
         weight.data = weight.new_empty(0).set_(mapped.clone(), weight.storage_offset(), weight.shape, weight.stride())
     if threading.active_count() > 1:  # another thread may be reading it
         weight.untyped_storage().mapped = mapped  # type: ignore[attr-defined]
+    page_out(mapped.data_ptr(), mapped.nbytes())
     return _torch.set_copy_on_write(weight)
 
 

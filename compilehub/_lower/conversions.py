@@ -35,7 +35,7 @@ def entry_for(backend: Backend, keywords: Mapping[str, Any], piece: GraphModule)
     inputs = [fx.example(node) for node in piece.graph.nodes if node.op in ("placeholder", "get_attr")]
     layouts = [(each.dtype, each.device, each.shape, list(map(_torch.hint, each.shape))) for each in inputs]
     versions = [torch.__version__, installed_version("compilehub"), installed_versions(backend._manifest.requires)]
-    adapter = [converter, _source_of(converter.partition(":")[0].partition(".")[0]), backend._manifest.values]
+    adapter = [converter, source_of(converter.partition(":")[0].partition(".")[0]), backend._manifest.values]
     identity = [versions, adapter, keywords, piece.code, layouts, torch.get_default_dtype()]
     return folder / "compilehub" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.zip"
 
@@ -61,7 +61,7 @@ def store(entry: Path, files: Path, sizes: Sizes | None) -> None:
 
 
 @functools.cache
-def _source_of(package: str) -> str:
+def source_of(package: str) -> str:
     """A checksum of a package's Python files, so that an author's edit is never served from the cache."""
     spec: Any = importlib.util.find_spec(package)
     folders = spec.submodule_search_locations

@@ -129,10 +129,22 @@ class Runner:
 
 def claim_runtime(backend: Backend) -> None:
     """Note that this process uses the backend's runtime. It raises where that would hang."""
-    assert backend._manifest.export
-    first_user = _used_in.setdefault(backend.name, os.getpid())
-    if first_user != os.getpid() and backend._manifest.export.after_fork == "unusable":
+    _used_in.setdefault(backend.name, os.getpid())
+    if is_lost_to_fork(backend):
         raise CompilehubError(why_forked(backend))
+
+
+def is_lost_to_fork(backend: Backend) -> bool:
+    """Whether the backend's runtime would hang here, since an ancestor used it before forking."""
+    export = backend._manifest.export
+    return bool(export and export.after_fork == "unusable") and _used_in.get(backend.name, os.getpid()) != os.getpid()
+
+
+def reload_runners() -> None:
+    """Load each piece again that has files, since a runtime takes torch's number of threads as it loads."""
+    for runner in list(_live):
+        if runner._files and runner._export.load:
+            runner._run = runner._open()
 
 
 def why_forked(backend: Backend) -> str:

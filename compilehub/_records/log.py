@@ -1,9 +1,11 @@
 """A router's decisions, and telling the user of each fallback once."""
 
+import contextlib
 import logging
 import re
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,6 +15,7 @@ import torch
 
 from .._catalog.manifest import EAGER
 from .._errors import CompilehubError, FallbackWarning, printable
+from .._util.threads import in_own_thread
 from .evaluation import DYNAMO, TUNING, Evaluation
 from .report import Attempt, Decision, GraphBreak, process_breaks, process_decisions
 from .warmup import WarmupScope
@@ -35,6 +38,7 @@ class DecisionLog:
     def __init__(self, strict: bool) -> None:
         self.strict = strict
         self.warmup = WarmupScope()
+        self.held_warnings: deque[str] = deque()
         self.reset()
 
     def reset(self) -> None:
@@ -88,7 +92,23 @@ class DecisionLog:
             remedy = _REMEDIES.get(fallbacks[0].candidate, _BACKEND_REMEDY)
             causes = _prefix() + " ".join(map(str, new))
             message = f"{causes} Now served by {serving}. compilehub.report() has the details, {remedy}."
-            warnings.warn(printable(message), FallbackWarning, stacklevel=_level_of_user_code())
+            self.held_warnings.append(printable(message))
+            if not in_own_thread():
+                self.give_warnings()
+
+    def give_warnings(self) -> None:
+        """Warn of what has been held. A thread of ours leaves that to the user's next call."""
+        with contextlib.suppress(IndexError):
+            while True:
+                warnings.warn(self.held_warnings.popleft(), FallbackWarning, stacklevel=_level_of_user_code())
+
+    def replace(self, earlier: Sequence[Decision], heir: Decision) -> None:
+        """Take decisions out of the report. The calls that they did not cover count toward `heir`."""
+        for decision in earlier:
+            for code, count in decision.uncovered.items():
+                heir._count_uncovered(code, decision._why_uncovered.get(code), count)
+            decision._is_replaced = True
+        self.decisions = [decision for decision in self.decisions if not decision._is_replaced]
 
     def record_plain_python(self, frame: str, why: Evaluation) -> Decision:
         """Record that no graph serves `frame`. Where `why` is a failure, that is a fallback."""

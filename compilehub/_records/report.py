@@ -59,18 +59,19 @@ class Decision:
     check: Check = "none"  #: How it was compared with eager: in "full", "partial"ly, by "spread", or not at all.
 
     _coverage = cast(Coverage | None, None)  # with no annotation, it is no field
+    _is_replaced = False  # by that of a later build
     _why_uncovered = cast(Mapping[str, str], MappingProxyType({}))  # the latest reason for each code
 
     def __setstate__(self, state: dict[str, Any]) -> None:  # an older release's pickle lacks the newer fields
         check = "full" if state.get("verified") else "none"
         vars(self).update({**vars(Decision("", "")), "check": check, **state})
 
-    def _count_uncovered(self, code: str, reason: str | None = None) -> None:
+    def _count_uncovered(self, code: str, reason: str | None = None, count: int = 1) -> None:
         """Count a call that the backend did not answer."""
         if reason:
             self._why_uncovered = {**self._why_uncovered, code: reason}
-        self.uncovered_calls += 1
-        self.uncovered[code] = self.uncovered.get(code, 0) + 1
+        self.uncovered_calls += count
+        self.uncovered[code] = self.uncovered.get(code, 0) + count
 
     def _snapshot(self) -> "Decision":
         """A copy that no later event changes."""

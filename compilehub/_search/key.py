@@ -34,6 +34,14 @@ def decision_key(builder: Builder, args: Sequence[Any]) -> dict[str, Any]:
         "graph": hashlib.sha256(_text([code, layouts, sorted(graph.facts.dtypes)]).encode()).hexdigest(),
         "inputs": [f"{dtype}{shape}" for dtype, shape, _ in data[:_MOST_INPUTS_SHOWN]],
         "training": graph.facts.needs_grad,
+        **conditions_of(builder),
+    }
+
+
+def conditions_of(builder: Builder) -> dict[str, Any]:
+    """The machine, the versions and the candidates that a race for the builder's graph would have."""
+    graph = builder.graph
+    return {
         "frozen": builder.request.frozen,
         "device": str(graph.device),
         "hardware": [architecture(graph.device), cpu_name(), torch.backends.cpu.get_cpu_capability()],

@@ -12,6 +12,7 @@ from .._errors import PLUGIN_FAULTS, BadInput, is_out_of_memory, summarize
 from .._records.evaluation import Evaluation
 from . import timing
 
+TIMING = "timing"  # the step in which candidates take turns
 _ROUNDS = range(5, 25)
 # A decision is stored, so a close race gets this long for each candidate, or this share of what the builds took.
 _SECONDS_EACH = 1.5
@@ -95,7 +96,7 @@ class Race:
         if len(running) == 1:
             standings = [Evaluation(running[0], "served", "it is preferred, and has no rival", lasting=False)]
         else:
-            self._begin("timing")
+            self._begin(TIMING)
             standings = _standings(self._time(running))
         ranked = [replace(each, metric_value=self.results[each.candidate].metric_value) for each in standings]
         return [*ranked, *(self.results[each] for each in candidates if not self.results[each].build)]

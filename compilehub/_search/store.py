@@ -27,9 +27,9 @@ def folder() -> Path:
     return cache_dir() / "decisions"
 
 
-def files(pattern: str = "*.json") -> list[Path]:
+def files() -> list[Path]:
     """The files in that folder with names of ours, in case it is shared."""
-    return sorted(path for path in folder().glob(pattern) if len(path.stem) == 32 and path.stem.isalnum())
+    return sorted(path for path in folder().glob("*.json") if len(path.stem) == 32 and path.stem.isalnum())
 
 
 def load(key: Mapping[str, Any], candidates: Sequence[Candidate], budget: float) -> list[Evaluation]:

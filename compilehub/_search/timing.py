@@ -10,6 +10,7 @@ import torch
 
 from .. import _torch
 from .._util.device import Device
+from . import contention
 
 _Key = TypeVar("_Key")
 _TURN_SECONDS = 0.02
@@ -48,10 +49,13 @@ def time_turn(call: Callable[[], Any], device: Device) -> float:
     wait_for_idle_threads()
     synchronize(call(), device)  # to wake its threads and fill the caches
     times: list[float] = []
+    before = contention.clocks() if contention.is_shared else None
     while sum(times) < _TURN_SECONDS and len(times) < 1000:
         start = time.perf_counter()
         synchronize(call(), device)
         times.append(time.perf_counter() - start)
+    if before and device == "cpu":
+        return contention.own_seconds_since(before) / len(times)
     return statistics.median(times)
 
 

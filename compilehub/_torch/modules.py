@@ -8,6 +8,7 @@ from torch import nn
 
 MEMBERS = ("_parameters", "_buffers", "_modules")  # the names of the dicts that `members_of` gives
 FORWARD_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+CALL_OVERRIDE = "_compiled_call_impl"  # what `Module.compile` sets. A module's `__call__` prefers it.
 MODULE_STATE = frozenset(name for name in vars(nn.Module()) if name.startswith("_"))
 
 
@@ -58,8 +59,21 @@ def members_of(module: nn.Module) -> list[dict[str, Any]]:
 
 
 def is_compile_mark(name: object) -> bool:
-    """Whether `torch.compile` leaves an attribute of this name on a module. None of them changes what it computes."""
-    return isinstance(name, str) and name.startswith(("_is_torch_compile", "_torchdynamo_", "torchdynamo_"))
+    """Whether compiling leaves an attribute of this name on a module. None of them changes what it computes."""
+    return isinstance(name, str) and name.startswith(
+        (CALL_OVERRIDE, "_is_torch_compile", "_torchdynamo_", "torchdynamo_")
+    )
+
+
+def call_without_override(module: nn.Module, args: Any, kwargs: Any) -> Any:
+    """Call a module, hooks and all, as if it had no `CALL_OVERRIDE`."""
+    return module._call_impl(*args, **kwargs)
+
+
+def has_own_hooks(module: nn.Module) -> bool:
+    """Whether calling the module does more than to call its `forward`."""
+    dicts = (*forward_hooks_of(module), *forward_hooks_of(None), module._backward_hooks, module._backward_pre_hooks)
+    return any(dicts)
 
 
 def forward_hooks_of(module: nn.Module | None) -> list[dict[int, Any]]:

@@ -67,7 +67,7 @@ ATTRIBUTES = {
     "torch.fx.Node": "_erased",
     "torch.fx.experimental.sym_node.SymNode": "_graph_repr",
     "torch.nn.Module()": """
-        _backward_hooks _backward_pre_hooks _buffers _compiled_call_impl _forward_hooks _forward_pre_hooks
+        _backward_hooks _backward_pre_hooks _buffers _call_impl _compiled_call_impl _forward_hooks _forward_pre_hooks
         _load_from_state_dict _modules _parameters _replicate_for_data_parallel
     """,
     "torch.nn.modules.module": "_global_forward_hooks _global_forward_pre_hooks",

@@ -225,16 +225,20 @@ class CallBuilder(Builder):
         return self._budget.measure(self._output(example, run(*example.tensors)), want)
 
     def _roughly_agrees(self, run: Callable[..., Any], probe: Example) -> bool:
-        """Whether a less precise build makes sense at a small size. A fault there gives other shapes, or noise."""
-        try:
-            pairs = list(zip(run(*probe.tensors), self.export.flat(*probe.tensors), strict=True))
-        except PLUGIN_FAULTS:
-            return False
-        return all(a.shape == b.shape and (a.float() - b.float()).norm() <= b.float().norm() / 2 for a, b in pairs)
+        return roughly_agrees(run, self.export.flat, probe)
 
     def _forget_conversions(self) -> None:
         self._copies = {}
         self._programs = {}
+
+
+def roughly_agrees(run: Callable[..., Any], flat: Callable[..., Any], example: Example) -> bool:
+    """Whether a less precise build makes sense for a call. A fault gives other shapes, or noise."""
+    try:
+        pairs = list(zip(run(*example.tensors), flat(*example.tensors), strict=True))
+    except PLUGIN_FAULTS:
+        return False
+    return all(a.shape == b.shape and (a.float() - b.float()).norm() <= b.float().norm() / 2 for a, b in pairs)
 
 
 def _holding(module: GraphModule, weights: dict[str, torch.Tensor], input_count: int) -> GraphModule:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,26 +16,33 @@ from .._search import timing
 from .._serve.checks import Samplers
 from .._serve.lifecycle import CurrentCandidate, State
 from .._serve.server import Server
+from .._util import child
 from .budget import FEWEST_EXAMPLES
 from .builder import CallBuilder
 from .ready import ReadyBuilder
+from .served import ServedExport
 from .signature import CallSignature, Named
-from .tuned import ServedExport, Tuned
+from .tuned import Tuned
 from .watcher import ModelWatcher
 
+BACKEND = "backend"  # the news by which a worker says whose code runs next, in case that crashes
 _MOST_TIMED = 6  # examples in one turn
 
 
 class CallCourse:
     """The course of a race for `builder`'s export. `watcher`'s checks count toward a build's time."""
 
-    def __init__(self, builder: CallBuilder, watcher: ModelWatcher) -> None:
+    def __init__(self, builder: CallBuilder, watcher: ModelWatcher, ruled_out: Mapping[str, tuple[str, str]]) -> None:
+        self._ruled_out = ruled_out
         self._builder = builder
         self._watcher = watcher
         self._timed = builder.examples[:: math.ceil(len(builder.examples) / _MOST_TIMED)]
 
     def evaluate(self, candidate: Candidate) -> Evaluation:
         builder = self._builder
+        if candidate.backend in self._ruled_out:
+            return Evaluation(candidate, *self._ruled_out[candidate.backend])
+        child.tell(BACKEND, candidate.backend)
         skipped = builder.why_skipped(candidate)
         if skipped:
             return skipped
@@ -45,6 +52,7 @@ class CallCourse:
         return evaluate(candidate, functools.partial(builder.build, candidate), builder.judge)
 
     def time(self, entrant: Evaluation) -> float:
+        child.tell(BACKEND, entrant.candidate.backend)
         call = self._whole_call(entrant)
         layout = self._builder.export.flat.layout
         arguments = [example.arguments() for example in self._timed]
@@ -76,7 +84,6 @@ class CallCourse:
     def _tuned_with(self, entrant: Evaluation) -> Tuned:
         """A tuned model that the entrant serves, and that nobody hears of."""
         export = self._builder.export
-        assert export.flat.layout
         log = DecisionLog(strict=True)
         request = replace(self._builder.request, verify=False)
         ready = ReadyBuilder(export.graph, request, entrant.candidate, lambda: entrant.build)
@@ -86,6 +93,6 @@ class CallCourse:
         sizes = replace(
             export.sizes, small=tuple(tuple(export.sizes.sizes_in(example.shapes)) for example in self._timed)
         )
-        served = ServedExport(export.example.key, sizes, export.flat.layout, server)
+        served = ServedExport(export.example.key, sizes, export.layout, server, self._watcher)
         # The examples are bound already, and with no parameter declared they keep their order.
-        return Tuned(export.flat.model, CallSignature((), (), ()), [served], log, self._watcher)
+        return Tuned(export.flat.model, CallSignature((), (), ()), [served], log)

@@ -1,22 +1,17 @@
-"""Recording a model's calls as examples, and growing one so that its export serves every size."""
+"""An example of a model's call, and growing one so that its export serves every size."""
 
 import contextlib
-import functools
-import inspect
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
-from torch import nn
 
-from .._errors import CompilehubError
 from . import trees
-from .signature import CallSignature, Named, resized
-from .trees import NotCovered, Tree
+from .signature import Named, resized
+from .trees import Tree
 
 Place = tuple[int, int]  # a tensor's position in an example, and one of its dimensions
 
-_MOST_KEPT = 128  # of more, every second is dropped
 _GROWN_BATCH = 2
 _GROWN_SIZE = 3
 _MOST_GROWN_ALONE = 16
@@ -50,67 +45,6 @@ class Example(NamedTuple):
 
     def with_shapes(self, shapes: Sequence[Sequence[int]]) -> "Example":
         return self._replace(tensors=tuple(map(resized, self.tensors, shapes)))
-
-
-class _Sample:
-    """An even sample of a stream of examples, with the first of each kind."""
-
-    def __init__(self) -> None:
-        self.kept: list[Example] = []
-        self._count = 0
-        self._stride = 1
-
-    def add(self, example: Example) -> None:
-        self._count += 1
-        if self._count % self._stride == 0 or all(example.key != known.key for known in self.kept):
-            self.kept.append(example)
-        if len(self.kept) > _MOST_KEPT:
-            firsts = {each.key: id(each) for each in reversed(self.kept)}.values()
-            self.kept = [each for index, each in enumerate(self.kept) if index % 2 or id(each) in firsts]
-            self._stride *= 2
-
-
-def record(
-    model: nn.Module, signature: CallSignature, use: Callable[[nn.Module], object]
-) -> tuple[list[Example], list[str]]:
-    """The calls of `model` that `use` makes, and the reasons that some cannot be exported."""
-    sample = _Sample()
-    reasons: dict[str, None] = {}
-    forward = model.forward
-    parameters = inspect.signature(forward, follow_wrapped=False)
-
-    @functools.wraps(forward)
-    def recording(*args: Any, **kwargs: Any) -> Any:
-        try:
-            parameters.bind(*args, **kwargs)
-        except TypeError as error:
-            form = "An example is a tuple of arguments or a dict of keywords, so one dict argument is [(batch,)]"
-            raise CompilehubError(f"an example does not fit the model's forward: {error}. {form}") from None
-        try:
-            sample.add(Example.of(signature.bind(args, kwargs)))
-        except (NotCovered, RecursionError) as reason:
-            reasons[str(reason)] = None
-        return forward(*args, **kwargs)
-
-    with _with_forward(model, recording):  # on the model itself, since `use` may reach it by another way
-        use(model)
-    try:
-        completed = signature.complete([example.arguments() for example in sample.kept])
-        return list(map(Example.of, completed)), list(reasons)
-    except NotCovered as reason:
-        return [], [*reasons, str(reason)]
-
-
-@contextlib.contextmanager
-def _with_forward(model: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    own = vars(model).get("forward")
-    vars(model)["forward"] = forward
-    try:
-        yield
-    finally:
-        del vars(model)["forward"]
-        if own:
-            vars(model)["forward"] = own
 
 
 def grown(example: Example, run: Callable[[Example], object]) -> Example:

@@ -12,86 +12,99 @@ import torch
 from torch.export import ExportedProgram
 
 from .. import _torch
-from .._errors import CompilehubError, is_out_of_memory, summarize
+from .._errors import is_out_of_memory, summarize
 from .._graphs.capture import real_type
+from .._graphs.graph import Graph
 from .._graphs.sizes import Sizes, read_sizes
 from .._graphs.tensors import describe_tensors, size_in_bytes, storage_key
 from .._util.containers import walk
-from .._util.device import as_device
-from .._verify.state import state_kept
 from .._verify.trial import Trial
 from . import trees
 from .arguments import properties_read_by
 from .examples import Example
-from .flat_call import FlatCall, graph_of
-from .purity import WAY_ON, require_pure
+from .flat_call import FlatCall, ResultLayout, graph_of
+from .purity import NotExportable, model_kept, require_pure
 from .reads import same_branches
 from .signature import CallSignature
+from .task import Task, device_of
 from .watcher import ModelWatcher
 
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1], Path(contextlib.__file__))
 
 
-class Export:
+class RecordedCall:
+    """The plain model's call for one example, found to be pure, as a flat function with a known layout.
+
+    Args:
+        watcher: That of the model. What the call reads is added to it.
+    """
+
+    def __init__(self, watcher: ModelWatcher, signature: CallSignature, example: Example) -> None:
+        self.reads = require_pure(watcher, signature, example)
+        self.example = example
+        self.flat = FlatCall(watcher.model, signature, example.template)
+        outputs, layout = self._describe(watcher.weights)
+        self.flat.layout = layout  # so that it is given the example's very tensors
+        properties = self._properties(layout, [*example.tensors, *self.flat(*example.tensors)])
+        self.layout = replace(layout, properties=properties, default_dtype=str(torch.get_default_dtype()))
+        self.flat.layout = self.layout
+        tensors = [*example.tensors, *watcher.model.parameters(), *outputs]
+        self._device = device_of(tensors)
+        self._dtypes = frozenset(real_type(each.dtype) for each in tensors if each.dtype.to_real().is_floating_point)
+        self._output_bytes = size_in_bytes(outputs)
+
+    def graph_of(self, frame: str, inputs: Sequence[str], is_dynamic: bool) -> Graph:
+        """The engine's record of the call, whose eager is the plain model."""
+        count = len(self.example.tensors)
+        graph = graph_of(self.flat, count, frame, inputs, self._device, dtypes=self._dtypes, dynamic=is_dynamic)
+        return replace(graph, output_bytes=self._output_bytes)
+
+    def _describe(self, weights: Sequence[torch.Tensor]) -> tuple[tuple[torch.Tensor, ...], ResultLayout]:
+        tensors = self.example.tensors
+        try:
+            outputs, layout = self.flat.describe(*tensors)
+            trees.rebuild(layout.returned, [*tensors, *outputs], trees.containers_in(self.example.arguments()))
+        except (trees.NotCovered, TypeError) as error:
+            problem = f"the model's result cannot be put together from tensors ({error})"
+            raise NotExportable(f"{problem}; return tuples, dicts or dataclasses") from error
+        held = {storage_key(tensor) for tensor in weights}
+        if any(storage_key(output) in held for output in outputs if output.numel()):
+            raise NotExportable("the model returns a tensor that it holds, or a view of one; clone it")
+        if not outputs:
+            raise NotExportable("the model's call gives no new tensor, so there is nothing to tune")
+        return outputs, layout
+
+    def _properties(self, layout: ResultLayout, slots: Sequence[torch.Tensor]) -> tuple[str, ...]:
+        """What of a call matters besides its key and sizes."""
+        properties = properties_read_by(code for code, _ in self.reads.instructions)
+        given = {storage_key(tensor) for tensor in self.example.tensors if tensor.numel()}
+        containers = [None for _ in trees.containers_in(self.example.arguments())]
+        returned = [
+            leaf for _, leaf in walk(trees.rebuild(layout.returned, slots, containers)) if torch.is_tensor(leaf)
+        ]
+        if layout.writes or not given.isdisjoint(map(storage_key, returned)):
+            properties.append("strides")  # `contiguous` and `reshape` copy only some layouts
+        return tuple(properties)
+
+
+class Export(RecordedCall):
     """The export of one example.
 
     Args:
-        watcher: That of the model. What the example's call reads is added to it.
         free_dims: How many of each tensor's first dimensions may vary. With None, all.
 
     Attributes:
-        graph: The engine's record of the call, whose eager is the plain model.
         sizes: What the trace assumed.
     """
 
-    def __init__(
-        self, watcher: ModelWatcher, signature: CallSignature, example: Example, free_dims: int | None
-    ) -> None:
-        model = watcher.model
-        self._reads = require_pure(watcher, signature, example)
-        self.example = example
-        self.flat = FlatCall(model, signature, example.template)
-        outputs = self._find_layout(watcher.weights)
+    def __init__(self, task: Task, watcher: ModelWatcher, example: Example, free_dims: int | None) -> None:
+        super().__init__(watcher, task.signature, example)
         self.program = self._trace(free_dims)
         names = self.program.graph_signature.user_inputs
         self._fakes = [n.meta["val"] for n in self.program.graph.find_nodes(op="placeholder") if n.name in names]
         self._traced = [list(map(_torch.expression_of, fake.shape)) for fake in self._fakes]
         self.sizes = self.read_sizes()
-
-        tensors = [*example.tensors, *model.parameters(), *outputs]
-        device = as_device(next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu"))
-        dtypes = frozenset(real_type(each.dtype) for each in tensors if each.dtype.to_real().is_floating_point)
-        frame = f"{type(model).__name__}.forward"
-        inputs = describe_tensors(self._fakes)
-        graph = graph_of(self.flat, len(names), frame, inputs, device, dtypes=dtypes, dynamic=bool(self.sizes.free))
-        self.graph = replace(graph, output_bytes=size_in_bytes(outputs))
-
-    def _find_layout(self, weights: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-        """Tell `flat` how its results are laid out, and return the example's outputs."""
-        tensors = self.example.tensors
-        try:
-            outputs, layout = self.flat.describe(*tensors)
-            containers = trees.containers_in(self.example.arguments())
-            trees.rebuild(layout.returned, [*tensors, *outputs], containers)
-        except (trees.NotCovered, TypeError) as error:
-            problem = f"the model's result cannot be put together from tensors ({error})"
-            raise CompilehubError(f"{problem}; return tuples, dicts or dataclasses. {WAY_ON}") from error
-        held = {storage_key(tensor) for tensor in weights}
-        if any(storage_key(output) in held for output in outputs if output.numel()):
-            raise CompilehubError(f"the model returns a tensor that it holds, or a view of one; clone it. {WAY_ON}")
-        if not outputs:
-            raise CompilehubError("the model's call gives no new tensor, so there is nothing to tune")
-        properties = properties_read_by(code for code, _ in self._reads.instructions)
-        given = {storage_key(tensor) for tensor in tensors}
-        self.flat.layout = layout  # so that it is given these very tensors
-        returned = trees.rebuild(layout.returned, [*tensors, *self.flat(*tensors)], [None] * len(containers))
-        is_aliased = any(
-            storage_key(leaf) in given for _, leaf in walk(returned) if torch.is_tensor(leaf) and leaf.numel()
-        )
-        if layout.writes or is_aliased:  # `contiguous` and `reshape` copy only some layouts
-            properties.append("strides")
-        self.flat.layout = replace(layout, properties=tuple(properties), default_dtype=str(torch.get_default_dtype()))
-        return outputs
+        self.graph = self.graph_of(task.frame, describe_tensors(self._fakes), bool(self.sizes.free))
 
     def _trace(self, free_dims: int | None) -> ExportedProgram:
         varying = [[dim for dim, size in enumerate(shape[:free_dims]) if size > 1] for shape in self.example.shapes]
@@ -99,9 +112,9 @@ class Export:
         shapes = {"inputs": tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in varying)}
         try:
             with (
-                _torch.tracing_model(self._reads.code, {code for code, _ in self._reads.instructions}),
-                same_branches(self._reads),
-                state_kept(self.flat.model),
+                _torch.tracing_model(self.reads.code, {code for code, _ in self.reads.instructions}),
+                same_branches(self.reads),
+                model_kept(self.flat.model),
             ):
                 dynamic = shapes if any(varying) else None
                 with _torch.recording_branches() as self._branches:
@@ -110,7 +123,7 @@ class Export:
             if is_out_of_memory(error):
                 raise
             problem = f"the model does not export whole{_where(error)}: {summarize(error)}"
-            raise CompilehubError(f"{problem}. {WAY_ON}") from error
+            raise NotExportable(problem) from error
         _torch.drop_guards(program)
         _torch.forget_real_tensors(program)
         return program
@@ -137,7 +150,7 @@ class Export:
         if self.sizes.admit(example.shapes):
             return True
         try:
-            with same_branches(self._reads):  # another branch may agree here by chance, and have conditions of its own
+            with same_branches(self.reads):  # another branch may agree here by chance, and have conditions of its own
                 self.flat(*example.tensors)
         except Exception:
             return False

@@ -19,20 +19,29 @@ from .._catalog.plan import Candidate
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._util.files import drafting
 from . import folder_index, replay, steps
-from .tuned import ServedExport, Tuned
+from .served import ServedExport
+from .tuned import Tuned
 
 
 def write(tuned: Tuned, path: Path, metadata: Any) -> None:
     """Save the tuned model's builds. The folder appears whole, or not at all."""
-    change = tuned.watcher and tuned.watcher.why_stale()
+    parts = [(part, export) for part in tuned.parts for export in part.exports if export.serving]
+    exports = [*((tuned, export) for export in tuned.exports), *parts]
+    change = next(filter(None, (export.why_stale() for _, export in exports)), None)
     if change:
         raise CompilehubError(f"the tuned model cannot be saved, as {change}; tune it again")
     if path.exists() or path.is_symlink():
         raise CompilehubError(f"{path} exists already, and save never overwrites; remove it, or choose another path")
-    if not tuned.exports:
-        raise CompilehubError("'eager' serves it, and no build of it can be saved: no example could be exported")
+    if not exports:
+        obstacle = "it has had no call that could be exported; call it first, under torch.no_grad()"
+        raise CompilehubError(
+            f"'eager' serves it, and no build of it can be saved: {getattr(tuned.refusal, 'reason', obstacle)}"
+        )
     metadata = _as_json(tuned.about.get("metadata") if metadata is None else metadata)
-    chosen = [_build_to_save(export) for export in tuned.exports]
+    chosen = [_build_to_save(export) for _, export in exports]
+    settings = dict(tuned.about.get("settings", {}))
+    for owner, export in exports:
+        settings.update(export.watcher.settings(owner.name) if export.watcher else {})
     try:
         with drafting(path) as draft:
             draft.mkdir()
@@ -42,9 +51,10 @@ def write(tuned: Tuned, path: Path, metadata: Any) -> None:
                 "hardware": {"cpu": hardware.cpu_name(), "capability": torch.backends.cpu.get_cpu_capability()},
                 "metadata": metadata,
                 "weights": fingerprint(tuned.model) if tuned.model is not None else tuned.about["weights"],
-                "settings": tuned.watcher.settings() if tuned.watcher else tuned.about.get("settings", {}),
+                "settings": settings,
+                "refusal": tuned.refusal and tuned.refusal.reason,
                 "convention": tuned.signature.to_json(),
-                "exports": list(map(_write_export, tuned.exports, chosen, folders)),
+                "exports": list(map(_write_export, exports, chosen, folders)),
             }
             folder_index.write(index, draft)
     except PLUGIN_FAULTS as error:
@@ -77,12 +87,14 @@ def _build_to_save(export: ServedExport) -> tuple[Candidate, Build]:
     return spare.candidate, spare.build
 
 
-def _write_export(export: ServedExport, chosen: tuple[Candidate, Build], folder: Path) -> dict[str, Any]:
+def _write_export(owned: tuple[Tuned, ServedExport], chosen: tuple[Candidate, Build], folder: Path) -> dict[str, Any]:
+    owner, export = owned
     candidate, build = chosen
     assert build.module
     folder.mkdir()
     decision = asdict(export.decision)
     return {
+        **({"part": owner.name, "convention": owner.signature.to_json()} if owner.name else {}),
         "folder": folder.name,
         "backend": candidate.backend,
         "variant": candidate.variant,

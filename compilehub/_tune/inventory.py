@@ -27,16 +27,18 @@ from .._graphs.tensors import storage_key
 from .._verify.reach import attributes_of, has_open_attributes, is_users_own, slots_of
 from . import builtin_objects
 from .bytecode import ANY_KEY, Mentions, mentions_in
+from .identity import Keys, Opaque
 from .places import ABSENT, Places, read_buffer
-from .reads import Reads
+from .reads import Reads, StandIn
 
+WARNING_FILTERS = "the filters of warnings"
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
 _BUILTINS = {name for name, value in vars(builtins).items() if getattr(value, "__module__", None) == "builtins"}
 _OF_EVERY_TENSOR = set(dir(nn.Parameter)) - {"requires_grad"}
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 _HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
-_OF_EVERY_MODULE = {"forward", "__call__", "_call_impl", "_compiled_call_impl", "__getattr__"}
+_OF_EVERY_MODULE = {"forward", "__call__", "_call_impl", "__getattr__"}
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Interest:
     iterated: set[str] = field(default_factory=set)
     functions: list[Any] = field(default_factory=list)  # that the calls are given
     warns: bool = False
+    is_part: bool = False  # of a larger model, for which any hook may be collecting
 
 
 class Inventory:
@@ -106,10 +109,9 @@ class Inventory:
         if self._interest.warns:  # by default it was shown once, while tuning, as it would be in eager
             self.places.add_attribute(warnings, "filters")
             self.places.add_collection(warnings.filters)
-            self.values["the filters of warnings"] = [
-                each for each in warnings.filters if each[0] in ("error", "always")
-            ]
+            self.values[WARNING_FILTERS] = [each for each in warnings.filters if each[0] in ("error", "always")]
         for namespace, names in by_namespace.values():
+            names = {name for name in names if _is_watched(namespace, name)}
             self.places.add_entries(namespace, names, is_open_ended=False)
             self._follow(f"{namespace.get('__name__')}:", namespace, sorted(names.intersection(namespace)), False)
 
@@ -152,7 +154,7 @@ class Inventory:
         if has_open_attributes(kind) or (whole and _is_written_in_python(kind)):
             self._add_attributes(path, value, whole)
         elif contents is None:
-            return _Opaque(value)
+            return Opaque(value)
         return kind, contents
 
     def _describe_tensor(self, path: str, tensor: torch.Tensor) -> Any:
@@ -181,7 +183,7 @@ class Inventory:
         followed.update(names)
         self.places.add_entries(namespace, names, is_open_ended=is_users_own(namespace))
         self._follow(f"{path}.", namespace, names, False)
-        return _Opaque(module)
+        return Opaque(module)
 
     def _constant_keys(self, path: str) -> list[Any] | None:
         """The keys, if the code does nothing with the dict of this name but index it with constants."""
@@ -273,7 +275,7 @@ class Inventory:
             self.values[f"the special methods of {kind.__qualname__} ({path})"] = (
                 sorted(special) if kind is not torch.Tensor else []
             )
-        return _Opaque(kind)
+        return Opaque(kind)
 
     def _describe_function(self, path: str, function: Any) -> Any:
         if type(function) is not types.FunctionType:
@@ -357,7 +359,7 @@ class Inventory:
             self._add_hooks(path, _torch.forward_hooks_of(module))
 
     def _add_hooks(self, path: str, dicts: Sequence[dict[int, Any]]) -> None:
-        harmless = tuple(defaults()["harmless_hooks"])
+        harmless = () if self._interest.is_part else tuple(defaults()["harmless_hooks"])
         hooks = [
             hook
             for each in dicts
@@ -369,20 +371,9 @@ class Inventory:
             self.places.add_collection(each)
 
 
-class Keys(tuple[Any, ...]):
-    """The keys of a dict, in their order."""
-
-
-class _Opaque:
-    """An object that is not looked into. It is equal to one of the same type that says it is."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _Opaque) or type(other._value) is not type(self._value):
-            return False
-        return other._value is self._value or (other._value == self._value) is True
+def _is_watched(namespace: dict[str, Any], name: str) -> bool:
+    is_registry = f"{namespace.get('__name__')}:{name}" in defaults()["class_registries"]
+    return not (is_registry or isinstance(namespace.get(name), StandIn))
 
 
 def _is_written_in_python(kind: type) -> bool:

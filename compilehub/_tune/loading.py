@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -14,73 +14,86 @@ from .._catalog.request import Request
 from .._errors import CompilehubError
 from .._graphs.graph import Graph
 from .._graphs.sizes import Sizes, as_tuples
-from .._lower.runner import Runner
 from .._records.evaluation import Evaluation
 from .._records.log import DecisionLog
 from .._serve.checks import Samplers
 from .._serve.lifecycle import CurrentCandidate, State
 from .._serve.server import Server
 from .._util.device import as_device
-from .._util.scratch import Scratch
 from .._verify.verdict import Verdict
-from . import folder_index, replay, steps, trees
+from . import folder_index, replay, trees
 from .flat_call import FlatCall, ResultLayout, graph_of
 from .folder import fingerprint
 from .ready import ReadyBuilder
+from .served import ServedExport
 from .signature import CallSignature
-from .tuned import ServedExport, Tuned
+from .stored_build import StoredBuild
+from .tuned import Tuned
 from .watcher import ModelWatcher
 
 Stored = Mapping[str, Any]  # one export's entry in the index
+_ABOUT = ("metadata", "versions", "weights", "settings")
 
 
 def read(path: Path, model: nn.Module | None, request: Request) -> Tuned:
     """The tuned model in a folder. It owns its bytes, so nothing that becomes of the folder changes it."""
+    builders: dict[str, list[FolderBuilder]] = {"": []}  # by the name of their part
     with folder_index.reading(path):
         index = folder_index.read(path)
-        signature = _signature(index["convention"])
-        builders = [FolderBuilder(path, index, stored, request, is_bare=model is None) for stored in index["exports"]]
-        about: dict[str, Any] = {
-            key: index[key] for key in ("metadata", "versions", "weights", "settings") if key in index
-        }
+        about: dict[str, Any] = {key: index[key] for key in _ABOUT if key in index}
+        signatures = {"": _signature(index["convention"])}
         for stored in index["exports"]:
             about["versions"] = {**about["versions"], **stored["versions"]}
+            name = stored.get("part", "")
+            if name:
+                signatures[name] = _signature(stored["convention"])
+            if model is not None or not name:
+                builders.setdefault(name, []).append(FolderBuilder(path, index, stored, request, is_bare=model is None))
+    if model is None and not builders[""]:
+        raise CompilehubError(f"{path} holds only parts of a model, and not its whole call; pass the model to load()")
+    if model is not None and fingerprint(model) != about["weights"]:
+        remedy = "load the weights that it was tuned with, or tune this model"
+        raise CompilehubError(f"the model has other weights than the one saved in {path}; {remedy}")
+
     packages = {type(part).__module__.partition(".")[0] for part in model.modules()} if model is not None else set()
     find = trees.finder(packages)
-    watcher = None if model is None else _watch_same_model(path, model, signature, about, builders, find)
-
-    log = DecisionLog(request.strict or model is None)
+    whole = Tuned(model, signatures[""], [], DecisionLog(request.strict or model is None), find)
+    whole.about = about
     samplers = Samplers()
-    try:
-        exports = [builder.serve(log, samplers) for builder in builders]
-    except CompilehubError as error:
-        if model is not None or error._fallback is None:
-            raise
-        problem = f"{path} cannot be served here: {error._fallback} Or pass the model to load()"
-        raise CompilehubError(problem) from error.__cause__
-    tuned = Tuned(model, signature, exports, log, watcher, find)
-    tuned.about = about
-    return tuned
+    for name, own in builders.items():
+        tuned = (
+            whole.part_for(model.get_submodule(name), name, signatures[name]) if name and model is not None else whole
+        )
+        watcher = _watch_same_model(path, tuned, about, own, find) if model is not None else None
+        try:
+            tuned.use([builder.serve(whole.log, samplers, watcher) for builder in own])
+        except CompilehubError as error:
+            if model is not None or error._fallback is None:
+                raise
+            problem = f"{path} cannot be served here: {error._fallback} Or pass the model to load()"
+            raise CompilehubError(problem) from error.__cause__
+    if index.get("refusal") and model is not None:
+        whole.refuse(str(index["refusal"]), is_fallback=False)
+    return whole
 
 
 def _watch_same_model(
-    path: Path, model: nn.Module, signature: CallSignature, about: Stored, builders: list["FolderBuilder"], find: Any
+    path: Path, tuned: Tuned, about: Stored, builders: list["FolderBuilder"], find: trees.Find
 ) -> ModelWatcher:
-    """A watcher of `model`, if that is the one that was saved. Each builder is given it to compare with."""
-    if fingerprint(model) != about["weights"]:
-        remedy = "load the weights that it was tuned with, or tune this model"
-        raise CompilehubError(f"the model has other weights than the one saved in {path}; {remedy}")
-    watcher = ModelWatcher(model)
+    """A watcher of the module, if that is the one that was saved. Each builder is given it to compare with."""
+    assert tuned.model is not None
+    watcher = ModelWatcher(tuned.model, is_part=bool(tuned.name))
     differences = []
     for builder in builders:
         template = builder.replay.get("arguments")
-        flat = FlatCall(model, signature, template, builder.layout, find) if template else None
+        flat = FlatCall(tuned.model, tuned.signature, template, builder.layout, find) if template else None
         builder.graph = builder.graph_with(flat)
         if flat and builder.replay.get("eager"):
             differences.append(replay.why_other_model(flat, builder.replay, watcher))
         else:  # the model cannot be run, to see what it reads
             watcher.add_everything()
-    difference = next(filter(None, [*differences, watcher.why_other_settings(about.get("settings", {}))]), None)
+    differences.append(watcher.why_other_settings(about.get("settings", {}), tuned.name))
+    difference = next(filter(None, differences), None)
     if difference:
         remedy = "restore its code, settings and hooks, or tune it again"
         raise CompilehubError(f"the model is not the one saved in {path}: {difference}; {remedy}")
@@ -112,40 +125,30 @@ class FolderBuilder(ReadyBuilder):
         candidate = Candidate(stored["backend"], stored["variant"], role="named", precision=stored["precision"])
         super().__init__(self.graph_with(None), request, candidate, self._open)
         self._history, self._own = _history_of(stored["search"]["attempts"], candidate)
-        self._steps = stored["build"] if index["format"] > 1 else self._steps_of_format_1()
-        self._files: dict[str, Scratch] = {}
-        for name in _files_named(self._steps):
-            self._files[name] = Scratch()
-            folder_index.copy_files(path, index, str(PurePosixPath(stored["folder"], name)), self._files[name].path)
+        graph = stored["build"] if index["format"] > 1 else self._steps_of_format_1()
+        self._build: StoredBuild | None = StoredBuild(path, index, stored["folder"], graph)
 
     def graph_with(self, flat: FlatCall | None) -> Graph:
         search = self._stored["search"]
         return graph_of(flat, len(self._sizes.shapes), search["frame"], search["inputs"], as_device(search["device"]))
 
-    def serve(self, log: DecisionLog, samplers: Samplers) -> ServedExport:
+    def serve(self, log: DecisionLog, samplers: Samplers, watcher: ModelWatcher | None) -> ServedExport:
         """Load the build into its runtime. If that fails, or it computes otherwise here, eager is next."""
         loaded = Evaluation(self._own.candidate, "served", "it was loaded", seconds=self._own.seconds)
         history = tuple(self._history)
         state = State(self.plan.candidates, log.strict, current=CurrentCandidate(winner=loaded), history=history)
         server = Server(self, log, samplers, replace(state, fallbacks=history, warned_count=len(history)))
         server.settle(self._judge)
-        self._files = {}
-        return ServedExport(self._key, self._sizes, self.layout, server, self.replay)
+        self._build = None
+        return ServedExport(self._key, self._sizes, self.layout, server, watcher, self.replay)
 
     def why_skipped(self, candidate: Candidate) -> Evaluation | None:
         why = None if candidate.backend == EAGER else folder_index.why_unloadable(candidate.backend, self.graph.device)
         return Evaluation(candidate, *why) if why else None
 
     def _open(self) -> Build:
-        backend = self.backends[self._stored["backend"]]
-
-        def open_piece(name: str, count: int | None, sizes: Sizes | None) -> Runner:
-            runner = Runner(backend, None, self._files[name], count, sizes)
-            runner.is_only_answer = self._is_bare
-            return runner
-
-        module = steps.read(self._steps, lambda name: (self._files[name].path / name).read_bytes(), open_piece)
-        return Build(module.forward, keeps_strides=True, module=module)
+        assert self._build
+        return self._build.open(self.backends[self._stored["backend"]], self._is_bare)
 
     def _judge(self, candidate: Candidate, build: Build) -> Verdict:
         if candidate.backend == EAGER:
@@ -181,11 +184,6 @@ def _sizes_of_format_1(sizes: Sizes, traced: Any) -> Sizes:
     free = sizes.sizes_in(traced)
     small = [tuple(size if size < 2 else was for size, was in zip(tried, free, strict=True)) for tried in sizes.small]
     return replace(sizes, small=tuple(small))
-
-
-def _files_named(graph: Stored) -> list[str]:
-    names = [step[key] for step in graph["steps"] for key in ("piece", "tensor") if key in step]
-    return names + [name for step in graph["steps"] if "graph" in step for name in _files_named(step["graph"])]
 
 
 def _history_of(attempts: list[Stored], saved: Candidate) -> tuple[list[Evaluation], Evaluation]:

@@ -66,7 +66,7 @@ class Places:
         self._held = list(self._contents())
         self._lengths = list(map(len, self._collections))
         self._bytes = self._read_buffers()
-        self._last_keys = self._read_last_keys()
+        self._last_keys = self._last_keys_but_marks()
 
     def are_same(self) -> bool:
         """Whether each place holds what it did. This runs on every call, so its loops are all in C."""
@@ -81,7 +81,7 @@ class Places:
                 all(map(operator.is_, self._contents(), self._held))
                 and not any(self._empty)
                 and list(map(len, self._collections)) == self._lengths
-                and self._read_last_keys() == self._last_keys
+                and (self._read_last_keys() == self._last_keys or self._last_keys_but_marks() == self._last_keys)
                 and (not self._buffers or self._read_buffers() == self._bytes)
             )
         except (ValueError, RuntimeError):  # a closure's cell was emptied, or another thread is changing a dict
@@ -99,6 +99,13 @@ class Places:
 
     def _read_last_keys(self) -> list[Any]:
         return list(map(next, map(dict.__reversed__, self._open_ended), itertools.repeat(None)))
+
+    def _last_keys_but_marks(self) -> list[Any]:
+        """The same, past the attribute that comes and goes while a tuned model's parts are called."""
+        keys = self._read_last_keys()
+        for index in [index for index, key in enumerate(keys) if key is _torch.CALL_OVERRIDE]:
+            keys[index] = next((key for key in reversed(list(self._open_ended[index])) if key is not keys[index]), None)
+        return keys
 
     def _read_buffers(self) -> list[Any]:
         return list(map(read_buffer, self._buffers))

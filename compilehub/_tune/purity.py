@@ -2,7 +2,7 @@
 
 import contextlib
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import nn
@@ -10,14 +10,33 @@ from torch import nn
 from .. import _torch
 from .._errors import CompilehubError
 from .._util.containers import walk
-from .._verify.state import state_kept
+from .._util.threads import has_other_threads, in_own_thread
+from .._verify.state import Snapshot, random_state_kept
 from .builtin_objects import random_state_of
 from .examples import Example
 from .reads import Reads, record_call
 from .signature import CallSignature
 from .watcher import ModelWatcher
 
-WAY_ON = 'compilehub.compile(model, backend="fastest", frozen=True) takes any model'
+
+class NotExportable(CompilehubError):
+    """No export can stand for a call of the model. The text says why."""
+
+
+@contextlib.contextmanager
+def model_kept(model: nn.Module) -> Iterator[None]:
+    """A context that puts back what calls change in the model."""
+    snapshot = Snapshot(model)
+    with random_state_kept_if_alone(snapshot):
+        try:
+            yield
+        finally:
+            snapshot.restore()
+
+
+def random_state_kept_if_alone(snapshot: Snapshot) -> contextlib.AbstractContextManager[None]:
+    """A context that puts back the random state, unless another thread might then draw the same numbers twice."""
+    return contextlib.nullcontext() if has_other_threads() else random_state_kept(snapshot)
 
 
 def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Example) -> Reads:
@@ -29,9 +48,10 @@ def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Examp
         signature.call(model.forward, example.arguments())
 
     functions = [leaf for _, leaf in walk(example.arguments()) if isinstance(leaf, types.FunctionType | type)]
-    with state_kept(model), contextlib.ExitStack() as hooks:
+    # A thread of ours comes only after a worker has found the call to be pure. What changes meanwhile is the user's.
+    with contextlib.nullcontext() if in_own_thread() else model_kept(model), contextlib.ExitStack() as hooks:
         for module in model.modules():
-            if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor:
+            if isinstance(module, nn.TransformerEncoder) and module.use_nested_tensor and not in_own_thread():
                 hooks.enter_context(module.register_forward_pre_hook(_refuse_padding, with_kwargs=True))
                 if module is model:  # its own hooks do not run around `forward`
                     _refuse_padding(module, (), example.arguments())
@@ -40,17 +60,17 @@ def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Examp
         named = example.arguments()
         reads = record_call(lambda: signature.call(model.forward, named))
         if reads.effect:
-            raise CompilehubError(f"the model's call does more than an export can: {reads.effect}. {WAY_ON}")
+            raise NotExportable(f"the model's call does more than an export can: {reads.effect}")
         has_written = watcher.add(reads, functions)
         if watcher.unwatchable:
-            raise CompilehubError(
-                f"{watcher.unwatchable} is an iterator or no plain tensor, so a change would go unnoticed. {WAY_ON}"
+            raise NotExportable(
+                f"{watcher.unwatchable} is an iterator or no plain tensor, so a change would go unnoticed"
             )
         states = {path: random_state_of(each) for path, each in watcher.generators.items()}
         call()
         for path, state in states.items():
             if random_state_of(watcher.generators[path]) != state:
-                raise CompilehubError(f"the model's call draws random numbers, from {path}. {WAY_ON}")
+                raise NotExportable(f"the model's call draws random numbers, from {path}")
         if has_written or not watcher.is_untouched():
             raise _changes_state(watcher.overwritten() or watcher.replaced())
     watcher.accept()
@@ -65,22 +85,22 @@ def require_unchanged(watcher: ModelWatcher) -> None:
     watcher.accept()
 
 
-def _changes_state(path: str | None) -> CompilehubError:
+def _changes_state(path: str | None) -> NotExportable:
     problem = "a call changes the model's own state" + (f" ({path})" if path else "")
-    return CompilehubError(f"{problem}; if that is a cache, first fill it with your largest call. {WAY_ON}")
+    return NotExportable(f"{problem}; if that is a cache, first fill it with your largest call")
 
 
 def _refuse_hooks(model: nn.Module) -> None:
     for name, module in list(_torch.modules_in(model).items())[1:]:
         for hook in (hook for hooks in _torch.forward_hooks_of(module) for hook in hooks.values()):
             if not str(getattr(hook, "__module__", "")).startswith(("torch.", "transformers.")):
-                raise CompilehubError(f"{name[:-1]!r} has a hook, which an export would not run; remove it. {WAY_ON}")
+                raise NotExportable(f"{name[:-1]!r} has a hook, which an export would not run; remove it")
 
 
 def _refuse_padding(encoder: nn.Module, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
     mask = args[2] if len(args) > 2 else kwargs.get("src_key_padding_mask")
     if mask is not None:
-        raise CompilehubError(
+        raise NotExportable(
             "nn.TransformerEncoder gives zeros at padded positions in eager, and other values in an export; set its"
             " use_nested_tensor = False, which changes only those positions"
         )

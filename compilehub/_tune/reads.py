@@ -5,6 +5,7 @@ import functools
 import gc
 import inspect
 import sys
+import threading
 import time
 import types
 import warnings
@@ -125,6 +126,20 @@ def _tracing_instructions(found: Instructions, is_wanted: Callable[[Any], bool] 
         sys.settrace(previous)
 
 
+class StandIn:
+    """What takes the place of `getattr`, `hasattr` or `vars` in some code's globals. It records this thread alone."""
+
+    def __init__(self, function: Callable[..., Any], record: Callable[..., Any]) -> None:
+        self._function = function
+        self._record = record
+        self._thread = threading.get_ident()
+
+    def __call__(self, *args: Any) -> Any:
+        if not args:  # `vars()`
+            return sys._getframe(1).f_locals
+        return self._record(*args) if threading.get_ident() == self._thread else self._function(*args)
+
+
 class _Recorder:
     """The profile function of a recorded call.
 
@@ -176,9 +191,8 @@ class _Recorder:
             self.reads.code[code] = frame.f_globals
             for function in (getattr, hasattr, vars):
                 if function.__name__ in mentions.globals and function.__name__ not in frame.f_globals:
-                    frame.f_globals[function.__name__] = (
-                        self._vars if function is vars else functools.partial(self._ask, function)
-                    )
+                    record = self._vars if function is vars else functools.partial(self._ask, function)
+                    frame.f_globals[function.__name__] = StandIn(function, record)
                     self.patches.callback(frame.f_globals.pop, function.__name__, None)
             was_mentioned = self.reads.mentions.names.intersection(_torch.MEMBERS)
             self.reads.mentions.add(mentions)
@@ -216,9 +230,9 @@ class _Recorder:
             self.reads.names_asked.add(name)
         return function(owner, name, *default)
 
-    def _vars(self, *owner: Any) -> Any:
-        self.reads.read_whole.update({id(each): each for each in owner})
-        return vars(*owner) if owner else sys._getframe(1).f_locals
+    def _vars(self, owner: Any) -> Any:
+        self.reads.read_whole[id(owner)] = owner
+        return vars(owner)
 
     def _note_read_whole(self, frame: types.FrameType) -> None:
         self.reads.read_whole.update({id(value): value for value in frame.f_locals.values()})

@@ -64,7 +64,7 @@ def try_answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers | No
 
 
 def _answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers:
-    outputs = [output.detach().flatten() for output in run(*map(_made_up, recipes))]
+    outputs = [output.detach().flatten() for output in run(*map(made_up, recipes))]
     samples = [each[:: max(1, math.ceil(len(each) / _MOST_VALUES))] for each in outputs]
     return [each.cpu().double().nan_to_num(0, 0, 0).tolist() for each in samples]
 
@@ -101,7 +101,7 @@ def _to_one_digit(number: float) -> float:
     return float(math.trunc(number / unit) * unit)
 
 
-def _made_up(recipe: Mapping[str, Any]) -> torch.Tensor:
+def made_up(recipe: Mapping[str, Any]) -> torch.Tensor:
     dtype = getattr(torch, recipe["dtype"])
     count = math.prod(recipe["shape"])
     if count > _LARGEST_INPUT:

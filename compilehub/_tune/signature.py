@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import nn
 
 Named = dict[str, Any]
 
@@ -90,10 +91,22 @@ class CallSignature:
         return examples
 
 
+def frame_of(model: nn.Module | None, name: str) -> str:
+    """How the report names a model's call, or that of the part of this name."""
+    frame = f"{type(model).__name__}.forward"
+    return f"{name} ({frame})" if name else frame
+
+
 def resized(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     """A tensor of that shape, of the same rank, made by repeating or cutting `tensor`."""
     if not tensor.numel():
         return tensor.new_ones(shape)
-    for dim, size in enumerate(shape):  # from the end, as padding on the left is the rule for decoders
-        tensor = tensor.index_select(dim, torch.arange(-size, 0, device=tensor.device) % tensor.shape[dim])
+    for dim, size in enumerate(shape):
+        places = torch.arange(size, device=tensor.device)
+        from_end = tensor.index_select(dim, (places - size) % tensor.shape[dim])  # decoders are padded on the left
+        if dim and not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool):
+            # Each column may index a table of its own, and be read by its place from either end.
+            from_start = tensor.index_select(dim, places % tensor.shape[dim])
+            from_end = from_end.minimum(from_start.amax(0, keepdim=True))
+        tensor = from_end
     return tensor.clone(memory_format=torch.contiguous_format)

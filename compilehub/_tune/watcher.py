@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import logging
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from .._catalog.registry import defaults
 from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
 from .._verify.reach import Reach, is_users_own
-from .inventory import Interest, Inventory, Keys
+from .identity import Keys, checksum_of
+from .inventory import WARNING_FILTERS, Interest, Inventory
 from .places import Places
 from .reads import Reads
 
@@ -33,9 +35,9 @@ class _Seen(NamedTuple):
 class ModelWatcher:
     """What a model's exported calls depend on: its weights, and each setting, global and function that they read."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, is_part: bool = False) -> None:
         self.model = model
-        self._interest = Interest()
+        self._interest = Interest(is_part=is_part)
         self._asked_of: Mapping[int, set[str]] = {}
         self.accept()
 
@@ -89,6 +91,21 @@ class ModelWatcher:
         twin._look_again()
         return twin
 
+    def as_now(self) -> "ModelWatcher":
+        """A watcher of the same things, which takes the model as it is now."""
+        twin = copy.copy(self)
+        twin.accept()
+        return twin
+
+    def program(self) -> dict[str, str]:
+        """A checksum of each thing that the calls depend on, with its name. Equal programs have equal checksums."""
+        things = {path: value for path, value in self._values.items() if not _only_tells_the_user(path, value)}
+        things.update(
+            {f"the weight {path}": each for path, each in zip(self._paths, self._contents.contents, strict=False)}
+        )
+        checksums = {checksum_of((path, value)): path for path, value in things.items()}
+        return checksums | {checksum_of(code): f"the code of {code.co_name}" for code in self._interest.code}
+
     def is_untouched(self) -> bool:
         """Whether nothing was even replaced by its equal."""
         return self._seen.places.are_same() and self.why_stale() is None
@@ -122,7 +139,7 @@ class ModelWatcher:
             (path for path, was in zip(self._paths, self.weights, strict=False) if now.get(path) is not was), None
         )
 
-    def settings(self) -> dict[str, str]:
+    def settings(self, part: str) -> dict[str, str]:
         """A checksum of each setting that the calls read and that means the same in another process, by path."""
         texts = {path: _setting(value, self._is_libraries(path)) for path, value in self._values.items()}
         own = [f"{namespace.get('__name__')}:" for namespace in self._interest.code.values() if is_users_own(namespace)]
@@ -131,7 +148,8 @@ class ModelWatcher:
         for path, tensor in zip(self._paths, self.weights, strict=False):
             if storage_key(tensor) not in stored:
                 texts[path] = _rough_contents(tensor)
-        return {path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
+        prefix = f"{part}: " if part else ""
+        return {prefix + path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
 
     def _is_libraries(self, path: str) -> bool:
         """Whether a model library's object holds it. Such a library has settings for its choice of kernels too."""
@@ -139,9 +157,9 @@ class ModelWatcher:
         module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
         return module.partition(".")[0] in defaults()["export_aware_packages"]
 
-    def why_other_settings(self, stored: Mapping[str, str]) -> str | None:
+    def why_other_settings(self, stored: Mapping[str, str], part: str) -> str | None:
         """Which of the `settings` of another process's model differs here, or None."""
-        other = [path for path, checksum in self.settings().items() if stored.get(path, checksum) != checksum]
+        other = [path for path, checksum in self.settings(part).items() if stored.get(path, checksum) != checksum]
         return f"{other[0]} has another value" if other else None
 
     def _look_again(self) -> _Seen:
@@ -179,6 +197,12 @@ def _rough_contents(tensor: torch.Tensor) -> str:
     values = values.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30)
     places = torch.linspace(1, 2, len(values), dtype=torch.float64, device="cpu")
     return f"{list(tensor.shape)} {float(((values.abs() + values / 2) * places).sum()):.3e}"
+
+
+def _only_tells_the_user(path: str, value: Any) -> bool:
+    """Whether it is a setting of logs or warnings. A call that they let write anything is not exported."""
+    kind = value[0] if isinstance(value, tuple) else None
+    return path == WARNING_FILTERS or (isinstance(kind, type) and issubclass(kind, logging.Logger))
 
 
 def _is_dict(value: Any) -> bool:

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import tomli
 
 from .._errors import CompilehubError
+from .scratch import Scratch
 
 TOML_LIMIT = 1 << 20
 # PowerShell writes UTF-16. Windows-1252 is left out, because the detector takes some valid UTF-8 for it.
@@ -56,15 +55,10 @@ def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
 def drafting(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write a file or a folder to. On success it replaces `path` in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
-    try:
+    with contextlib.closing(Scratch(path.parent)) as scratch:
+        draft = scratch.path / "draft"
         yield draft
         os.replace(draft, path)
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, text: str) -> None:

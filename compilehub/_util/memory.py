@@ -3,11 +3,14 @@
 import contextlib
 import ctypes
 import gc
+import mmap
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
+_MADV_PAGEOUT = 21
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 # For cgroup versions 2 and 1, by controller: the file with the limit, and the statistic that cannot be reclaimed.
@@ -46,3 +49,10 @@ def release_memory() -> None:
     gc.collect()
     with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def page_out(address: int, size: int) -> None:
+    """Tell the system that some mapped memory will hardly be read again. Its contents stay."""
+    if sys.platform == "linux":
+        start = address - address % mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), _MADV_PAGEOUT)

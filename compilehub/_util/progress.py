@@ -1,9 +1,15 @@
-"""A progress line on a terminal. Anywhere else it writes nothing."""
+"""The steps of long work: a progress line on a terminal, and records at INFO."""
 
 import contextlib
+import functools
+import logging
 from collections.abc import Callable, Iterator
 
 from .._errors import printable
+
+
+def log_step(title: str, step: str) -> None:
+    logging.getLogger("compilehub").info("%s", printable(f"compilehub {title}: {step}".removesuffix(": ")))
 
 
 @contextlib.contextmanager
@@ -13,12 +19,14 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[str], N
     from rich.progress import Progress, TextColumn
 
     console = Console(stderr=True)
+    if not console.is_interactive:
+        yield functools.partial(log_step, title)
+        return
     out_of = f"/{total}" if total else ""
     column = TextColumn(f"compilehub {title} [{{task.completed}}{out_of}] {{task.description}}", markup=False)
     with Progress(
         column,
         console=console,
-        disable=not console.is_interactive,
         auto_refresh=False,  # a thread that redraws the line would disturb timings
         redirect_stdout=False,
         redirect_stderr=False,

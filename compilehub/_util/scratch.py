@@ -13,16 +13,28 @@ _PREFIX = "compilehub-scratch-"
 
 
 class Scratch:
-    """A temporary folder that goes with this object. A forked child's copy of the object keeps it too."""
+    """A folder in `home`, or in the temp folder, that goes with this object. A forked child's copy keeps it too."""
 
-    def __init__(self) -> None:
-        _remove_leftovers(tempfile.gettempdir())
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    def __init__(self, home: Path | None = None) -> None:
+        if home:
+            remove_leftovers(home)
+        else:
+            _remove_leftovers_once(tempfile.gettempdir())
+        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
         lock = _lock(self.path, exclusive=False)
         while not self.path.exists():  # another process took it for a leftover before it was locked
-            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
             lock = _lock(self.path, exclusive=False)
-        weakref.finalize(self, _release, self.path, lock)
+        self.close = weakref.finalize(self, _release, self.path, lock)
+
+
+def remove_leftovers(home: Path | str) -> None:
+    """Remove the scratch folders that killed processes have left in `home`."""
+    for folder in Path(home).glob(f"{_PREFIX}*"):
+        _remove_if_unused(folder)
+
+
+_remove_leftovers_once = functools.cache(remove_leftovers)
 
 
 def _lock(folder: Path, *, exclusive: bool) -> int | None:
@@ -53,9 +65,3 @@ def _remove_if_unused(folder: Path) -> None:
     if lock is not None:
         shutil.rmtree(folder, ignore_errors=True)
         os.close(lock)
-
-
-@functools.cache
-def _remove_leftovers(home: str) -> None:
-    for folder in Path(home).glob(f"{_PREFIX}*"):
-        _remove_if_unused(folder)

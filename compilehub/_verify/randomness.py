@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -12,6 +11,7 @@ from torch.fx import GraphModule
 
 from .. import _torch
 from .._catalog.hardware import device_module
+from .._util.threads import has_other_threads
 
 _CPU = torch.device("cpu")
 
@@ -67,7 +67,7 @@ class PrivateRandom(_torch.OperatorMode):
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         # Some kernels of accelerators take no generator. So where no other thread exists, the default one is borrowed.
-        self._borrowed = self._devices if threading.active_count() == 1 else []
+        self._borrowed = [] if has_other_threads() else self._devices
         with contextlib.ExitStack() as stack:
             for device in self._borrowed:
                 stack.enter_context(self._borrowing(device))

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from .._errors import is_out_of_memory, summarize
 from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes
 from .._util.memory import free_memory
+from .._util.threads import has_other_threads
 from .compare import Results
 from .judge import judge
 from .randomness import PrivateRandom, SharedGenerator, default_generators_kept
@@ -77,7 +77,7 @@ class Trial(Sample):
         """A context for runs that are not compared, after which the default generators are as they were."""
         if self._random is None:
             return contextlib.nullcontext()
-        if threading.active_count() == 1:  # a mode would slow each operator down, and so bias a race
+        if not has_other_threads():  # a mode would slow each operator down, and so bias a race
             return default_generators_kept({torch.device("cpu"), *self.devices})
         return self._random.again().active()
 

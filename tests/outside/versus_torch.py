@@ -126,6 +126,7 @@ NO_SUCH_GRADIENT = "other gradients do not exist"
 
 def verdict(backend, *case):
     """Under which of the two compilers the case passes, and the error where ours fails."""
+    torch._dynamo.utils.counters.clear()
     try:
         want = observe(functools.partial(torch.compile, backend=backend), *case)
     except Exception:
@@ -146,8 +147,6 @@ def verdict(backend, *case):
             assert any(graph.backend == backend for graph in report.graphs), report
     except Exception as error:
         return OURS_FAILS, f"{type(error).__name__}: {error}"[:700]
-    finally:
-        torch._dynamo.utils.counters.clear()
     return BOTH_PASS, ""
 
 

@@ -1,0 +1,91 @@
+"""One export of a tuned model, as it serves."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from .._builds.build import Build
+from .._catalog.plan import Candidate
+from .._graphs.sizes import Sizes
+from .._graphs.tensors import storage_key
+from .._records.evaluation import Evaluation
+from .._records.report import Decision
+from .._serve.server import Server
+from .arguments import OtherLayouts, require_like_example
+from .flat_call import ResultLayout
+from .trees import NotCovered, Tree
+from .watcher import ModelWatcher
+
+MOST_EXPORTS = 8  # of one module
+
+
+@dataclass(eq=False)
+class ServedExport:
+    """The calls that one export covers, how its outputs become their results, and its server."""
+
+    key: Tree
+    sizes: Sizes
+    layout: ResultLayout
+    server: Server
+    watcher: ModelWatcher | None  # None for a folder that was loaded without its model
+    replay: Mapping[str, Any] = field(default_factory=dict)  # a made-up call, and the plain model's answers to it
+    # It builds the fastest candidate that can be saved, where eager has won.
+    build_spare: Callable[[], Evaluation | None] = lambda: None
+
+    _other_layouts: OtherLayouts = field(default_factory=OtherLayouts)
+
+    def serve(self, tensors: Sequence[torch.Tensor]) -> Any:
+        """The flat outputs for a call of its key and sizes."""
+        change = self.watcher and self.watcher.why_stale()
+        if change:
+            raise NotCovered("changed_model", change)
+        if torch.is_grad_enabled():
+            require_no_gradients([*tensors, *(self.watcher.weights if self.watcher else ())])
+        layout = self.layout
+        if layout.properties:
+            require_like_example(layout.properties, tensors)
+        if layout.writes and _share_memory(tensors):
+            raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
+        if layout.default_dtype not in ("", str(torch.get_default_dtype())):
+            raise NotCovered("mode", f"torch's default dtype was {layout.default_dtype} when it was tuned")
+        if all(map(torch.Tensor.is_contiguous, tensors)):
+            return self.server.serve(*tensors)
+        return self._other_layouts.serve(self.server.builder.graph, self.server.serve, tensors)
+
+    def why_stale(self) -> str | None:
+        return self.watcher.why_stale() if self.watcher else None
+
+    def covers(self, key: Tree, shapes: Any) -> bool:
+        return self.key == key and self.sizes.admit(shapes)
+
+    def eager_raises(self, tensors: Sequence[torch.Tensor]) -> bool:
+        """Whether the plain model raises for the call. It is given copies of what it changes."""
+        try:
+            self.server.builder.graph.module(*tensors)
+        except Exception:
+            return True
+        return False
+
+    @property
+    def decision(self) -> Decision:
+        return self.server.routing.decision
+
+    @property
+    def serving(self) -> tuple[Candidate, Build] | None:
+        """Who serves it now, and with what. None where that is the plain model."""
+        state = self.server.routing.state
+        if state.phase != "serving" or state.head.is_last_resort:
+            return None
+        return state.head, state.current.builds[-1]
+
+
+def require_no_gradients(tensors: Iterable[torch.Tensor]) -> None:
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        raise NotCovered("gradients", "it would record gradients; call it under torch.no_grad()")
+
+
+def _share_memory(tensors: Sequence[torch.Tensor]) -> bool:
+    storages = [storage_key(tensor) for tensor in tensors if tensor.numel()]
+    return len(set(storages)) < len(storages)
