@@ -5,9 +5,12 @@ The user's own code goes by value, with its globals as they are now. Importing i
 
 import contextlib
 import io
+import linecache
+import marshal
 import pickle
 import pkgutil
 import sys
+import types
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +32,7 @@ _MEMORY = "memory.pt"
 
 def send(value: Any, folder: Path) -> None:
     """Write `value` for `receive`. It raises whatever pickling does."""
-    names = [name for name in defaults()["class_registries"] if name.partition(":")[0] in sys.modules]
+    names = [name for name in defaults()["sent_globals"] if name.partition(":")[0] in sys.modules]
     registries = {name: dict(pkgutil.resolve_name(name)) for name in names}
     with (folder / _OBJECTS).open("wb") as file, _own_code_by_value():
         pickler = _Pickler(file)
@@ -88,6 +91,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.tensors.append(held)
             layout = held.storage_offset(), tuple(held.shape), held.stride()
             return _tensor, (type(value), _Memory(position), held.dtype, layout, value.requires_grad, vars(value))
+        if type(value) is types.CodeType:  # cloudpickle leaves its file's name out, which a refusal is to give
+            source = linecache.cache.get(value.co_filename)
+            is_in_memory = source and len(source) > 1 and source[1] is None  # as a notebook's cell is
+            return _code, (marshal.dumps(value), source if is_in_memory else None)
         if issubclass(type(value), nn.Module) and parametrize.is_parametrized(value):  # it refuses to be pickled
             return object.__new__, (type(value),), dict(vars(value))
         return super().reducer_override(value)
@@ -104,6 +111,13 @@ class _Unpickler(pickle.Unpickler):
 
 def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(_torch.borrow_storage(tensor))
+
+
+def _code(data: bytes, source: Any) -> types.CodeType:
+    code: types.CodeType = marshal.loads(data)
+    if source:
+        linecache.cache[code.co_filename] = source
+    return code
 
 
 def _tensor(

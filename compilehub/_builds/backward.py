@@ -13,12 +13,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
+from torch.fx import GraphModule
 
 from .. import _torch
 from .._errors import CompilehubError
-from .._graphs import fx
 from .._graphs.gradient_paths import input_edges, next_edges
 from .._graphs.graph import Graph
+from .._graphs.second_order import differentiable_twice
 from .output_links import link_outputs
 from .rerun import CannotRerun, Rerun
 
@@ -101,7 +102,10 @@ class EagerGradients:
         return link_outputs(self._graph, outputs, functools.partial(self._gradients_between, call))
 
     def _again(self, call: Rerun, purpose: str) -> tuple[list[Any], Sequence[Any]]:
-        again = call.run(list(self._input_of_slot.values()), self._autocast)
+        module = self._differentiable_twice if torch.is_grad_enabled() else self._graph.reference
+        if module is None:
+            raise CannotRerun("the backward of an autograd.Function in it may switch gradients off")
+        again = call.run(module, list(self._input_of_slot.values()), self._autocast)
         self._tell(purpose)
         return again
 
@@ -127,8 +131,6 @@ class EagerGradients:
             self._shield_unreached(node, unused)
         if torch.is_grad_enabled():
             try:
-                if self._has_custom_function:
-                    raise CannotRerun("Dynamo has traced an autograd.Function in it for its first derivative alone")
                 return self._in_eager(call, node, gradients, _SECOND_ORDER)
             except CannotRerun as obstacle:
                 refuse = functools.partial(self._refuse, _SECOND_ORDER, str(obstacle))
@@ -143,8 +145,8 @@ class EagerGradients:
         return compiled(gradients)
 
     @functools.cached_property
-    def _has_custom_function(self) -> bool:
-        return any("autograd_function_apply" in node.name for node in fx.all_nodes(self._graph.module))
+    def _differentiable_twice(self) -> GraphModule | None:
+        return differentiable_twice(self._graph.reference)
 
     def _in_eager(self, call: Rerun, node: Any, gradients: Sequence[Any], purpose: str) -> tuple[Any, ...]:
         inputs, outputs = self._again(call, purpose)

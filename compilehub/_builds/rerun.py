@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.fx import GraphModule
 
 from .. import _torch
 from .._graphs.graph import Graph
@@ -32,8 +33,8 @@ class Rerun:
         self._args = list(args)
         self._outputs: dict[int, torch.Tensor] = {}
         self._obstacle = "it draws random numbers" if graph.facts.random else None
-        if graph.facts.opaque:
-            self._obstacle = "it has a custom op or a hook, which must run only once"
+        if graph.held or not graph.auditable:
+            self._obstacle = "it has a hook or another effect, which must happen only once"
         if graph.mutated and size_in_bytes(args[index] for index in graph.mutated) > _MOST_BYTES_COPIED:
             self._obstacle = "it changes large tensors in place"
         elif not self._obstacle:
@@ -62,7 +63,7 @@ class Rerun:
     def arguments(self) -> list[Any]:
         return [value() if type(value) is weakref.ref else value for value in self._args]
 
-    def run(self, differentiable: Sequence[int], autocast: Autocast) -> tuple[list[Any], Any]:
+    def run(self, module: GraphModule, differentiable: Sequence[int], autocast: Autocast) -> tuple[list[Any], Any]:
         """The inputs and the outputs of the call in eager, with the history of those that were `differentiable`."""
         inputs = self.arguments()
         if self._obstacle:
@@ -75,7 +76,7 @@ class Rerun:
             inputs = [_as_input(value, index in differentiable) for index, value in enumerate(inputs)]
             for index in self._graph.mutated:
                 inputs[index] = inputs[index].clone()
-            outputs = self._graph.reference.forward(*inputs)
+            outputs = module.forward(*inputs)
         if not self._are_same(outputs):
             raise CannotRerun("it gives other results now, so one of its inputs has been written to since")
         return inputs, outputs

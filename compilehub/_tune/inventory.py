@@ -372,7 +372,7 @@ class Inventory:
 
 
 def _is_watched(namespace: dict[str, Any], name: str) -> bool:
-    is_registry = f"{namespace.get('__name__')}:{name}" in defaults()["class_registries"]
+    is_registry = f"{namespace.get('__name__')}:{name}" in defaults()["harmless_globals"]
     return not (is_registry or isinstance(namespace.get(name), StandIn))
 
 

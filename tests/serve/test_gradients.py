@@ -116,10 +116,27 @@ class Cube(torch.autograd.Function):
         return 3 * ctx.saved_tensors[0] ** 2 * gradient
 
 
+class CubeOnce(Cube):
+    @staticmethod
+    def backward(ctx, gradient):
+        with torch.no_grad():
+            slope = 3 * ctx.saved_tensors[0] ** 2
+        return slope * gradient
+
+
+class Cubing(nn.Module):
+    def forward(self, x):
+        return Cube.apply(x)
+
+
+def test_a_custom_function_is_differentiated_twice(backend):
+    assert agree(backend, a_penalty, Net(Cubing), torch.randn(3, 4)).uncovered
+
+
 @pytest.mark.parametrize("cause", ["autograd.Function", "written to"])
 def test_a_second_derivative_that_would_be_wrong_raises(backend, cause):
     x, shift = torch.tensor([2.0], requires_grad=True), torch.zeros(1)
-    cube = Cube.apply if cause == "autograd.Function" else lambda x: x**3
+    cube = CubeOnce.apply if cause == "autograd.Function" else lambda x: x**3
     y = compilehub.compile(lambda x: cube(x + shift) + x * x, backend=backend)(x)
     if cause == "written to":
         shift.data.add_(10)

@@ -91,6 +91,6 @@ def test_strict_and_a_model_without_a_part_raise():
     with pytest.raises(CompilehubError, match="does not export whole"):
         compilehub.tune(Detector().eval(), [(torch.randn(3, 4),)], backend=NAME, strict=True)
     head = Head().eval()
-    head.score = nn.Identity()
+    head.score = nn.Identity().eval()
     with pytest.raises(CompilehubError, match="does not export whole"):
         compilehub.tune(head, [(torch.randn(3, 4),)], backend=NAME)
