@@ -11,6 +11,7 @@ import torch
 from onnxscript import optimizer
 from torch.export import ExportedProgram
 
+from ._onnxruntime_recurrent import translations
 from ._onnxruntime_session import MODEL_FILE
 from ._runtimes.explicit import make_explicit
 from ._runtimes.logs import only_errors_from
@@ -40,7 +41,10 @@ def convert(program: ExportedProgram, examples: Sequence[Any], folder: Path, opt
 
 def _to_onnx(program: ExportedProgram) -> Any:
     try:
-        converted: Any = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False)
+        table = translations(program)
+        converted: Any = torch.onnx.export(
+            program, dynamo=True, optimize=False, verbose=False, custom_translation_table=table
+        )
     except Exception as error:  # its own text is advice on filing a report
         cause: BaseException = error
         while cause.__cause__:

@@ -189,7 +189,8 @@ def _capabilities_for_whole(facts: Facts, manifest: Manifest) -> Capabilities:
     """The capabilities that the whole graph is held to. Where it is split, the others apply to each operator."""
     can = manifest.capabilities_on(facts.platform)
     if facts.exported or manifest.only_exports:
-        has_a_use = can.dtypes is None or not facts.dtypes.isdisjoint(can.dtypes)
+        usable = facts.dtypes | {"float32"} if facts.exported and "bfloat16" in facts.dtypes else facts.dtypes
+        has_a_use = can.dtypes is None or not usable.isdisjoint(can.dtypes)  # `tune` can widen bfloat16
         return replace(can, mutation=True, random=True, custom_ops=True, dtypes=None if has_a_use else can.dtypes)
     if manifest.operators is None:
         return can

@@ -135,6 +135,15 @@ class Decomposer:
             _inline(call, parts, node, _is_output(node))
 
 
+def replace_by(node: Node, call: Call, traces: dict[Any, Graph | None]) -> bool:
+    """Put a call's trace in the node's place, if it can be traced. `traces` are those of earlier calls."""
+    key = call.key
+    if key not in traces:
+        traces[key] = _trace(call, node)
+    parts = traces[key]
+    return parts is not None and _inline(call, parts, node, _is_output(node))
+
+
 def _mark_if_rearranged(parts: Graph, node: Node) -> None:
     steps = [part for part in parts.nodes if nodes.short_name(part) in _ARITHMETIC]
     if len(steps) > 1 and not _torch.is_eagers_decomposition(node.target):

@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 
 from .. import _torch
-from .._graphs import fx
+from .._graphs import fx, recurrent
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _COMPUTED_IN_OPERANDS_TYPE = {"argmax", "argmin", "isnan", "isinf"}
@@ -48,8 +48,12 @@ def is_torchs_own(node: Node) -> bool:
     return getattr(node.target, "namespace", None) in ("aten", "prims")
 
 
+def is_hubs_own(node: Node) -> bool:
+    return getattr(node.target, "namespace", None) == recurrent.NAMESPACE
+
+
 def is_custom(node: Node) -> bool:
-    return name_of(node) is not None and not is_torchs_own(node)
+    return name_of(node) is not None and not (is_torchs_own(node) or is_hubs_own(node))
 
 
 def has_effects(node: Node) -> bool:

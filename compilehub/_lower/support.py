@@ -69,7 +69,7 @@ class Support:
             return "random = false"
         if not can.collectives and is_collective(node):
             return "collectives = false"
-        if not (can.custom_ops or nodes.is_torchs_own(node) or is_collective(node)):
+        if not (can.custom_ops or nodes.is_torchs_own(node) or nodes.is_hubs_own(node) or is_collective(node)):
             return "custom_ops = false"
         if any(map(self._cannot_vary, [*operands, *(size for value in tensors for size in value.shape)])):
             return "its sizes depend on the data"
@@ -102,6 +102,8 @@ class ExportSupport(Support):
     def why_not(self, node: Node) -> str | None:
         if nodes.short_name(node) == "_assert_async" and self.values.keeps_asserts:
             return None
+        if nodes.is_hubs_own(node) and self.operators.supported is None:  # only a backend that names it knows it
+            return UNDECLARED
         reason = super().why_not(node)
         if reason is None and not self.values.checks_indices and not indices.can_guard(node):
             return "its indices cannot be checked"

@@ -41,7 +41,8 @@ def _changes(report: "Report") -> Iterator[str]:
             yield f"{decision.calls} call(s) of {decision.frame} ran uncompiled: {cause.reason}"
     for decision in sorted(report.graphs, key=lambda each: -each.uncovered_calls):
         for code, count in Counter(decision.uncovered).most_common():
-            yield f"Eager answered {count} call(s) of {decision.frame}: {decision._why_uncovered.get(code, code)}"
+            if code != "waiting":
+                yield f"Eager answered {count} call(s) of {decision.frame}: {decision._why_uncovered.get(code, code)}"
     for each in report.graph_breaks:
         yield f"Take the graph break out of {each.file}:{each.line}: {each.reason}"
     yield from report.suggestions

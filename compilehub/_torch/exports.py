@@ -85,6 +85,10 @@ def assume_equal(first: Any, second: Any) -> None:
     torch._check(first == second)
 
 
+def assume_less(first: Any, second: Any) -> None:
+    torch._check(first < second)
+
+
 def drop_guards(program: ExportedProgram) -> None:
     """Take the traced conditions out of `program.module()`. We check them, and torch 2.9 garbles them."""
     getattr(program, "_guards_code", []).clear()

@@ -72,6 +72,13 @@ def decomposition_of(operator: Any) -> Callable[..., Any] | None:
     return _decomp.decomposition_table.get(operator) or getattr(operator, "impl_aten", None)
 
 
+def call_on_fakes(target: Any, args: Any, kwargs: Any, like: Any = None) -> Any:
+    """The fake result of an operator. One that takes no tensor gives one of the same trace as `like`."""
+    mode: Any = detect_fake_mode([args, kwargs, like])
+    with mode, enable_python_dispatcher(), torch.no_grad():
+        return target(*args, **kwargs)
+
+
 def trace(function: Callable[..., Any], fakes: Sequence[Any]) -> GraphModule:
     """The functional ATen graph of `function` on fake tensors."""
     with detect_fake_mode(fakes) or torch._subclasses.FakeTensorMode(), enable_python_dispatcher(), torch.no_grad():

@@ -9,15 +9,19 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from .. import _torch
 from .._builds.build import Build
 from .._builds.builder import Builder
 from .._catalog.manifest import EAGER
 from .._catalog.plan import Candidate
+from .._catalog.registry import Backend
 from .._catalog.request import Request
 from .._errors import PLUGIN_FAULTS
 from .._graphs import fx
 from .._graphs.sizes import Sizes, pattern_of
 from .._graphs.weights import WeightWatcher, can_watch
+from .._lower import widening
+from .._lower.cached_attention import read_cache_in_place
 from .._lower.export_split import ExportSplitter
 from .._lower.split import NoOperators
 from .._verify.trial import Trial
@@ -49,7 +53,7 @@ class CallBuilder(Builder):
         self._edges = [Trial(export.graph, probe.tensors) for probe in probes.edges()]
         self._sizes: Sizes | None = None  # what is served, once tuning is over
         # The variants of a backend share these.
-        self._copies: dict[int, torch.Tensor] = {}
+        self._copies: dict[tuple[int, torch.dtype], torch.Tensor] = {}
         self._programs: dict[str, Any] = {}
 
     def build(self, candidate: Candidate, args: Sequence[Any] = ()) -> Build:
@@ -68,8 +72,8 @@ class CallBuilder(Builder):
 
     def _split_and_build(self, candidate: Candidate) -> Build:
         module = fx.copy_graph(self.export.functional.graph_module)
-        weights = {node: self._copy_of(weight) for node, weight in self._weights_of(module).items()}
         inputs = fx.placeholders(module)[-len(self.export.example.tensors) :] if self.export.example.tensors else []
+        weights = self._prepare(module, inputs, self.backends[candidate.backend])
         shown = budgets.split(self.examples)[0] if candidate.precision else self.examples[:_EXAMPLES_SHOWN]
 
         backend = self.backends[candidate.backend]
@@ -80,6 +84,20 @@ class CallBuilder(Builder):
         splitter.require_pieces()
         whole = _holding(whole, {node.name: weight for node, weight in weights.items()}, len(inputs))
         return Build(whole.forward, keeps_strides=True, coverage=splitter.coverage, module=whole)
+
+    def _prepare(self, module: GraphModule, inputs: Sequence[Node], backend: Backend) -> dict[Node, torch.Tensor]:
+        """Fit the graph to the backend's types, and have it read a cache in place. Returns the build's own weights."""
+        weights = self._weights_of(module)
+        cached = {inputs[position] for position in self.export.cached_inputs()}
+        dtypes = backend._manifest.capabilities_on(self.graph.device).dtypes
+        is_narrow = any(weight.dtype == torch.bfloat16 for weight in weights.values())
+        is_widened = is_narrow and dtypes is not None and "bfloat16" not in dtypes and widening.can_widen(module)
+        takes_infinity = "*" in backend._manifest.values.non_finite
+        with _torch.exporting():
+            casts = widening.widen(module, weights) if is_widened else {}
+            if cached:
+                read_cache_in_place(module.graph, {casts.get(node, node) for node in cached}, takes_infinity)
+        return {node: self._copy_of(weight, fx.example(node).dtype) for node, weight in weights.items()}
 
     def _weights_of(self, module: GraphModule) -> dict[Node, torch.Tensor]:
         """The model's tensor for each input of the functional program that is one, and that the call reads."""
@@ -93,12 +111,12 @@ class CallBuilder(Builder):
             raise NotImplementedError("the tensors that were exported have been changed since")
         return weights
 
-    def _copy_of(self, weight: torch.Tensor) -> torch.Tensor:
+    def _copy_of(self, weight: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         """A build owns its weights, so that it can outlast a change that is undone, and serve a copy of the model."""
-        if id(weight) not in self._copies:
+        if (id(weight), dtype) not in self._copies:
             with torch.inference_mode(False):
-                self._copies[id(weight)] = weight.detach().clone()
-        return self._copies[id(weight)]
+                self._copies[id(weight), dtype] = weight.detach().to(dtype, copy=True)
+        return self._copies[id(weight), dtype]
 
     def judge(self, candidate: Candidate, build: Build) -> Verdict:
         """Judge a build on the examples: against eager, or if it is less precise, by the user's metric."""

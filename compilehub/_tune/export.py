@@ -1,6 +1,7 @@
 """Exporting a whole call, and finding out which sizes the export holds for."""
 
 import contextlib
+import copy
 import functools
 import traceback
 from collections.abc import Callable, Sequence
@@ -110,6 +111,8 @@ class Export(RecordedCall):
         varying = [[dim for dim, size in enumerate(shape[:free_dims]) if size > 1] for shape in self.example.shapes]
         tensors = tuple(tensor.clone() for tensor in self.example.tensors)  # a failed trace leaves its marks on them
         shapes = {"inputs": tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in varying)}
+        traced = copy.copy(self.flat)
+        traced.is_traced = True
         try:
             with (
                 _torch.tracing_model(self.reads.code, {code for code, _ in self.reads.instructions}),
@@ -118,7 +121,7 @@ class Export(RecordedCall):
             ):
                 dynamic = shapes if any(varying) else None
                 with _torch.recording_branches() as self._branches:
-                    program = torch.export.export(self.flat, tensors, dynamic_shapes=dynamic, strict=False)
+                    program = torch.export.export(traced, tensors, dynamic_shapes=dynamic, strict=False)
         except Exception as error:
             if is_out_of_memory(error):
                 raise
@@ -138,6 +141,12 @@ class Export(RecordedCall):
         _torch.drop_static_asserts(program.graph)
         _torch.forget_real_tensors(program)
         return program
+
+    def cached_inputs(self) -> list[int]:
+        """The positions of the inputs that hold a cache of keys and values."""
+        named = trees.rebuild(self.example.template, self.example.tensors)
+        cached = set(map(id, self.flat.signature.cached_tensors(named)))
+        return [position for position, tensor in enumerate(self.example.tensors) if id(tensor) in cached]
 
     def read_sizes(self) -> Sizes:
         """What has been assumed so far. Lowering the program for a backend may add to that."""

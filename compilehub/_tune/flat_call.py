@@ -1,5 +1,6 @@
 """One kind of call of a model as a flat function of tensors, which is the form that the engine takes."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from torch.fx import GraphModule
 
 from .. import _torch
 from .._catalog.plan import Facts
+from .._graphs import recurrent
 from .._graphs.graph import Graph
 from .._util.device import Device
 from . import trees
@@ -70,9 +72,11 @@ class FlatCall(nn.Module):
         self.layout = layout
         self._template = template
         self._find = find
+        self.is_traced = False
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        outputs, layout = self.describe(*inputs)
+        with recurrent.WholeLayers() if self.is_traced else contextlib.nullcontext():
+            outputs, layout = self.describe(*inputs)
         if layout != self.layout:
             raise trees.NotCovered("results", "the model returns other things than it did for its example")
         return outputs

@@ -200,7 +200,8 @@ def _history_of(attempts: list[Stored], saved: Candidate) -> tuple[list[Evaluati
 
 def _signature(stored: Stored) -> CallSignature:
     if stored.get("layouts"):  # a decoder's, whose caches are transformers' own
-        from .decoders import DecoderSignature
+        from .decoders import DecoderSignature, WholeCacheSignature
 
-        return DecoderSignature.from_json(stored)  # type: ignore[no-any-return]
+        kind = DecoderSignature if stored.get("buffers") else WholeCacheSignature
+        return kind.from_json(stored)  # type: ignore[no-any-return]
     return CallSignature.from_json(stored)  # type: ignore[no-any-return]

@@ -78,6 +78,10 @@ class CallSignature:
         """Pairs of sizes that are always equal, where a trace would not find that out."""
         return []
 
+    def cached_tensors(self, named: Named) -> list[torch.Tensor]:
+        """The arguments that hold keys and values from earlier calls. Any part of one that is not filled is finite."""
+        return []
+
     def finish(self, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the caller gets for `result`, which is what `call` gives."""
         return result

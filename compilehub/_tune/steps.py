@@ -14,7 +14,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from .. import _torch
-from .._graphs import declines, fx
+from .._graphs import declines, fx, recurrent
 from .._graphs.sizes import Sizes
 from .._graphs.tensors import dense_order, with_order
 from .._lower.runner import Runner
@@ -43,6 +43,7 @@ _FUNCTIONS: dict[str, Any] = {
 }
 _NAMES = {function: name for name, function in _FUNCTIONS.items()}
 _CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
+_NAMESPACES = ("aten", recurrent.NAMESPACE)
 _READING_FILES = "from_file"
 
 
@@ -99,7 +100,7 @@ def bytes_of(tensor: torch.Tensor) -> Any:
 
 def _name_of(target: Any) -> str | None:
     namespace, name = _torch.operator_name(target) or ("", "")
-    return str(target) if namespace == "aten" and name != _READING_FILES else _NAMES.get(target)
+    return str(target) if namespace in _NAMESPACES and name != _READING_FILES else _NAMES.get(target)
 
 
 def _encoded(value: Any, numbers: Mapping[Node, int]) -> Any:
@@ -147,7 +148,7 @@ def _target(step: Mapping[str, Any], open_piece: OpenPiece) -> Any:
     if step["function"] in _FUNCTIONS:
         return _FUNCTIONS[step["function"]]
     namespace, name, overload = step["function"].split(".")
-    target = getattr(getattr(torch.ops.aten, name), overload) if namespace == "aten" else None
+    target = getattr(getattr(getattr(torch.ops, namespace), name), overload) if namespace in _NAMESPACES else None
     if _name_of(target) != step["function"]:
         raise ValueError(f"{step['function']!r} is no operator that a folder may call")
     return target

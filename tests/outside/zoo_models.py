@@ -140,7 +140,7 @@ SIZES |= {"encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "rotary_dim": 8, "patch_
 SIZES |= dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 1)
 STAGES = {"hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1]}
 OF_ONE = {
-    "convnext": {**STAGES, "patch_size": 2},
+    "convnext": {"hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1], "patch_size": 2},
     "resnet": STAGES,
     "swin": {
         "embed_dim": 8,
@@ -148,7 +148,7 @@ OF_ONE = {
         "num_heads": [2, 2],
         "window_size": 4,
         "patch_size": 2,
-        "hidden_size": 16,
+        "image_size": 32,
     },
     "gpt_neo": {"attention_types": [[["global", "local"], 1]]},
     "mobilenet_v2": {"depth_multiplier": 0.25},
@@ -164,7 +164,8 @@ ARCHITECTURES = {
 def tiny(auto, name):
     usual = transformers.AutoConfig.for_model(name)
     sizes = {key: value for key, value in SIZES.items() if key in usual.to_dict() or key in usual.attribute_map}
-    config = transformers.AutoConfig.for_model(name, **sizes | OF_ONE.get(name, {}))
+    sizes = OF_ONE[name] if name in ("swin", "convnext") else sizes | OF_ONE.get(name, {})
+    config = transformers.AutoConfig.for_model(name, **sizes)
     config.decoder_start_token_id = 1
 
     def use(model, number):

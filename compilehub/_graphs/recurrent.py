@@ -1,0 +1,66 @@
+"""One direction of one recurrent layer as a single operator, so that an export holds for any length.
+
+A trace of torch's own operators unrolls them. These run in eager, unless a backend names them in its manifest.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+NAMESPACE = "compilehub"
+_LAYERS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
+_ARGUMENTS = "Tensor input, Tensor[] state, Tensor weight_ih, Tensor weight_hh, Tensor bias_ih, Tensor bias_hh"
+_library = torch.library.Library(NAMESPACE, "DEF")
+
+
+def _run(function: Any, input: Tensor, state: Sequence[Tensor], *weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The hidden state at each step of a time-major input, and the last of the final states."""
+    hidden = list(state) if function is torch.lstm else state[0]
+    output, *final = function(input, hidden, weights, True, 1, 0.0, False, False, False)
+    return output.contiguous(), final[-1].contiguous()
+
+
+def _fake(input: Tensor, state: Sequence[Tensor], *weights: Tensor) -> tuple[Tensor, Tensor]:
+    return input.new_empty(input.shape[0], input.shape[1], state[0].shape[2]), state[0].new_empty(state[0].shape)
+
+
+for _function, _name in _LAYERS.items():
+    _library.define(f"{_name}({_ARGUMENTS}) -> (Tensor, Tensor)")
+    _library.impl(_name, functools.partial(_run, _function), "CompositeExplicitAutograd")
+    torch.library.register_fake(f"{NAMESPACE}::{_name}", _fake, lib=_library)
+
+
+class WholeLayers(torch.overrides.TorchFunctionMode):
+    """A mode for a trace, in which torch's recurrent networks are made of these operators."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_unpacked = function in _LAYERS and not kwargs and isinstance(args[3], bool)
+        result = _network(_LAYERS[function], *args) if is_unpacked else None
+        return function(*args, **(kwargs or {})) if result is None else result
+
+
+def _network(name: str, input: Tensor, hidden: Any, weights: Sequence[Tensor], *settings: Any) -> Any:
+    """What torch's function of that name gives. None for a network that trains, or that has projections."""
+    has_biases, layers, _, is_training, is_bidirectional, is_batch_first = settings
+    directions = 2 if is_bidirectional else 1
+    count = 4 if has_biases else 2
+    if is_training or len(weights) != layers * directions * count:
+        return None
+    states = list(hidden) if name == "lstm" else [hidden]
+    steps = input.transpose(0, 1) if is_batch_first else input
+    finals = []
+    for layer in range(layers):
+        outputs = []
+        for direction in range(directions):
+            index = layer * directions + direction
+            own = list(weights[index * count : (index + 1) * count])
+            own += [own[0].new_zeros(own[0].shape[0])] * (4 - count)
+            first = [state[index : index + 1] for state in states]
+            output, last = getattr(torch.ops.compilehub, name)(steps.flip(0) if direction else steps, first, *own)
+            outputs.append(output.flip(0) if direction else output)
+            finals.append([output[-1:], last][: len(states)])
+        steps = torch.cat(outputs, 2) if is_bidirectional else outputs[0]
+    return steps.transpose(0, 1) if is_batch_first else steps, *map(torch.cat, zip(*finals, strict=True))

@@ -1,0 +1,60 @@
+"""Computing a bfloat16 model in float32, for a backend that lacks bfloat16. The two have the same range."""
+
+from collections.abc import Collection
+
+import torch
+from torch.fx import GraphModule, Node
+
+from .. import _torch
+from .._graphs import fx
+from .._graphs.tensors import alias_groups
+from . import nodes
+
+aten = torch.ops.aten
+
+
+def can_widen(module: GraphModule) -> bool:
+    """Whether only rounding would change. More would for a view as another type, or for outputs that are views."""
+    calls = [node for node in module.graph.nodes if node.op in ("call_function", "get_attr")]
+    if any(node.op == "get_attr" or node.target is aten.view.dtype or nodes.is_custom(node) for node in calls):
+        return False
+    ends = list(map(fx.example, [*fx.placeholders(module), *module.graph.output_node().all_input_nodes]))
+    outputs = set(range(len(fx.placeholders(module)), len(ends)))
+    return not any(len(group) > 1 and outputs.intersection(group) for group in alias_groups(ends))
+
+
+def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
+    """Edit the graph to take these weights in float32, and to compute in it. Returns the cast of each other input."""
+    graph = module.graph
+    narrow = {node for node in graph.nodes if nodes.dtype_of(node) == torch.bfloat16}
+    calls = [node for node in graph.nodes if node.op == "call_function"]
+    casts = {}
+    for node in [node for node in fx.placeholders(module) if node in narrow]:
+        if node in weights:
+            node.meta["val"] = _torch.call_on_fakes(
+                aten._to_copy.default, (fx.example(node),), {"dtype": torch.float32}
+            )
+        else:
+            with graph.inserting_before(calls[0]):
+                casts[node] = _cast(node, torch.float32)
+            node.replace_all_uses_with(casts[node], lambda user: user in calls)
+    for node in calls:
+        fx.map_constants(node, lambda value: torch.float32 if value is torch.bfloat16 else value)
+        if node in narrow or not narrow.isdisjoint(node.all_input_nodes):
+            _find_value(node)
+    output = graph.output_node()
+    with graph.inserting_before(output):
+        for node in [node for node in output.all_input_nodes if node in narrow and node not in casts]:
+            output.replace_input_with(node, _cast(node, torch.bfloat16))
+    return casts
+
+
+def _cast(source: Node, dtype: torch.dtype) -> Node:
+    node = source.graph.call_function(aten._to_copy.default, (source,), {"dtype": dtype})
+    _find_value(node)
+    return node
+
+
+def _find_value(node: Node) -> None:
+    args, kwargs = torch.fx.map_arg((node.args, node.kwargs), fx.example)
+    node.meta["val"] = _torch.call_on_fakes(node.target, args, kwargs, like=fx.example(node))
