@@ -105,45 +105,6 @@ def process_seconds(code: str) -> float:
     return time.perf_counter() - start
 
 
-def generate(name: str = "distilbert/distilgpt2", backend: str = "fastest") -> None:
-    """Time greedy decoding after a short and a long prompt, and measure the memory that tuning takes."""
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    tokens = tokenizer(" ".join(sentences(40)), return_tensors="pt").input_ids
-
-    def decode(decoder: Any, prompt_length: int, new_tokens: int = 32) -> torch.Tensor:
-        return decoder.generate(
-            tokens[:, :prompt_length],
-            attention_mask=torch.ones(1, prompt_length).long(),
-            max_new_tokens=new_tokens,
-            min_new_tokens=new_tokens,
-            do_sample=False,
-            pad_token_id=0,
-        )
-
-    decode(model, 32)
-    megabytes_before = resident_megabytes()
-    start = time.monotonic()
-    tuned = compilehub.tune(model, partial(decode, prompt_length=16, new_tokens=8), backend=backend)
-    seconds = time.monotonic() - start
-    weight_bytes = sum(weight.nbytes for weight in model.parameters())
-    copies = (resident_megabytes() - megabytes_before) * 1e6 / weight_bytes
-    print(f"tune took {seconds:.0f} s, and {copies:.2f} copies of the weights")
-
-    as_large_as_weights = torch.ones(weight_bytes // 4, dtype=torch.float32)
-    for length in (32, 512):
-        calls = {
-            "tune": partial(decode, tuned, length),
-            "eager": partial(decode, model, length),
-            "reading the weights 32 times": lambda: [as_large_as_weights.sum() for _ in range(32)],
-        }
-        are_equal = torch.equal(calls["tune"](), calls["eager"]())
-        compare(f"32 tokens after {length}, the same: {are_equal}", calls, rounds=5)
-    print(compilehub.report(tuned))
-
-
 def budget(name: str) -> None:
     """Tune within a cosine distance of 0.01, or 2% of changed answers. `tune` never sees half of the inputs."""
     model, example = workloads("pretrained")[name]()
@@ -197,7 +158,7 @@ def plot(name: str, attempts: list[compilehub.Attempt]) -> None:
     figure.savefig(f"{name}.png", dpi=90)
 
 
-PARTS = {"mlp": mlp, "encode": encode, "generate": generate, "budget": budget}
+PARTS = {"mlp": mlp, "encode": encode, "budget": budget}
 
 if __name__ == "__main__":
     part, *arguments = sys.argv[1:]

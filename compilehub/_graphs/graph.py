@@ -43,6 +43,8 @@ class Graph:
     working_bytes: int = 0  # roughly what a run without gradients allocates
     saved_bytes: int = 0  # and what a backward needs besides
     output_bytes: int = 0
+    # Results that agree to this precision need no explanation, which for a large model takes dozens of slow runs.
+    rough_precision: torch.dtype | None = None
     gradient_paths: Mapping[int, GradientPath] = field(default_factory=dict)  # of each output that has one, if known
     # The outputs that are computed from others, or the reverse: the earlier ones of each, which also come first here.
     links: Mapping[int, Sequence[int]] = field(default_factory=dict)

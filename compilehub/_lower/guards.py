@@ -216,12 +216,23 @@ class _Guards:
 
     def _guard_mask(self, node: Node, mask: Node) -> None:
         """What is added to attention's scores, or goes into a softmax, may be as low as it likes."""
-        found = self._ranges.get(mask)
+        found = self._ranges.get(mask) or self._bound_masked_scores(mask)
         if found is None or found.high > _FINITE:
             self._require(torch.lt, mask, _LARGE)
             found = self._ranges[mask] = (found or ANY_NUMBER).within(-math.inf, _LARGE)
         if nodes.short_name(node) == "_softmax" and found.low == -math.inf:
             self._require(_has_finite_element, mask, node.args[1])
+
+    def _bound_masked_scores(self, masked: Node) -> Range | None:
+        """The range of unknown scores plus a known mask. Confining the scores takes fewer passes than the sum would."""
+        total = _source_of(masked)
+        if nodes.short_name(total) != "add" or len(total.all_input_nodes) != 2:
+            return None
+        scores, mask = total.all_input_nodes
+        if self._ranges.get(scores) is None and self._ranges.get(mask) is not None:
+            self._ranges[scores] = self._confine(scores, None, _MODERATE, None)
+            self._ranges[masked] = result_range(total, self._ranges, self._weights.measure)
+        return self._ranges.get(masked)
 
     def _guard_domain(self, node: Any, ranges: dict[Node, Range | None], choice: Choice | None) -> None:
         """Outside its domain, a runtime's function need not give NaN or infinity."""
@@ -351,7 +362,7 @@ def _is_outside(values: torch.Tensor, low: float, high: float) -> torch.Tensor:
 
 
 def _has_finite_element(values: torch.Tensor, dim: int) -> torch.Tensor:
-    return values.amax(dim, keepdim=True) > -math.inf
+    return (values > -math.inf).float().sum(dim, keepdim=True) > 0
 
 
 def _kept_inside(index: torch.Tensor, tensor: torch.Tensor, dim: int, may_be_negative: bool) -> tuple[Any, Any]:

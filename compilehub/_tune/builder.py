@@ -46,7 +46,8 @@ class CallBuilder(Builder):
         self.export = export
         self.examples = examples
         self._budget = budget
-        self._trials = [Trial(export.graph, example.tensors) for example in examples]
+        in_full = replace(export.graph, rough_precision=None)
+        self._trials = [Trial(in_full, example.tensors) for example in examples]
         probes = Probes(export.sizes, export.example)
         small = list(probes.small(examples))
         self._small = self._not_vouching_for([each for each in small if not export.covers(each)], small)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -13,10 +13,14 @@ from .. import _torch
 from .._catalog.plan import Facts
 from .._graphs import recurrent
 from .._graphs.graph import Graph
+from .._graphs.tensors import size_in_bytes
 from .._util.device import Device
 from . import trees
 from .signature import CallSignature
 from .trees import Find, Tree
+
+
+_LARGE_BYTES = 32 << 20  # of weights
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,9 @@ def graph_of(
     tensors = tuple(graph.placeholder(f"tensor_{index}") for index in range(count))
     graph.output(graph.call_function(_in_eager(flat), tensors) if flat else ())
     known = Facts(str(device), exported=True, opaque=flat is None, has_weights=True, **facts)
-    return Graph(GraphModule({}, graph), frame, tuple(inputs), device, known, auditable=flat is not None)
+    is_large = flat is not None and size_in_bytes(flat.parameters()) > _LARGE_BYTES
+    whole = Graph(GraphModule({}, graph), frame, tuple(inputs), device, known, auditable=flat is not None)
+    return replace(whole, rough_precision=torch.float16 if is_large else None)
 
 
 def _in_eager(flat: FlatCall) -> Callable[..., Any]:

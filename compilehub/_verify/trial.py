@@ -14,7 +14,7 @@ from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes
 from .._util.memory import free_memory
 from .._util.threads import has_other_threads
-from .compare import Results
+from .compare import Results, is_close, structural_difference
 from .judge import judge
 from .randomness import PrivateRandom, SharedGenerator, default_generators_kept
 from .reference import Modes, Reference, Runner
@@ -131,13 +131,20 @@ class Trial(Sample):
         if problem:
             return Verdict(problem, wrong=True)
         try:
-            verdict = judge(run.results, self._reference, random, build)
+            verdict = self._judge_roughly(run) or judge(run.results, self._reference, random, build)
         except Exception as error:
             return Verdict(f"the results cannot be compared: {summarize(error)}", lasting=not is_out_of_memory(error))
         if run.declined and not verdict.rejects:
             return DECLINED
         orders = {i: order for i, order in eager.orders.items() if order and run.orders.get(i, order) != order}
         return replace(verdict, output_orders={} if is_moved else orders)
+
+    def _judge_roughly(self, run: Run) -> Verdict | None:
+        precision, eager = self.graph.rough_precision, self.eager.results
+        if precision is None or structural_difference(run.results, eager):
+            return None
+        are_close = all(is_close(run.results[label], want, precision) for label, want in eager.items())
+        return Verdict("it matches eager", "full") if are_close else None
 
     def fits(self, copied: Sequence[Any] = (), widening: int = 1) -> bool:
         """Whether the host has room for one more run. It may promise memory, and kill the process later."""
