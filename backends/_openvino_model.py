@@ -10,6 +10,7 @@ from typing import Any
 import openvino as ov
 import torch
 
+from ._openvino_16_bits import keep_weights_narrow
 from ._runtimes.arrays import as_array
 
 MODEL_FILE = "model.xml"
@@ -41,8 +42,11 @@ def load(folder: Path, constants: Mapping[int, torch.Tensor] | None = None) -> "
         constant = ov.op.Constant(as_array(weight), shared_memory=weight.dim() > 0 and weight.numel() > 0)
         parameters[position].output(0).replace(constant.output(0))
         model.remove_parameter(parameters[position])
+    precision = (folder / PRECISION_FILE).read_text(encoding="utf-8")
+    if not precision:
+        keep_weights_narrow(model)
     model.validate_nodes_and_infer_types()
-    return Model(model, (folder / PRECISION_FILE).read_text(encoding="utf-8"))
+    return Model(model, precision)
 
 
 class Model:

@@ -13,6 +13,7 @@ from openvino.frontend import FrontEndManager
 from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 from torch.export import ExportedProgram
 
+from ._openvino_16_bits import narrow_weights
 from ._openvino_model import MODEL_FILE, PRECISION_FILE, core
 from ._runtimes.arrays import NUMPY_TYPES
 from ._runtimes.editing import Editor
@@ -37,6 +38,9 @@ def convert(program: ExportedProgram, examples: Sequence[Any], folder: Path, opt
         from ._openvino_int8 import quantize
 
         model = quantize(model.clone(), examples, **options)
+    elif not options:
+        model = model.clone()
+        narrow_weights(model)
     ov.save_model(model, folder / MODEL_FILE, compress_to_fp16=False)
     (folder / PRECISION_FILE).write_text(precision, encoding="utf-8")
 

@@ -13,6 +13,7 @@ from .._catalog.request import Request, make_request
 from .._errors import CompilehubError
 from .._tune import folder, loading
 from .._tune.tuned import Loaded, Tuned
+from .._util.memory import release_memory
 from . import view
 from .reporting import compilation_of, wait_for_builds
 
@@ -44,6 +45,7 @@ def load(path: str | os.PathLike[str], model: nn.Module | None = None, *, strict
     plain = None if model is None else tunable(model)
     with torch.inference_mode(False), torch.no_grad(), _torch.unobserved(), _torch.no_autocast():
         tuned = loading.read(Path(path).expanduser(), plain, request)
+    release_memory()
     return Loaded(tuned) if plain is None else view.make_view(plain, tuned)
 
 

@@ -68,7 +68,7 @@ class GivenCalls:
             try:
                 self._recorder.record(use)
             finally:
-                if not before.has_same_buffers():
+                if not before.has_same_buffers(but=self._whole.signature.scratch_buffers(self._model)):
                     before.restore()
 
     def _tune(self, tuned: Tuned, recording: Recording) -> None:

@@ -49,7 +49,7 @@ _learners = weakref.WeakSet["ModuleLearner"]()
 
 def start_learning(model: nn.Module, request: Request) -> Tuned:
     """A tuned model that has no build yet."""
-    whole = Tuned(model, signature_of(model), [], DecisionLog(request.strict))
+    whole = Tuned(model, signature_of(model, is_part=False), [], DecisionLog(request.strict))
     _teach(whole, request)
     return whole
 
@@ -58,7 +58,7 @@ def _teach(whole: Tuned, request: Request) -> None:
     samplers = Samplers()
 
     def make_part(module: nn.Module, name: str) -> Tuned:
-        part = whole.part_for(module, name, signature_of(module))
+        part = whole.part_for(module, name, signature_of(module, is_part=True))
         part.learner = ModuleLearner(part, request, samplers)
         return part
 

@@ -16,6 +16,8 @@ from .build import Build
 class Builder:
     """A graph and its plan, with the backends and the settings that the plan was made from."""
 
+    has_16_bit_weights = False  # its builds hold their weights, and most of those would fit 16 bits exactly
+
     def __init__(self, graph: Graph, request: Request) -> None:
         self.graph = graph
         self.request = request
@@ -57,7 +59,8 @@ class Builder:
         for name, table in self.backends[candidate.backend]._manifest.variants.items():
             variant = replace(candidate, variant=name, role="optional", precision=table.get("precision"))
             is_for_device = "devices" not in table or self.graph.device in table["devices"]
-            if is_for_device and self.keywords(variant) != self.keywords(candidate):
+            is_for_weights = not table.get("if_weights_fit_16_bits") or self.has_16_bit_weights
+            if is_for_device and is_for_weights and self.keywords(variant) != self.keywords(candidate):
                 variants.append(variant)
         return variants
 

@@ -279,6 +279,7 @@ _VARIANT_KEYS: dict[str, Reader] = {
     "mode": _of(str),
     "options": _of(Mapping),
     "precision": _of(str),
+    "if_weights_fit_16_bits": _of(bool),
     "requires": _requirements,
     "install": _of(str),
     "devices": _platforms,

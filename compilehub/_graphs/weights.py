@@ -10,17 +10,15 @@ import itertools
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from .. import _torch
-from .._util.memory import page_out
+from .._util.memory import mappings, page_out
 from .._util.threads import in_own_thread
 from .tensors import PLAIN_TENSORS
 
-_MAPPINGS = Path("/proc/self/maps")
 _DEVICES = ("cpu", "cuda", "xpu")  # whose memory torch's allocators hand out
 
 # Of each storage whose bit is set. Watchers share these, so one that sets a bit again hides nothing from the others.
@@ -146,9 +144,4 @@ def _move_out_of_file(weight: torch.Tensor) -> bool:
 
 
 def _is_in_private_file(address: int) -> bool:
-    lines = _MAPPINGS.read_bytes().splitlines() if _MAPPINGS.exists() else []
-    for span, permissions, _, _, inode, *_ in map(bytes.split, lines):
-        start, end = (int(number, 16) for number in span.split(b"-"))
-        if start <= address < end:
-            return permissions.endswith(b"p") and inode != b"0"
-    return False
+    return any(each.start <= address < each.end and each.permissions.endswith("p") for each in mappings())

@@ -7,7 +7,7 @@ import torch
 from torch.fx import Node
 
 from .. import _torch
-from .._graphs import fx, recurrent
+from .._graphs import fx, own_operators
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _COMPUTED_IN_OPERANDS_TYPE = {"argmax", "argmin", "isnan", "isinf"}
@@ -49,7 +49,7 @@ def is_torchs_own(node: Node) -> bool:
 
 
 def is_hubs_own(node: Node) -> bool:
-    return getattr(node.target, "namespace", None) == recurrent.NAMESPACE
+    return getattr(node.target, "namespace", None) == own_operators.NAMESPACE
 
 
 def is_custom(node: Node) -> bool:

@@ -19,6 +19,7 @@ from .._catalog.request import Request
 from .._errors import PLUGIN_FAULTS
 from .._graphs import fx
 from .._graphs.sizes import Sizes, pattern_of
+from .._graphs.tensors import size_in_bytes
 from .._graphs.weights import WeightWatcher, can_watch
 from .._lower import widening
 from .._lower.cached_attention import read_cache_in_place
@@ -46,6 +47,7 @@ class CallBuilder(Builder):
         self.export = export
         self.examples = examples
         self._budget = budget
+        self.has_16_bit_weights = _fit_16_bits(list(export.flat.parameters()))
         in_full = replace(export.graph, rough_precision=None)
         self._trials = [Trial(in_full, example.tensors) for example in examples]
         probes = Probes(export.sizes, export.example)
@@ -258,6 +260,18 @@ def roughly_agrees(run: Callable[..., Any], flat: Callable[..., Any], example: E
     except PLUGIN_FAULTS:
         return False
     return all(a.shape == b.shape and (a.float() - b.float()).norm() <= b.float().norm() / 2 for a, b in pairs)
+
+
+def _fit_16_bits(weights: Sequence[torch.Tensor]) -> bool:
+    """Whether the numbers of the largest weights, which make up half of the bytes, all fit one type of 16 bits."""
+    left = size_in_bytes(weights) / 2
+    for weight in sorted(weights, key=lambda each: -each.nbytes):
+        if not any(torch.equal(weight.to(dtype).to(weight.dtype), weight) for dtype in (torch.bfloat16, torch.float16)):
+            return False
+        left -= weight.nbytes
+        if left <= 0:
+            return True
+    return False
 
 
 def _holding(module: GraphModule, weights: dict[str, torch.Tensor], input_count: int) -> GraphModule:

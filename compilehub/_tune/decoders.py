@@ -4,10 +4,12 @@ The export reads the cache's buffers, and returns only the new keys and values. 
 new token and a later turn. An encoder-decoder has a second one, whose first step adds the encoder's keys and values.
 """
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import nn
 
 from .. import _torch
 from . import caches
@@ -70,7 +72,7 @@ class DecoderSignature(CallSignature):
 
     def call(self, forward: Callable[..., Any], named: Named) -> Any:
         if PAST not in named:
-            return super().call(forward, named)
+            return self._call_plain(forward, named)
         named = dict(named)
         seen, buffers, cross = named.pop(_SEEN).shape[0], named.pop(PAST), named.pop(_CROSS, None)
         _torch.assume_less(seen, buffers[0].shape[2])
@@ -87,11 +89,22 @@ class DecoderSignature(CallSignature):
 
     def _call_with(self, forward: Callable[..., Any], named: Named, cache: Any) -> dict[str, Any]:
         """The model's output, taken apart and without the cache."""
-        output = super().call(forward, {**named, self.cache_name: cache})
+        output = self._call_plain(forward, {**named, self.cache_name: cache})
         field = next((key for key, value in output.items() if value is cache), None)
         if field is None:
             raise NotCovered("cache", "the model does not return the cache that it is given")
         return {"class": type(output), "fields": {**output, field: None}, "cache": field}
+
+    def _call_plain(self, forward: Callable[..., Any], named: Named) -> Any:
+        model = getattr(forward, "__self__", None)
+        scratch = self.scratch_buffers(model) if isinstance(model, nn.Module) else []
+        with _LeftUnwritten(scratch) if scratch else contextlib.nullcontext():
+            return super().call(forward, named)
+
+    def scratch_buffers(self, model: nn.Module) -> list[torch.Tensor]:
+        """LongRoPE chooses its frequencies anew on each call, and copies them into its buffer."""
+        rotary = [module for module in _torch.modules_in(model).values() if vars(module).get("rope_type") == "longrope"]
+        return [module.get_buffer("inv_freq") for module in rotary]
 
     def equal_sizes(self, named: Named) -> list[tuple[Any, Any]]:
         if not named.get(PAST):
@@ -134,6 +147,20 @@ class DecoderSignature(CallSignature):
                 named.update(self._past_of(caches.holding([]), named.get("decoder_input_ids", named.get("input_ids"))))
         by_kind = {(tuple(named), not named.get(_CROSS)): named for named in steps}
         return [*map(_with_every_size, by_kind.values()), *examples]
+
+
+class _LeftUnwritten(torch.overrides.TorchFunctionMode):
+    """A mode in which a copy into one of some buffers is not made. What follows reads its source instead."""
+
+    def __init__(self, buffers: Sequence[torch.Tensor]) -> None:
+        self._contents = {id(buffer): buffer for buffer in buffers}
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.Tensor.copy_ and id(args[0]) in self._contents:
+            self._contents[id(args[0])] = args[1].to(args[0].dtype).expand(args[0].shape)
+            return args[0]
+        args, kwargs = _torch.map_tensors(lambda each: self._contents.get(id(each), each), (args, kwargs or {}))
+        return function(*args, **kwargs)
 
 
 def _name_of_cache(named: Named) -> str | None:

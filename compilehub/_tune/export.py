@@ -120,7 +120,7 @@ class Export(RecordedCall):
                 model_kept(self.flat.model),
             ):
                 dynamic = shapes if any(varying) else None
-                with _torch.recording_branches() as self._branches:
+                with _torch.recording_branches() as self._branches, _torch.quiet_converters():
                     program = torch.export.export(traced, tensors, dynamic_shapes=dynamic, strict=False)
         except Exception as error:
             if is_out_of_memory(error):

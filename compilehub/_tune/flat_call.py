@@ -11,14 +11,13 @@ from torch.fx import GraphModule
 
 from .. import _torch
 from .._catalog.plan import Facts
-from .._graphs import recurrent
+from .._graphs import own_operators
 from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes
 from .._util.device import Device
 from . import trees
 from .signature import CallSignature
 from .trees import Find, Tree
-
 
 _LARGE_BYTES = 32 << 20  # of weights
 
@@ -79,7 +78,7 @@ class FlatCall(nn.Module):
         self.is_traced = False
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        with recurrent.WholeLayers() if self.is_traced else contextlib.nullcontext():
+        with own_operators.OwnOperators() if self.is_traced else contextlib.nullcontext():
             outputs, layout = self.describe(*inputs)
         if layout != self.layout:
             raise trees.NotCovered("results", "the model returns other things than it did for its example")

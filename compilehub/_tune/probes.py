@@ -10,7 +10,8 @@ from .._graphs.sizes import Sizes
 from .examples import Example
 
 _MOST_GROUPS = 4
-_MOST_SMALL = 32
+_MOST_SMALL = 32  # patterns of 0 and 1
+_MOST_SCANNED = 256  # of those, many of which the conditions may rule out
 _MOST_EDGES = 4  # of each group
 _SCANNED = range(2, 66)
 _LARGEST_EDGE = 1024
@@ -33,12 +34,16 @@ class Probes:
         """Those with some sizes at 1, or at 0 where an example has that. The others are as traced, and then 2 and 3."""
         met = [dict(zip(self._groups, self._sizes.sizes_in(each.shapes), strict=True)) for each in examples]
         choices = [[None, 1, 0] if any(sizes[group] == 0 for sizes in met) else [None, 1] for group in self._traced]
-        for values in itertools.islice(itertools.product(*reversed(choices)), 1, _MOST_SMALL):
+        patterns = 0
+        for values in itertools.islice(itertools.product(*reversed(choices)), 1, _MOST_SCANNED):
             small = {
                 group: value for group, value in zip(reversed(self._traced), values, strict=True) if value is not None
             }
             others = [self._traced, dict.fromkeys(self._traced, 2), dict.fromkeys(self._traced, 3)]
-            yield from self._at([other | small for other in others])
+            found = list(self._at([other | small for other in others]))
+            if found and patterns < _MOST_SMALL:
+                patterns += 1
+                yield from found
 
     def edges(self) -> Iterator[Example]:
         """Those with one size just inside a condition, or one more than was traced, and one with every size at 2."""

@@ -14,7 +14,7 @@ from .._graphs.tensors import size_in_bytes
 from . import routes
 from .examples import Example
 from .parts import MOST_PARTS, worth_tuning
-from .signature import CallSignature
+from .signature import CallSignature, PartSignature
 from .trees import NotCovered
 
 # Of more, every second is dropped.
@@ -32,7 +32,7 @@ class Recording:
     def __init__(self, module: nn.Module, name: str) -> None:
         self.module = module
         self.name = name
-        self.signature = signature_of(module)
+        self.signature = signature_of(module, is_part=bool(name))
         self.reasons: dict[str, str] = {}
         self._kept: list[Example] = []
         self._count = 0
@@ -117,13 +117,13 @@ def completed(signature: CallSignature, examples: Sequence[Example]) -> list[Exa
     return list(map(Example.of, signature.complete([example.arguments() for example in examples])))
 
 
-def signature_of(model: nn.Module) -> CallSignature:
+def signature_of(model: nn.Module, is_part: bool) -> CallSignature:
     is_from_transformers = any(kind.__module__.startswith("transformers.") for kind in type(model).mro())
     if is_from_transformers and hasattr(model, "generate"):
         from .decoders import DecoderSignature  # it imports transformers
 
         return DecoderSignature.of(model.forward)  # type: ignore[no-any-return]
-    return CallSignature.of(model.forward)  # type: ignore[no-any-return]
+    return (PartSignature if is_part else CallSignature).of(model.forward)  # type: ignore[no-any-return]
 
 
 @contextlib.contextmanager

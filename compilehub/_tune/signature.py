@@ -7,6 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._catalog.registry import defaults
+from .trees import NotCovered
+
 Named = dict[str, Any]
 
 
@@ -82,6 +85,10 @@ class CallSignature:
         """The arguments that hold keys and values from earlier calls. Any part of one that is not filled is finite."""
         return []
 
+    def scratch_buffers(self, model: nn.Module) -> list[torch.Tensor]:
+        """The model's buffers that each call fills before it reads them. They are no state."""
+        return []
+
     def finish(self, result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the caller gets for `result`, which is what `call` gives."""
         return result
@@ -93,6 +100,16 @@ class CallSignature:
     def complete(self, examples: list[Named]) -> list[Named]:
         """The recorded examples, with any that are needed for an export to serve every size."""
         return examples
+
+
+class PartSignature(CallSignature):
+    """That of a submodule. One that is given the cache of all the layers would take and return all of it."""
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Named:
+        for value in (*args, *kwargs.values()):
+            if type(value).__module__ in defaults()["cache_modules"]:
+                raise NotCovered("arguments", f"it is given the whole model's {type(value).__name__}")
+        return super().bind(args, kwargs)
 
 
 def frame_of(model: nn.Module | None, name: str) -> str:

@@ -14,7 +14,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from .. import _torch
-from .._graphs import declines, fx, recurrent
+from .._graphs import declines, fx, own_operators
 from .._graphs.sizes import Sizes
 from .._graphs.tensors import dense_order, with_order
 from .._lower.runner import Runner
@@ -43,7 +43,7 @@ _FUNCTIONS: dict[str, Any] = {
 }
 _NAMES = {function: name for name, function in _FUNCTIONS.items()}
 _CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
-_NAMESPACES = ("aten", recurrent.NAMESPACE)
+_NAMESPACES = ("aten", own_operators.NAMESPACE)
 _READING_FILES = "from_file"
 
 

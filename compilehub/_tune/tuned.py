@@ -100,6 +100,8 @@ class Tuned:
         refusal = Evaluation(TUNING, "not_covered", reason, topic="refusal")
         decision = self.log.record_plain_python(frame_of(self.model, self.name), refusal)
         self.log.replace([self._in_eager] if self._in_eager else [], decision)
+        if not self.name:
+            self.log.decisions.sort(key=lambda each: each is not decision)
         self._in_eager = decision
         self._is_all_eager = False
         self.refusal = refusal

@@ -7,11 +7,15 @@ import mmap
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
+from .scratch import SCRATCH_PREFIX
+
 _MADV_PAGEOUT = 21
 _CGROUPS = Path("/sys/fs/cgroup")
+_MAPPINGS = Path("/proc/self/maps")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 # For cgroup versions 2 and 1, by controller: the file with the limit, and the statistic that cannot be reclaimed.
 _CGROUP_FIELDS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
@@ -49,10 +53,35 @@ def release_memory() -> None:
     gc.collect()
     with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
         ctypes.CDLL(None).malloc_trim(0)
+    # A runtime maps its weights from a scratch folder, and then makes packed copies. What it reads again comes back.
+    for mapping in mappings():
+        if mapping.permissions.startswith("r--") and SCRATCH_PREFIX in mapping.path:
+            _advise(mapping.start, mapping.end, mmap.MADV_DONTNEED)
 
 
 def page_out(address: int, size: int) -> None:
     """Tell the system that some mapped memory will hardly be read again. Its contents stay."""
     if sys.platform == "linux":
-        start = address - address % mmap.PAGESIZE
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), _MADV_PAGEOUT)
+        _advise(address - address % mmap.PAGESIZE, address + size, _MADV_PAGEOUT)
+
+
+def _advise(start: int, end: int, advice: int) -> None:
+    ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), advice)
+
+
+class Mapping(NamedTuple):
+    """A file that is mapped into this process."""
+
+    start: int
+    end: int
+    permissions: str
+    path: str
+
+
+def mappings() -> Iterator[Mapping]:
+    """Those of files, where the system tells."""
+    for line in _MAPPINGS.read_text(errors="replace").splitlines() if _MAPPINGS.exists() else []:
+        span, permissions, _, _, inode, *path = line.split(maxsplit=5)
+        if inode != "0":
+            start, end = (int(number, 16) for number in span.split("-"))
+            yield Mapping(start, end, permissions, "".join(path))

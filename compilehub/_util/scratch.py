@@ -9,7 +9,7 @@ import tempfile
 import weakref
 from pathlib import Path
 
-_PREFIX = "compilehub-scratch-"
+SCRATCH_PREFIX = "compilehub-scratch-"
 
 
 class Scratch:
@@ -20,17 +20,17 @@ class Scratch:
             remove_leftovers(home)
         else:
             _remove_leftovers_once(tempfile.gettempdir())
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
+        self.path = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=home))
         lock = _lock(self.path, exclusive=False)
         while not self.path.exists():  # another process took it for a leftover before it was locked
-            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=home))
+            self.path = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=home))
             lock = _lock(self.path, exclusive=False)
         self.close = weakref.finalize(self, _release, self.path, lock)
 
 
 def remove_leftovers(home: Path | str) -> None:
     """Remove the scratch folders that killed processes have left in `home`."""
-    for folder in Path(home).glob(f"{_PREFIX}*"):
+    for folder in Path(home).glob(f"{SCRATCH_PREFIX}*"):
         _remove_if_unused(folder)
 
 

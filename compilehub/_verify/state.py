@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy
@@ -60,9 +60,10 @@ class Snapshot:
         saved = self._tensors.get(id(tensor))
         return saved.values if saved else None
 
-    def has_same_buffers(self) -> bool:
+    def has_same_buffers(self, but: Sequence[torch.Tensor] = ()) -> bool:
         """Whether the modules have the buffers that they had, with the same values."""
         buffers = [each for module in self.modules for each in module.buffers(recurse=False)]
+        buffers = [each for each in buffers if all(each is not other for other in but)]
         return all(id(buffer) in self._tensors and self._tensors[id(buffer)].is_current() for buffer in buffers)
 
     def is_current(self) -> bool:

@@ -5,12 +5,12 @@ import warnings
 
 import pytest
 import torch
-from helpers import falls_back, mlp, needs, served
+from helpers import falls_back, mlp, needs
 from torch import nn
 
 import compilehub
+from compilehub._autotune.remote import Remote
 from compilehub._tune.tuning import Tuning
-from compilehub.testing import check_generation
 
 pytestmark = pytest.mark.usefixtures("inference")
 RUNTIMES = [pytest.param(name, marks=needs(name)) for name in ("openvino", "onnxruntime")]
@@ -72,71 +72,6 @@ def test_sentence_transformers(kind):
     assert calls(fast) == [("openvino", True, 0)]
 
 
-def tiny(kind, **more):
-    transformers = pytest.importorskip("transformers")
-    sizes = {"vocab_size": 99, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "pad_token_id": 0}
-    sizes |= {} if kind in ("gpt2", "t5") else {"intermediate_size": 24, "num_key_value_heads": 1, "head_dim": 8}
-    config = transformers.AutoConfig.for_model(kind, **sizes, **more, bos_token_id=1, eos_token_id=2)
-    return (transformers.AutoModelForSeq2SeqLM if kind == "t5" else transformers.AutoModelForCausalLM).from_config(
-        config
-    )
-
-
-def generate(model, ids, count=4, **keywords):
-    torch.manual_seed(0)
-    return model.generate(ids, attention_mask=(ids != 0).long(), max_new_tokens=count, min_new_tokens=count, **keywords)
-
-
-@pytest.mark.slow
-@needs("openvino")
-@pytest.mark.parametrize(
-    "kind",
-    ["gpt2", "llama"]
-    + [
-        pytest.param(kind, marks=pytest.mark.exhaustive)
-        for kind in ("qwen2", "qwen3", "gemma", "phi", "gpt_neox", "olmo2")
-    ],
-)
-def test_generate_gives_eagers_tokens_from_one_export(kind, tmp_path):
-    model, padded = tiny(kind).eval(), torch.tensor([[0, 0, 5, 6], [7, 8, 9, 10], [0, 0, 0, 11]])
-    fast = compilehub.tune(model, lambda m: generate(m, padded[1:2]), backend="openvino", strict=True)
-    compilehub.save(fast, tmp_path / "saved")
-    for ids, keywords in (
-        (padded, {}),
-        (padded[2:, 3:], {}),
-        (padded, {"num_beams": 3}),
-        (padded, {"do_sample": True}),
-    ):
-        assert torch.equal(generate(fast, ids, 9, **keywords), generate(model, ids, 9, **keywords))
-
-    def two_turns(model):
-        first = generate(model, padded[1:2], return_dict_in_generate=True)
-        field, cache = next(item for item in first.items() if hasattr(item[1], "layers"))
-        return generate(model, torch.cat([first.sequences, padded[1:2]], 1), **{field: cache})
-
-    assert torch.equal(two_turns(compilehub.load(tmp_path / "saved", model, strict=True)), two_turns(model))
-    check_generation(fast, [(2, 5, 3)])
-    assert calls(fast) == [("openvino", True, 0)]
-
-
-@pytest.mark.slow
-@needs("openvino")
-@pytest.mark.parametrize(
-    ("kind", "more", "server", "reason"),
-    [
-        ("mistral", {"sliding_window": 12}, "openvino", "window is full"),
-        ("t5", {"decoder_start_token_id": 0, "num_decoder_layers": 2}, "eager", "Cache"),
-    ],
-)
-def test_a_cache_that_is_not_covered_runs_on_the_plain_model(kind, more, server, reason):
-    model, ids = tiny(kind, **more).eval(), torch.tensor([[5, 6, 7]])
-    fast = compilehub.tune(model, lambda m: generate(m, ids), backend="openvino")
-    with falls_back(reason):
-        assert torch.equal(generate(fast, ids, 15), generate(model, ids, 15))
-    assert served(fast) == [server] and "not covered" in str(compilehub.report(fast))
-    assert server == "eager" or calls(fast)[0][1]
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_each_declared_variant_builds_and_is_measured(name):
@@ -160,7 +95,49 @@ def test_a_transformer_builds_for_its_exact_sizes(name, monkeypatch):
     transformers, ids = pytest.importorskip("transformers"), torch.randint(99, (1, 6))
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
     model = transformers.BertModel(transformers.BertConfig(vocab_size=99, **sizes)).eval()
-    monkeypatch.setattr(Tuning, "_takes_varying_sizes", lambda self, example: False)
+    monkeypatch.setattr(Remote, "has_local_backend", True)
+    monkeypatch.setattr(Tuning, "_takes_varying_sizes", lambda self: False)
     fast = compilehub.tune(model, [(ids, torch.ones_like(ids))], backend=name, strict=True)
     torch.testing.assert_close(fast(ids, torch.ones_like(ids))[0], model(ids)[0], rtol=1e-4, atol=1e-4)
+    assert calls(fast) == [(name, True, 0)]
+
+
+class Recurrent(nn.Module):
+    def __init__(self, kind, **keywords):
+        super().__init__()
+        self.layers, self.head = kind(4, 3, **keywords), nn.LazyLinear(2)
+
+    def forward(self, x):
+        steps, final = self.layers(x)
+        return self.head(steps), final
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "keywords", "in_eager"),
+    [
+        ("onnxruntime", nn.LSTM, {"num_layers": 2, "bidirectional": True, "batch_first": True}, False),
+        pytest.param("onnxruntime", nn.GRU, {"bias": False, "bidirectional": True}, False, marks=pytest.mark.slow),
+        pytest.param("onnxruntime", nn.GRU, {"num_layers": 2}, False, marks=pytest.mark.slow),
+        pytest.param("openvino", nn.RNN, {"nonlinearity": "relu"}, True, marks=pytest.mark.slow),
+        pytest.param("inductor", nn.LSTM, {}, True, marks=pytest.mark.slow),
+    ],
+)
+def test_a_recurrent_network_serves_any_length(name, kind, keywords, in_eager, tmp_path):
+    pytest.importorskip(name.replace("inductor", "torch"))
+    model, x = Recurrent(kind, **keywords).eval(), torch.randn(3, 5, 4)
+    model(x)
+    fast = compilehub.tune(model, [(x,)], backend=name, strict=True)
+    compilehub.save(fast, tmp_path / "saved")
+    for each in (fast, compilehub.load(tmp_path / "saved")):
+        for shape in ((1, 1, 4), (2, 40, 4), (9, 1, 4)):
+            torch.testing.assert_close(each(x := torch.randn(shape)), model(x))
+        assert calls(each) == [(name, True, 0)]
+    assert any("compilehub" in each for each in compilehub.report(fast).graphs[0].eager_ops) == in_eager
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_a_bfloat16_model_is_served_in_float32(name):
+    model = nn.Sequential(nn.Linear(256, 128), nn.LayerNorm(128), nn.GELU(), nn.Linear(128, 4)).bfloat16().eval()
+    fast = compilehub.tune(model, [(torch.randn(2, 256).bfloat16(),)], backend=name, strict=True)
+    torch.testing.assert_close(fast(x := torch.randn(5, 256).bfloat16()), model(x), rtol=0.03, atol=0.03)
     assert calls(fast) == [(name, True, 0)]

@@ -1,14 +1,19 @@
-"""One direction of one recurrent layer as a single operator, so that an export holds for any length.
+"""The operators that an export has in place of some of torch's and of libraries'. Any process can run them.
 
-A trace of torch's own operators unrolls them. These run in eager, unless a backend names them in its manifest.
+One direction of one recurrent layer is a single operator, since a trace of torch's own unrolls it for one length. They
+run in eager, unless a backend names them in its manifest.
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from .. import _torch
+from .._catalog.registry import defaults
 
 NAMESPACE = "compilehub"
 _LAYERS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
@@ -33,10 +38,30 @@ for _function, _name in _LAYERS.items():
     torch.library.register_fake(f"{NAMESPACE}::{_name}", _fake, lib=_library)
 
 
-class WholeLayers(torch.overrides.TorchFunctionMode):
-    """A mode for a trace, in which torch's recurrent networks are made of these operators."""
+def _grouped_mm(input: Tensor, weight: Tensor, offs: Tensor) -> Tensor:
+    """Each group of rows times its own matrix, as in a mixture of experts. The groups end at `offs`."""
+    output = input.new_zeros(input.shape[0], weight.shape[2])
+    for number, (start, end) in enumerate(itertools.pairwise([0, *offs.tolist()])):
+        if start < end:
+            output[start:end] = input[start:end] @ weight[number]
+    return output
+
+
+def _fake_grouped_mm(input: Tensor, weight: Tensor, offs: Tensor) -> Tensor:
+    return input.new_empty(input.shape[0], weight.shape[2])
+
+
+_library.define("grouped_mm(Tensor input, Tensor weight, Tensor offs) -> Tensor")
+_library.impl("grouped_mm", _grouped_mm, "CompositeExplicitAutograd")
+torch.library.register_fake(f"{NAMESPACE}::grouped_mm", _fake_grouped_mm, lib=_library)
+
+
+class OwnOperators(torch.overrides.TorchFunctionMode):
+    """A mode for a trace, which puts these operators in."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if ".".join(_torch.operator_name(function) or ()) in defaults()["grouped_mm_operators"]:
+            function = torch.ops.compilehub.grouped_mm
         is_unpacked = function in _LAYERS and not kwargs and isinstance(args[3], bool)
         result = _network(_LAYERS[function], *args) if is_unpacked else None
         return function(*args, **(kwargs or {})) if result is None else result
