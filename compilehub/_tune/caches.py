@@ -53,7 +53,15 @@ def halves_of(cache: Any) -> tuple[Any, Any]:
 
 
 def tensors_in(cache: Any) -> list[Any]:
-    return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
+    return [tensor for layer in _layers_in_use(cache) for tensor in (layer.keys, layer.values)]
+
+
+def _layers_in_use(cache: Any) -> list[Any]:
+    """Its layers, but for those at the end that are empty. A cache may be made with more than the decoder has."""
+    layers = list(cache.layers)
+    while layers and not layers[-1].is_initialized:
+        layers.pop()
+    return layers
 
 
 def layouts_of(cache: Any) -> tuple[Layout, ...]:
@@ -89,9 +97,9 @@ def _are_same(tensors: Sequence[Any], views: Sequence[Any]) -> bool:
 
 def _require_even(cache: Any, layouts: tuple[Layout, ...], batch: int, device: torch.device) -> None:
     length = cache.get_seq_length()
-    if layouts_of(cache) != layouts or any(layer.get_seq_length() != length for layer in cache.layers):
+    if layouts_of(cache) != layouts or any(layer.get_seq_length() != length for layer in _layers_in_use(cache)):
         raise NotCovered("cache", "its layers are not those of the examples, or differ in length")
-    for layer in cache.layers:
+    for layer in _layers_in_use(cache):
         least = min(length, getattr(layer, "sliding_window", length + 1) - 1)
         for tensor in (layer.keys, layer.values):
             if len(tensor) != batch or tensor.device != device or not least <= tensor.shape[2] <= length:
@@ -111,7 +119,7 @@ def append(cache: Any, new: Sequence[torch.Tensor]) -> None:
 def hand_over(cache: Any, tensors: Sequence[torch.Tensor]) -> None:
     """Leave a cache as it would be if it had been updated with all of these keys and values."""
     cache.layers += [cache_utils.DynamicLayer() for _ in range(len(tensors) // 2 - len(cache.layers))]
-    for layer, keys, values in zip(cache.layers, tensors[::2], tensors[1::2], strict=True):
+    for layer, keys, values in zip(cache.layers, tensors[::2], tensors[1::2], strict=False):
         if not layer.is_initialized:
             layer.lazy_initialization(keys, values)
         if layer.is_sliding:
@@ -124,7 +132,7 @@ def hand_over(cache: Any, tensors: Sequence[torch.Tensor]) -> None:
 
 def is_cross_filled(pair: Any) -> bool:
     """Whether an encoder-decoder's cache has the encoder's keys and values."""
-    filled = [bool(layer.get_seq_length()) for layer in pair.cross_attention_cache.layers]
+    filled = [bool(layer.get_seq_length()) for layer in _layers_in_use(pair.cross_attention_cache)]
     marked = [bool(pair.is_updated.get(index)) for index in range(len(filled))]
     if filled != marked or len(set(filled)) > 1 or any(layer.is_sliding for layer in pair.cross_attention_cache.layers):
         raise NotCovered("cache", "only some of its layers have the encoder's keys and values")

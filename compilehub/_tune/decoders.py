@@ -114,6 +114,8 @@ class DecoderSignature(CallSignature):
         mask = named.get("attention_mask" if cross is None else "decoder_attention_mask")
         pairs = [(tensor.shape[0], batch) for tensor in (*past, *(cross or ()))]
         pairs += [(tensor.shape[2], group[0].shape[2]) for group in (past, cross or ()) for tensor in group]
+        for encoded in [each for each in _torch.tensors_in(named.get("encoder_outputs")) if each.dim() == 3]:
+            pairs += [(encoded.shape[0], batch), (encoded.shape[2], _torch.hint(encoded.shape[2]))]  # it may be unread
         if mask is not None:
             pairs += [(mask.shape[0], batch), (mask.shape[1], named[_SEEN].shape[0] + new)]
         return pairs
