@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from onnxscript import opset18 as op
+import onnxscript
 from torch.export import ExportedProgram
+
+op: Any = onnxscript.opset18  # its annotations leave out the lists that it takes for constants
 
 
 def translations(program: ExportedProgram) -> dict[Any, Callable[..., Any]]:

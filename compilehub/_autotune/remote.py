@@ -42,7 +42,7 @@ class Remote:
     """
 
     def __init__(self, task: Task, begin: Callable[[str], None]) -> None:
-        self._builder = Builder(graph_of(None, 0, task.frame, (), task.device), task.request)
+        self._builder = Builder(graph_of(None, 0, task.frame, (), task.device, opaque=False), task.request)
         names = [each.backend for each in self._builder.plan.viable if not each.is_last_resort]
         self.backends = [self._builder.backends[name] for name in names if not self._builder.backends[name]._why_absent]
         for backend in self.backends:

@@ -1,5 +1,6 @@
 """Finding manifests through entry points, without importing the packages that hold them."""
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import os
@@ -13,11 +14,12 @@ import tomli
 from packaging.utils import canonicalize_name
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
-from .._util.files import TOML_LIMIT, parse_toml, read_bytes
+from .._util.files import TOML_LIMIT, decode, parse_toml, read_bytes
 from .manifest import Manifest
 from .manifest_reader import parse_manifest
 
 GROUP = "compilehub.backends"
+_TORCH_GROUP = "torch_dynamo_backends"
 BUNDLED_PACKAGE = "compilehub_backends"
 
 
@@ -28,6 +30,7 @@ class Plugin(NamedTuple):
     origin: str
     manifest: Manifest
     bundled: bool = False
+    text: str | None = None  # that of its manifest
 
 
 def discover() -> list[Plugin]:
@@ -47,6 +50,16 @@ def discover() -> list[Plugin]:
             seen_projects.add(project)
             plugins += [_read_plugin(entry_point, origin) for entry_point in entry_points]
     return plugins
+
+
+def torch_plugins() -> dict[str, str]:
+    """The backends that are registered with torch through its own entry points, each with its distribution."""
+    found = {}
+    for distribution in importlib.metadata.distributions():
+        with contextlib.suppress(*PLUGIN_FAULTS):
+            for entry_point in distribution.entry_points.select(group=_TORCH_GROUP):
+                found[entry_point.name] = _identify(distribution)[1]
+    return found
 
 
 def read_bundled_toml(filename: str) -> dict[str, Any]:
@@ -72,19 +85,18 @@ def _read_plugin(entry_point: importlib.metadata.EntryPoint, origin: str) -> Plu
         fault = f"its entry point {entry_point.value!r} should name the package that holds {name}.toml"
         return Plugin(name, origin, Manifest(fault=fault))
     try:
-        manifest = _read_manifest(package, f"{name}.toml")
+        manifest, text = _read_manifest(package, f"{name}.toml")
     except PLUGIN_FAULTS as error:
-        manifest = Manifest(fault=summarize(error, limit=1000))
-    return Plugin(name, origin, manifest, bundled=package == BUNDLED_PACKAGE)
+        manifest, text = Manifest(fault=summarize(error, limit=1000)), None
+    return Plugin(name, origin, manifest, package == BUNDLED_PACKAGE, text)
 
 
-def _read_manifest(package: str, filename: str) -> Manifest:
-    if package == BUNDLED_PACKAGE:
-        return parse_manifest(read_bundled_toml(filename))
+def _read_manifest(package: str, filename: str) -> tuple[Manifest, str]:
     data, path = _read_package_file(package, filename)
-    table = parse_toml(data, path)
+    text = data.decode("utf-8") if package == BUNDLED_PACKAGE else decode(data, path)
+    table = parse_toml(text, path)
     try:
-        return parse_manifest(table)
+        return parse_manifest(table), text
     except CompilehubError as error:
         raise CompilehubError(f"{path}: {error}") from None
 

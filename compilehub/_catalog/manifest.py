@@ -36,8 +36,11 @@ class Export:
     convert: Target | None = None
     load: Target | None = None
     bake: Target | None = None
+    build_probe: Target | None = None
     load_probe: Target | None = None
     thread_safe: bool = True
+    fresh_outputs: bool = True
+    alignment: int = 1
     after_fork: Literal["works", "reload", "unusable"] = "works"
 
 

@@ -19,6 +19,7 @@ _SINCE = {
     **dict.fromkeys(("operators", "export"), 2),
     **dict.fromkeys(("values", "operators.limits", "operators.rewrites"), 3),
     **{f"export.{key}": 3 for key in ("convert", "bake", "load_probe", "thread_safe", "after_fork")},
+    **{f"export.{key}": 3 for key in ("build_probe", "fresh_outputs", "alignment")},
 }
 _FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _OTHER_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "complex64", "complex128")
@@ -134,10 +135,10 @@ def _at_least(least: int) -> Reader:
     return read
 
 
-def _one_of(*choices: str) -> Reader:
+def _one_of(*choices: object) -> Reader:
     def read(key: str, value: Any) -> Any:
         if value not in choices:
-            raise CompilehubError(unknown(f"value of {key!r}:", value, choices))
+            raise CompilehubError(unknown(f"value of {key!r}:", value, map(str, choices)))
         return value
 
     return read
@@ -257,14 +258,18 @@ LIMITS_KEYS: dict[str, Reader] = {
     "operators": _patterns,
     "dtypes": _dtypes("type", _FLOAT_DTYPES + _OTHER_DTYPES),
     "tensor_dtypes": _dtypes("type", _FLOAT_DTYPES + _OTHER_DTYPES),
-    "empty": _of(bool),
+    **dict.fromkeys(("empty", "zero_dim", "promotion", "strided", "dynamic_shapes"), _of(bool)),
+    "largest_rank": _at_least(0),
     "default_arguments": _strings,
+    "given_arguments": _strings,
     "non_negative": _strings,
     "first_result_only": _of(bool),
 }
 EXPORT_KEYS: dict[str, Reader] = {
-    **dict.fromkeys(("build", "convert", "load", "bake", "load_probe"), _target),
+    **dict.fromkeys(("build", "convert", "load", "bake", "build_probe", "load_probe"), _target),
     "thread_safe": _of(bool),
+    "fresh_outputs": _of(bool),
+    "alignment": _one_of(1, 2, 4, 8, 16, 32, 64),  # torch's own memory has no more
     "after_fork": _one_of("works", "reload", "unusable"),
 }
 VALUES_KEYS: dict[str, Reader] = {
@@ -280,6 +285,7 @@ _VARIANT_KEYS: dict[str, Reader] = {
     "options": _of(Mapping),
     "precision": _of(str),
     "if_weights_fit_16_bits": _of(bool),
+    "probe": _target,
     "requires": _requirements,
     "install": _of(str),
     "devices": _platforms,

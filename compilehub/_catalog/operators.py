@@ -16,7 +16,13 @@ class Limits:
     dtypes: tuple[str, ...] | None = None  # the types that they may compute in
     tensor_dtypes: tuple[str, ...] | None = None  # the types that any operand or result may have
     empty: bool = True
+    zero_dim: bool = True
+    promotion: bool = True  # operands of another type than they compute in
+    strided: bool = True  # operands that are not contiguous
+    dynamic_shapes: bool = True
+    largest_rank: int | None = None
     default_arguments: tuple[str, ...] = ()
+    given_arguments: tuple[str, ...] = ()  # those that may not be None
     non_negative: tuple[str, ...] = ()
     first_result_only: bool = False
 

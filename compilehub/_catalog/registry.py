@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 
 from .._errors import PLUGIN_FAULTS, CompilehubError, summarize
 from .._util.device import Device, as_device
-from .discovery import discover, read_bundled_toml
+from .discovery import discover, read_bundled_toml, torch_plugins
 from .manifest import ANY_DEVICE, RESERVED, Capabilities, Manifest, Target, load_target
 from .manifest_reader import parse_manifest
 
@@ -25,6 +25,7 @@ class Backend:
     def __init__(self, name: str, manifest: Manifest, origin: str, table: Mapping[str, Any] | None = None) -> None:
         self.name = name
         self._table = table  # what `register` was given, for a child process to register too
+        self._text: str | None = None  # that of its manifest's file
         self._manifest = manifest
         self._origin = origin
         self._compiler: Callable[..., Any] | None = None
@@ -151,6 +152,16 @@ def backends() -> dict[str, Backend]:
     return {**_installed().by_name, **_registered}
 
 
+def torch_only_backends() -> list[Backend]:
+    """The installed backends that are registered with torch, and have no manifest. Imports none of them."""
+    found = []
+    for name, origin in sorted(torch_plugins().items()):
+        if name not in backends() and name not in RESERVED:
+            found.append(undeclared(name))
+            found[-1]._origin = origin
+    return found
+
+
 def undeclared(name: str, compiler: Callable[..., Any] | None = None) -> Backend:
     """A backend with no manifest, which accepts any graph: a callable, or a name that only torch knows."""
     if compiler:
@@ -178,6 +189,7 @@ def _installed() -> _Installed:
     third_party: dict[str, list[Backend]] = defaultdict(list)
     for plugin in sorted(discover(), key=lambda plugin: plugin.origin):
         backend = Backend(plugin.name, plugin.manifest, plugin.origin)
+        backend._text = plugin.text
         if plugin.bundled:
             by_name[plugin.name] = backend
         else:

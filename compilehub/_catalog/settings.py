@@ -12,7 +12,7 @@ from typing import Any, Literal
 import platformdirs
 
 from .._errors import CompilehubError, near_matches, unknown
-from .._util.files import TOML_LIMIT, parse_toml, read_bytes
+from .._util.files import TOML_LIMIT, decode, parse_toml, read_bytes
 
 Verify = bool | Literal["always", "sampled"]
 
@@ -153,7 +153,7 @@ def _read_file(configured_path: str) -> tuple[dict[str, Any], str]:
 
 def _read_settings_table(path: Path) -> dict[str, Any]:
     """The table that holds our settings: the whole file, or [tool.compilehub] in one like pyproject.toml."""
-    table = parse_toml(read_bytes(path, TOML_LIMIT), path)
+    table = parse_toml(decode(read_bytes(path, TOML_LIMIT), path), path)
     if path.name != "pyproject.toml" and list(table) != ["tool"]:
         return table
     tools = _read_table(f"{path}: tool", table.get("tool", {}))
@@ -193,7 +193,7 @@ def _has_our_table(pyproject: Path) -> bool:
     except (OSError, CompilehubError):
         return False
     try:
-        tool = parse_toml(data, pyproject).get("tool")
+        tool = parse_toml(decode(data, pyproject), pyproject).get("tool")
     except CompilehubError:
         # The damage is ours to report only if the file names our table. UTF-16 has zero bytes between the letters.
         return b"tool.compilehub" in data.replace(b"\0", b"")

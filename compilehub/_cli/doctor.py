@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import compilehub
 
 from .._catalog import selection
-from .._catalog.registry import Backend, backends, installed_version
+from .._catalog.registry import Backend, backends, installed_version, torch_only_backends, undeclared
 from .._catalog.settings import Settings, cache_dir, current_settings
 from .._errors import CompilehubError, printable
 from .._util.child import Child, ChildFailure
@@ -77,11 +77,26 @@ def _examine_all(seconds: float) -> tuple[list[_Diagnosis], list[str]]:
     known = compilehub.list_backends()
     diagnoses = []
     manifest_notes = [f"{backend.name}: {key}" for backend in known for key in backend._manifest.unknown_keys]
-    with progress("doctor", len(known)) as begin_step:
+    torch_only = torch_only_backends()
+    with progress("doctor", len(known) + len(torch_only)) as begin_step:
         for backend in known:
             begin_step(backend.name)
             diagnoses += _examine(backend, seconds, manifest_notes)
+        for backend in torch_only:
+            begin_step(backend.name)
+            diagnoses.append(_examine_torch_only(backend, seconds))
     return diagnoses, manifest_notes
+
+
+def _examine_torch_only(backend: Backend, seconds: float) -> _Diagnosis:
+    """Nothing says which devices such a backend takes, so it is no fault if the CPU is not one."""
+    about = f"registered only with torch, by {backend._origin}"
+    with Child() as child:
+        try:
+            status, detail = child.call(_compile_a_graph, backend.name, "cpu", seconds=seconds)
+        except ChildFailure as failure:
+            status, detail = "unusable", str(failure)
+    return _Diagnosis(backend.name, "cpu", status, f"{about}; {detail}")
 
 
 def _examine(backend: Backend, seconds: float, manifest_notes: list[str]) -> list[_Diagnosis]:
@@ -130,7 +145,7 @@ def _compile_a_graph(name: str, device: str) -> tuple[str, str]:
 
     from .. import _torch
 
-    manifest = backends()[name]._manifest
+    manifest = (backends().get(name) or undeclared(name))._manifest
     dtype_names = manifest.capabilities_on(device).dtypes or ("float32",)
     dtype = getattr(torch, "float32" if "float32" in dtype_names else dtype_names[0])
     device_type = as_device(device).type

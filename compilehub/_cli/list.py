@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .._catalog.manifest import Capabilities
-from .._catalog.registry import Backend, list_backends
+from .._catalog.registry import Backend, list_backends, torch_only_backends
 from .common import add_json, plugins_off_stdout, print_json, print_table
 
 add_arguments = add_json
@@ -13,7 +13,7 @@ add_arguments = add_json
 
 def run(arguments: argparse.Namespace) -> int:
     with plugins_off_stdout():
-        rows = [_describe(backend) for backend in list_backends()]
+        rows = [_describe(backend) for backend in (*list_backends(), *torch_only_backends())]
     if arguments.json:
         print_json(rows)
     else:
@@ -32,10 +32,13 @@ def _describe(backend: Backend) -> dict[str, Any]:
         "usable_on": usable_on,
         "why_unusable": None if usable_on else backend.why_unusable(),
         "install": backend._manifest.install,
+        "has_manifest": backend._text is not None or backend._table is not None or bool(backend._manifest.fault),
     }
 
 
 def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    if not row["has_manifest"]:
+        return row["name"], "", "", f"registered only with torch, by {row['origin']}; it serves where it is named"
     devices = " ".join(f"{device}({priority})" for device, priority in row["devices"].items())
     limits = _describe_limits(Capabilities(**row["capabilities"])) if devices else ""
     if row["why_unusable"]:

@@ -14,8 +14,8 @@ def remedy(result: Result, manifest: Manifest, platform: str) -> str | None:
     tests_operators = claim in (None, "float32", "operators") or result.check.startswith("gradients_of_")
     if result.kind == "refused" and tests_operators:
         if operator_table(manifest):
-            return "If it takes an operator only with some arguments, say so with check under [operators]"
-        return "If it lacks an operator, declare those that it has under [operators]"
+            return "--write-manifest finds the limits to declare for each operator"
+        return "If it lacks an operator, declare those that it has under [operators], as --write-manifest does"
     if manifest.only_exports and result.check in _VALUES:
         return f"If its runtime cannot do this, say so with {_VALUES[result.check]} under [values]"
     if claim is None or claim in ("operators", "export"):

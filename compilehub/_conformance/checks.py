@@ -23,6 +23,7 @@ class Result:
     detail: str = ""
     kind: str | None = None  # of a failure: "wrong", "refused" or "crashed"
     evidence: str = ""  # minimal programs, and the backend's tracebacks and output
+    operators: tuple[str, ...] = ()  # those that it blames, each as the last of a failing program
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -14,14 +13,17 @@ from .._api.compile import compile
 from .._api.reporting import report
 from .._catalog.registry import Backend
 from .._errors import summarize
-from .._fuzz.minimize import minimize
+from .._fuzz.minimize import minimize, minimize_graph
 from .._fuzz.problem import EagerFails, Problem
 from .._fuzz.program import Program
 from .._fuzz.subject import Subject, problem_of
 from .._fuzz.values import laid_out
+from .._lower.nodes import name_of
+from .._util import child
 from .._util.device import as_device
 from .._verify import observation
 from .finding import Finding, Mismatch, Unjudged
+from .handed import handed_graphs
 
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
 _MINIMIZING_SECONDS = 8
@@ -31,12 +33,13 @@ class CheckContext:
     """One backend on one device, for one check. Nothing of the hub's shields it: there is no trial and no fallback.
 
     Attributes:
-        seconds: The time that the check may take.
+        seconds: The time that one step of the check may take.
         excused: Patterns for the operators that generated programs leave out.
         dtype: The floating-point type to test in: the first that the backend claims.
     """
 
     def __init__(self, backend: Backend, device: str, seconds: float, excused: Sequence[str]) -> None:
+        self.backend = backend
         self.name = backend.name
         self.manifest = backend._manifest
         self.device = as_device(device).for_torch
@@ -45,17 +48,16 @@ class CheckContext:
         self.excused = excused
         floats: list[torch.dtype] = [getattr(torch, name) for name in FLOAT_DTYPES]
         self.dtype = next(filter(self.claims, floats), torch.float32)
-        self._is_frozen = self.manifest.weights == "baked"
-        self._start = time.monotonic()
+        self.is_frozen = self.manifest.weights == "baked"
 
     def claims(self, dtype: torch.dtype) -> bool:
         """Whether the backend's manifest claims a floating-point type."""
         dtypes = self.capabilities.dtypes
         return dtypes is None or str(dtype).removeprefix("torch.") in dtypes
 
-    def is_late(self) -> bool:
-        """Whether the check should wind up, before it is taken to hang."""
-        return time.monotonic() - self._start > 0.7 * self.seconds
+    def begin_step(self) -> None:
+        """Tell the parent that the check goes on. The time limit is for each step, so a slow backend meets them all."""
+        child.tell()
 
     def randn(self, shape: Sequence[int], dtype: torch.dtype | None = None) -> torch.Tensor:
         """A normal tensor on the CPU, by default of the type to test in."""
@@ -79,7 +81,8 @@ class CheckContext:
 
     def compile(self, model: Any, **keywords: Any) -> Any:
         """Compile `model` with the backend under test."""
-        keywords.setdefault("frozen", self._is_frozen)
+        self.begin_step()
+        keywords.setdefault("frozen", self.is_frozen)
         return compile(model, backend=self.name, strict=True, verify=False, **keywords)
 
     def compare(
@@ -145,25 +148,59 @@ class CheckContext:
 
     def problem_of(self, program: Program, gradients: bool) -> Problem | None:
         """How the backend fails on a program, or None."""
-        return problem_of(program, gradients, backend=self.name, dynamic=False, frozen=self._is_frozen)
+        self.begin_step()
+        return problem_of(program, gradients, backend=self.name, dynamic=False, frozen=self.is_frozen)
 
     def finding(self, problem: Problem, model: Any, gradients: bool, args: Sequence[Any]) -> Finding:
         """The finding for a call that failed, with as small a program as there is time to find."""
-        problems: dict[Program, Problem] = {}
-
-        def fails_alike(part: Program) -> bool:
-            found = None if self.is_late() else self.problem_of(part, gradients)
-            if found is None:
-                return False
-            problems[part] = found
-            return found.code == problem.code
-
-        if not self.is_late():
-            with contextlib.suppress(Exception):
-                smallest = minimize(model, args, {}, fails_alike, _MINIMIZING_SECONDS)
-                if smallest is not None:
-                    return Finding(problems[smallest], smallest)
+        search = _Search(self, problem, gradients)
+        smallest = None
+        with contextlib.suppress(Exception):
+            smallest = minimize(model, args, {}, search.fails_alike, _MINIMIZING_SECONDS)
+        if smallest:
+            return self.finding_in(smallest.program, search.problems[smallest.program], gradients, smallest.is_minimal)
         return Finding(problem, model if isinstance(model, Program) else None)
+
+    def finding_in(self, program: Program, problem: Problem, gradients: bool, is_minimal: bool = True) -> Finding:
+        """The finding for a program that failed. It blames what the backend was handed, which lowering may change."""
+        if not self.manifest.operators:
+            is_backward = gradients and self.problem_of(program, gradients=False) is None
+            place = "in the backward" if is_backward else ""
+            return Finding(problem, program, program.operators, _note(place, is_minimal))
+        handed = []
+        with contextlib.suppress(Exception):
+            handed = handed_graphs(self.backend, program, gradients)
+        search = _Search(self, problem, gradients=False)
+        for graph in handed:
+            smallest = minimize_graph(graph.module, graph.inputs, search.fails_alike, _MINIMIZING_SECONDS)
+            if smallest:
+                place = f"in the backward of {' + '.join(program.operators)}" if graph.is_backward else ""
+                part = smallest.program
+                return Finding(search.problems[part], part, part.operators, _note(place, smallest.is_minimal))
+        names = {str(node.target): None for graph in handed for node in graph.module.graph.nodes if name_of(node)}
+        place = "in the forward or the backward" if gradients else "as one program"
+        return Finding(problem, program, tuple(names), f"{place}; no piece of it fails alone")
+
+
+class _Search:
+    """The test of a search for a smaller program, which keeps each one's problem."""
+
+    def __init__(self, context: CheckContext, problem: Problem, gradients: bool) -> None:
+        self._context = context
+        self._code = problem.code
+        self._gradients = gradients
+        self.problems: dict[Program, Problem] = {}
+
+    def fails_alike(self, program: Program) -> bool:
+        found = self._context.problem_of(program, self._gradients)
+        if found is None:
+            return False
+        self.problems[program] = found
+        return found.code == self._code
+
+
+def _note(place: str, is_minimal: bool) -> str:
+    return place if is_minimal else f"{place} or fewer, as there was no time to minimize further".strip()
 
 
 class _OutputWatcher:

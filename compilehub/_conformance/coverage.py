@@ -6,6 +6,7 @@ Only this module of the suite reads a manifest's `[operators]`, and how the grap
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from .. import _torch
 from .._catalog.manifest import Manifest
@@ -31,27 +32,29 @@ def unknown_operator_notes(backend: Backend) -> list[str]:
 
 
 @contextlib.contextmanager
-def no_min_piece(backend: Backend) -> Iterator[None]:
-    """A context without `min_piece`, which would keep single operators from the backend."""
+def with_manifest(backend: Backend, **changes: Any) -> Iterator[None]:
+    """A context in which the backend's manifest has other values."""
     manifest = backend._manifest
-    table = operator_table(manifest)
-    if table:
-        backend._manifest = replace(manifest, operators=replace(table, min_piece=1))
+    backend._manifest = replace(manifest, **changes)
     try:
         yield
     finally:
         backend._manifest = manifest
 
 
+def no_min_piece(backend: Backend) -> contextlib.AbstractContextManager[None]:
+    """A context without `min_piece`, which would keep single operators from the backend."""
+    table = operator_table(backend._manifest)
+    return with_manifest(backend, operators=table and replace(table, min_piece=1))
+
+
+def handing_only(backend: Backend, operator: str) -> contextlib.AbstractContextManager[None]:
+    """A context in which the backend is handed no other operator."""
+    table = operator_table(backend._manifest) or Operators()
+    only = replace(table, supported=(operator,), unsupported=(), min_piece=1, whole_first=False)
+    return with_manifest(backend, operators=only)
+
+
 def was_handed_nothing(manifest: Manifest) -> bool:
     """Whether the backend takes only its declared operators, and no graph of this check had any."""
     return bool(operator_table(manifest)) and not any(decision.pieces for decision in process_decisions)
-
-
-def served_operators() -> set[str]:
-    """The operators that the backend has run in this check, in graphs of which it declined no call."""
-    served: set[str] = set()
-    for decision in process_decisions:
-        if decision.calls and not decision.uncovered_calls and decision._coverage:
-            served.update(decision._coverage.served)
-    return served

@@ -1,87 +1,159 @@
-"""The check that each operator in `[operators]` is really handed to the backend, and is right."""
+"""The check that each operator in `[operators]` is really handed to the backend, and is right on its own."""
 
-import contextlib
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
 from .. import _torch
 from .._catalog.operators import Operators, matches
-from .._errors import MissingExtra
-from .._fuzz.generate import FAMILIES, StepSpec
-from .._fuzz.program import Program, with_cloned_outputs
-from . import opinfo
+from .._errors import BadInput, MissingExtra
+from .._fuzz.aten_calls import AtenCall, graph_of, overload_named
+from .._fuzz.minimize import minimize_graph
+from .._fuzz.problem import Problem
+from .._fuzz.subject import Subject
+from .._lower.limits import why_beyond
+from .._verify.observation import fixed_arguments
+from . import coverage
 from .checks import check
 from .context import CheckContext
-from .coverage import operator_table, served_operators
 from .finding import Finding, Mismatch, Unjudged
-from .programs import backend_problem, generator_for
+from .varied_calls import calls_of
 
-_ENOUGH_PROGRAMS = 4  # for one overload
+UNTESTED = Problem("no_graph", "eager or torch's own tracing fails on it")
 
 
 @check("operators", is_generated=True)
 def declared_operators(context: CheckContext) -> str:
-    """Each operator alone: first in the generator's steps, and else in torch's own samples."""
-    table = operator_table(context.manifest)
+    """Each operator alone, on all the calls that the manifest claims."""
+    table = coverage.operator_table(context.manifest)
     assert table
-    patterns = table.supported or ()
-    findings = _findings_in_steps(table, context)
-    for pattern in _unexercised(patterns):
-        with contextlib.suppress(MissingExtra):
-            findings += _findings_in_samples(pattern, context)
+    findings = []
+    exercised = []
+    for name in overloads_of(table):
+        try:
+            calls = claimed_calls(context, name)
+        except MissingExtra as error:
+            raise Unjudged(str(error)) from None
+        # A guard that declines one call would keep the others in its graph from the backend.
+        batches = [[call for call in calls if call.can_be_guarded == choice] for choice in (False, True)]
+        outcomes = [_first_failure(context, batch) for batch in batches if batch]
+        findings += [outcome for outcome in outcomes if isinstance(outcome, Finding)][:1]
+        if any(outcomes):
+            exercised.append(name)
 
-    note = _note_on_unexercised(_unexercised(patterns))
+    missed = [pattern for pattern in table.supported or () if not any(matches(name, [pattern]) for name in exercised)]
+    note = _note_on_unexercised(missed)
     if findings:
         raise Mismatch(note, findings)
-    exercised = f"{len(served_operators())} operators exercised"
-    return f"{exercised}; {note}" if note else exercised
+    if note or not exercised:
+        raise Unjudged(f"{len(exercised)} operators are right; {note}".removesuffix("; "))
+    return f"{len(exercised)} operators exercised"
 
 
-def _findings_in_steps(table: Operators, context: CheckContext) -> list[Finding]:
-    """Try each template of the generator that runs a declared operator which has not been tried enough."""
-    generator = generator_for(context)
-    gradients = context.capabilities.training
-    templates = [template for family in FAMILIES.values() for template in family["steps"]]
-    tried: Counter[str] = Counter()
-    findings = []
-    for template in templates:
-        if context.is_late():
-            break
-        program = generator.program([StepSpec(template, operand_age=None)])
-        if program is None:
-            continue
-        declared = [name for name in _operators_run(program, gradients) if table.declares(name)]
-        if all(tried[name] >= _ENOUGH_PROGRAMS for name in declared) and served_operators().issuperset(declared):
-            continue
-        tried.update(declared)
-        program = with_cloned_outputs(program)
-        problem = backend_problem(context, program, gradients)
-        if problem:
-            findings.append(Finding(problem, program))
-    return findings
+def overloads_of(table: Operators) -> list[str]:
+    """The functional overloads that a table names, or those of core ATen that it does not leave out."""
+    names = sorted(name for name in _torch.operator_names() if table.declares(name))
+    if table.supported is None:
+        names = [name for name in names if name.startswith("aten.") and torch.Tag.core in _tags_of(name)]
+    return [name for name in names if _is_functional(name)]
 
 
-def _findings_in_samples(pattern: str, context: CheckContext) -> list[Finding]:
-    """Try torch's samples of likely operators, until one exercises `pattern`."""
-    findings = []
-    for name in opinfo.names_for(pattern):
-        if context.is_late() or not _unexercised([pattern]):
-            break
+def _tags_of(name: str) -> Sequence[torch.Tag]:
+    try:
+        return overload_named(name).tags  # type: ignore[no-any-return]
+    except AttributeError:
+        return ()
+
+
+def _is_functional(name: str) -> bool:
+    try:
+        return not _torch.writes(overload_named(name)) and not name.split(".")[1].startswith(("sym_", "_assert"))
+    except AttributeError:  # the dispatcher has some that Python cannot name
+        return False
+
+
+def claimed_calls(context: CheckContext, name: str) -> list[AtenCall]:
+    """The calls of an overload that the backend's manifest claims."""
+    limits = (context.manifest.operators or Operators()).limits_of(name)
+    claimed = []
+    for call in calls_of(name):
+        node = call.as_node()
+        tensors = [*call.tensors, *_torch.tensors_in(node.meta["val"])]
+        has_its_types = all(context.claims(each.dtype) for each in tensors if each.is_floating_point())
+        if has_its_types and _claims_values(context, call) and not any(why_beyond(each, node) for each in limits):
+            claimed.append(call)
+    return claimed
+
+
+def _claims_values(context: CheckContext, call: AtenCall) -> bool:
+    values = context.manifest.values
+    if not context.manifest.only_exports:
+        return call.values != "tiny_numbers"  # much hardware flushes them, and only an export can be guarded
+    if call.values == "non_finite":
+        return matches(call.name, values.non_finite)
+    if call.values == "large_integers":
+        return values.largest_integer is None
+    return call.values != "tiny_numbers" or values.tiny_numbers
+
+
+def problem_of(
+    context: CheckContext, calls: Sequence[AtenCall], gradients: bool = False, dynamic: bool = False
+) -> Problem | None:
+    """How the backend fails on some calls of one overload as one graph, of which it is handed nothing else."""
+    context.begin_step()
+    torch.manual_seed(0)
+    module, inputs = graph_of(calls, context.device)
+    subject = Subject(module.forward, context.name, keywords={"dynamic": dynamic, "frozen": context.is_frozen})
+    with coverage.handing_only(context.backend, calls[0].name):
         try:
-            opinfo.run(name, context)
-        except Unjudged:
-            continue
-        except Mismatch as mismatch:
-            findings += mismatch.findings
-    return findings
+            subject.compile()
+            problem = subject.compare(fixed_arguments(inputs, {}), gradients)
+            if dynamic and not problem:
+                problem = _problem_at_other_sizes(subject, inputs)
+        except BadInput:
+            return UNTESTED
+    return problem
 
 
-def _unexercised(patterns: Iterable[str]) -> list[str]:
-    served = served_operators()
-    return [pattern for pattern in patterns if not any(matches(name, [pattern]) for name in served)]
+def _problem_at_other_sizes(subject: Subject, inputs: Sequence[torch.Tensor]) -> Problem | None:
+    longer = [torch.cat([each, each.flip(0)]) if each.dim() and len(each) > 1 else each for each in inputs]
+    try:
+        problem = subject.compare(fixed_arguments(longer, {}), gradients=False)
+    except BadInput:  # the operator's other arguments fix those sizes
+        return None
+    return None if problem and problem.backend_never_ran else problem
+
+
+def _first_failure(context: CheckContext, calls: Sequence[AtenCall]) -> Finding | bool:
+    """The finding for the first of the calls that the backend fails on, or else whether it has answered any."""
+    problem = problem_of(context, calls)
+    if problem is None:
+        return True
+    if problem.code == "no_operators":
+        return False
+    has_answered = False
+    middle = len(calls) // 2
+    for half in (calls[:middle], calls[middle:]) if middle else ():
+        outcome = _first_failure(context, half)
+        if isinstance(outcome, Finding):
+            return outcome
+        has_answered |= outcome
+    if problem.backend_never_ran or is_torchs_fault(context, calls):
+        return has_answered
+    module, inputs = graph_of(calls, context.device)
+    whole = minimize_graph(module, inputs, lambda program: True, seconds=0)
+    return Finding(problem, whole.program if whole else None, blamed=(calls[0].name,))
+
+
+def is_torchs_fault(context: CheckContext, calls: Sequence[AtenCall], gradients: bool = False) -> bool:
+    """Whether the calls fail with torch's own tracing alone, before any backend's work."""
+    module, inputs = graph_of(calls, context.device)
+    subject = Subject(module.forward, "aot_eager", keywords={"dynamic": False})
+    try:
+        subject.compile()
+        return subject.compare(fixed_arguments(inputs, {}), gradients) is not None
+    except BadInput:
+        return True
 
 
 def _note_on_unexercised(patterns: Sequence[str]) -> str:
@@ -97,13 +169,3 @@ def _note_on_unexercised(patterns: Sequence[str]) -> str:
         else:
             entries.append(pattern)
     return f"not exercised: {', '.join(entries)}" if entries else ""
-
-
-def _operators_run(program: Program, gradients: bool) -> set[str]:
-    """What eager runs for the program's steps and their backward. It only hints at what lowering will give."""
-    operators: list[Any] = []
-    inputs = [value.requires_grad_(gradients and value.is_floating_point()) for value in program.inputs]
-    with contextlib.suppress(RuntimeError), _torch.listing_ops(operators):
-        roots = [value for value in program(*inputs) if value.requires_grad]
-        torch.autograd.backward(roots, roots)
-    return set(map(str, operators))

@@ -44,7 +44,7 @@ class Examination:
 
     Args:
         device: By default, the first that the backend can use here.
-        seconds: The time that one check may take.
+        seconds: The time that one step of a check may take, such as a build and its calls.
         excused: Patterns for the operators that generated programs leave out.
     """
 
@@ -95,6 +95,15 @@ class Examination:
             result = Result(name, "failed", str(failure), "crashed")
         output = self._child.output() if self._child else ""
         return self._with_advice(result, output) if result.status == "failed" else result
+
+    def start(self) -> None:
+        """Start the child process, which settles the device. It raises `Unusable` where there is none."""
+        self._live_child()
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Compute `function(context, *args)` in the child. If that fails in any way, `ChildFailure` says how."""
+        child = self._live_child()
+        return child.call(harness.in_context, self._backend.name, self.device, function, *args, seconds=self._seconds)
 
     def _check_manifest(self) -> Result:
         if self._manifest.fault:

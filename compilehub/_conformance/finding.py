@@ -14,14 +14,21 @@ _Item = TypeVar("_Item")
 
 
 class Finding(NamedTuple):
-    """One fault, with the smallest program that is known to show it."""
+    """One fault, with the smallest program that is known to show it.
+
+    Attributes:
+        blamed: The operators that the backend was handed and failed on, where that is known.
+        note: What else to say of them, such as that they are in a backward.
+    """
 
     problem: Problem
     program: Program | None = None
+    blamed: tuple[str, ...] = ()
+    note: str = ""
 
     @property
-    def operators(self) -> tuple[str, ...]:
-        return self.program.operators if self.program else ()
+    def label(self) -> str:
+        return " ".join(filter(None, [" + ".join(self.blamed), self.note]))
 
     @property
     def is_wrong(self) -> bool:
@@ -48,9 +55,11 @@ class Mismatch(Exception):
     def evidence(self) -> str:
         """The first few findings' programs, and the backend's tracebacks."""
         parts = []
-        for problem, program in self.findings[:_MOST_SHOWN]:
+        for finding in self.findings[:_MOST_SHOWN]:
+            problem, program = finding.problem, finding.program
             if program or problem.traceback:
-                parts += [problem.text, _listing(program) if program else "", problem.traceback]
+                heading = f"{finding.label}: {problem.text}" if finding.label else problem.text
+                parts += [heading, _listing(program) if program else "", problem.traceback]
         return "\n".join(filter(None, parts))
 
 
@@ -83,7 +92,7 @@ def _summarize(kind: str, findings: Sequence[Finding]) -> str:
     if not findings:
         return ""
     reason = findings[0].problem.reason.rstrip(".")
-    names = dict.fromkeys(" + ".join(finding.operators) for finding in findings if finding.operators)
+    names = dict.fromkeys(finding.label for finding in findings if finding.label)
     return f"{kind} ({', '.join(names)}): {reason}" if names else f"{kind}: {reason}"
 
 

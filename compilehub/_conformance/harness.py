@@ -1,7 +1,7 @@
 """Running one check, and turning what happened into a result. This is what the child process is asked to do."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -67,8 +67,16 @@ def run(name: str, backend_name: str, device: str, seconds: float = TIMEOUT, exc
     return _result_without_mismatch(name, backend, note)
 
 
+def in_context(backend_name: str, device: str, function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function of a check's context."""
+    process_decisions.clear()
+    with _torch.no_recompile_limit():
+        return function(CheckContext(backend_named(backend_name), device, TIMEOUT, ()), *args)
+
+
 def _failure(name: str, mismatch: Mismatch) -> Result:
-    return Result(name, "failed", str(mismatch), mismatch.kind, mismatch.evidence)
+    blamed = dict.fromkeys(finding.blamed[-1] for finding in mismatch.findings if finding.blamed)
+    return Result(name, "failed", str(mismatch), mismatch.kind, mismatch.evidence, tuple(blamed))
 
 
 def _result_without_mismatch(name: str, backend: Backend, note: str | None) -> Result:

@@ -6,10 +6,8 @@ With `--opinfo`, each operator is a check of its own. The usual run has many sam
 import functools
 import itertools
 import random
-import re
 import time
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -77,19 +75,6 @@ def names() -> list[str]:
     return list(operators())
 
 
-def names_for(pattern: str) -> list[str]:
-    """The checks that are likely to run an operator of a manifest's pattern, forward or backward."""
-    _, _, overload = pattern.partition(".")
-    operator, _, _ = overload.partition(".")
-    stem = re.sub(r"^_?(native_)?|_with_indices|_backward.*|_forward$", "", operator)
-    likely = []
-    for name, info in operators().items():
-        aten_name = _last_part(info.aten_name or info.name)
-        if aten_name == operator or fnmatchcase(aten_name, stem):
-            likely.append(name)
-    return likely
-
-
 def run(name: str, context: CheckContext) -> str:
     """Compare a few of the operator's samples, with gradients where they are claimed."""
     info = operators()[name]
@@ -122,11 +107,10 @@ def run(name: str, context: CheckContext) -> str:
 def operator_samples(context: CheckContext) -> str:
     """Samples of the commonest operators, whose arguments vary more than a step's do, for as long as there is time."""
     by_operator = _common_calls(context)
-    calls = [call for turn in itertools.zip_longest(*by_operator) for call in turn if call]
+    calls = [call for turn in itertools.zip_longest(*by_operator) for call in turn if call and call.is_strided]
 
     def problem_of(group: Sequence[_Call]) -> Problem | None:
-        if context.is_late():
-            return None
+        context.begin_step()
         problem = _problem_of(group, context.name, gradients=False)
         if problem and problem.code == "no_operators":  # nor would a part of the group have any
             return None
@@ -136,14 +120,13 @@ def operator_samples(context: CheckContext) -> str:
     findings = []
     done = 0
     deadline = time.monotonic() + min(_COMMON_SECONDS, context.seconds / 3)
-    while done < len(calls) and time.monotonic() < deadline:
+    while done < len(by_operator) or (done < len(calls) and time.monotonic() < deadline):
         batch = calls[done : done + _SAMPLES_AT_ONCE]
         done += len(batch)
-        if all(call.is_strided for call in batch):
-            findings += bisect(batch, problem_of, finding_for)
+        findings += bisect(batch, problem_of, finding_for)
     if findings:
         raise Mismatch(findings=findings)
-    return f"{done} samples of {len(by_operator)} operators"
+    return f"{done} of {len(calls)} samples, of {len(by_operator)} operators"
 
 
 def _common_calls(context: CheckContext) -> list[list[_Call]]:

@@ -70,7 +70,6 @@ class _FamilyCheck:
         if not gradients:
             self._generators.append(generator_for(context, floats=[]))
         self._failed_templates: set[str] = set()
-        self._unreached_count = 0
 
     def run(self) -> str:
         start = time.monotonic()
@@ -81,8 +80,6 @@ class _FamilyCheck:
             seconds = _ROUNDS_SECONDS if has_tried_every_kind else _VARIED_ROUNDS_SECONDS
             if time.monotonic() - start > seconds:
                 break
-        if self._unreached_count:
-            raise Mismatch(f"{self._unreached_count} steps were not reached; raise --timeout", findings)
         if findings:
             raise Mismatch(findings=findings)
         return f"{len(FAMILIES[self._family]['steps'])} steps, {number + 1} time(s) each"
@@ -93,9 +90,6 @@ class _FamilyCheck:
         programs: dict[tuple[StepSpec, ...], Program] = {}
 
         def problem_of(specs: Sequence[StepSpec]) -> Problem | None:
-            if self._context.is_late():
-                self._unreached_count += len(specs)
-                return None
             program = generator.program(specs)
             if program is None:
                 return None
@@ -108,7 +102,7 @@ class _FamilyCheck:
             self._failed_templates.add(specs[0].template)
             program = programs[tuple(specs)]
             if len(specs) == 1:
-                return Finding(problem, program)
+                return self._context.finding_in(program, problem, self._gradients)
             return self._context.finding(problem, program, self._gradients, program.inputs)
 
         is_long = generator is self._long_generator
@@ -138,14 +132,14 @@ def _check_mixtures(gradients: bool, context: CheckContext) -> str:
         if program and problem:
             finding = context.finding(problem, program, gradients, program.inputs)
             findings.append(finding)
-            failed_operators += finding.operators[-1:]
+            failed_operators += finding.blamed[-1:]
             generators = _mixture_generators(context, failed_operators)
         wrong = [finding for finding in findings if finding.is_wrong]
         if time.monotonic() > deadline or len(wrong) >= _MOST_WRONG:
             break
     if findings:
         raise Mismatch(f"in {count} programs", findings)
-    return f"{count} programs"
+    return f"{count} programs, as many as there was time for"
 
 
 def _mixture_generators(context: CheckContext, without: Sequence[str]) -> list[ProgramGenerator]:

@@ -5,7 +5,7 @@ import functools
 import random
 import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +16,11 @@ from .. import _torch
 from .._catalog.operators import matches
 from .._errors import BadInput
 from .._util.device import as_device
+from .aten_calls import AtenCall
 from .program import Program, assemble, main_operator
 from .steps import EagerRun, Step
 from .templates import TemplateFiller
-from .values import move_source
+from .values import eval_source, move_source
 
 _TABLE = Path(__file__).with_name("operators.toml")
 FAMILIES: Mapping[str, Mapping[str, Any]] = tomli.loads(_TABLE.read_text(encoding="utf-8"))
@@ -53,6 +54,7 @@ class ProgramGenerator:
 
     Args:
         operators, without: A manifest's patterns for the operators to use, and for those to avoid.
+        takes: It is asked of each call that a step makes.
     """
 
     def __init__(
@@ -61,12 +63,14 @@ class ProgramGenerator:
         dtypes: Sequence[torch.dtype] | None = None,
         device: torch.device | str = "cpu",
         without: Collection[str] = (),
+        takes: Callable[[AtenCall], bool] | None = None,
     ) -> None:
         dtypes = dtypes or (torch.float32, torch.float64, *INTEGRAL_DTYPES)
         floats = [dtype for dtype in dtypes if dtype.is_floating_point]
         self._dtypes = [*floats[:1] * (2 * len(dtypes)), *dtypes]  # the first float is drawn most of the time
         self._operators = operators
         self._without = without
+        self._takes = takes
         self._device = as_device(device).for_torch
 
     @functools.cached_property
@@ -85,7 +89,11 @@ class ProgramGenerator:
             raise BadInput(f"no step has only the operators {self._operators}; {remedy}")
 
     def _can_draw(self, template: str) -> bool:
-        if self._operators is None and {torch.float32, torch.int64, torch.bool} <= set(self._dtypes):
+        if (
+            self._operators is None
+            and not self._takes
+            and {torch.float32, torch.int64, torch.bool} <= set(self._dtypes)
+        ):
             return True
         return self._draw_step(StepSpec(template), {}, [], attempts=12) is not None
 
@@ -141,9 +149,16 @@ class ProgramGenerator:
                     step = Step(source, "", template, filler.operand, is_output)
                     run = EagerRun({**inputs, **filler.new_inputs}, [*steps, step])
                     operator = self._allowed_operator(run.dispatched, template)
-                    if operator and run.is_sound(self._dtypes):
+                    if operator and run.is_sound(self._dtypes) and self._is_taken(step, run):
                         return _DrawnStep(step._replace(operator=operator), filler.new_inputs)
         return None
+
+    def _is_taken(self, step: Step, run: EagerRun) -> bool:
+        if self._takes is None:
+            return True
+        with _CallListing() as listing, torch.no_grad():
+            eval_source(step.source, **run.values)
+        return all(map(self._takes, listing.calls))
 
     def _allowed_operator(self, dispatched: Sequence[Any], template: str) -> str | None:
         """The operator to name a step by, or None where the step runs one that is not allowed."""
@@ -158,6 +173,18 @@ class ProgramGenerator:
         if is_lone_call and f"aten.{functions[0]}" in self._operators:
             return f"aten.{functions[0]}"
         return None
+
+
+class _CallListing(_torch.OperatorMode):
+    """A mode that lists the calls that are made in it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[AtenCall] = []
+
+    def handle(self, call: _torch.OperatorCall) -> Any:
+        self.calls.append(AtenCall(str(call.operator), tuple(call.args), dict(call.kwargs)))
+        return call.run()
 
 
 def _preferred_age(spec: StepSpec, steps: Sequence[Step], latest_first: list[str]) -> int:

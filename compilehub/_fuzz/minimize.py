@@ -25,16 +25,32 @@ _MOST_SPELLED = 24  # a larger input is first tried as a seeded one, which print
 _INDENT = " " * 4
 
 
+class Smallest(NamedTuple):
+    """The smallest failing program that a search has found."""
+
+    program: Program
+    is_minimal: bool  # the search has run to its end
+
+
 def minimize(
     model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], fails: Callable[[Program], bool], seconds: float
-) -> Program | None:
+) -> Smallest | None:
     """The smallest part of one of the call's graphs that `fails`, as far as `seconds` allow. None where none does."""
     deadline = time.monotonic() + seconds
     for trace in _record_graphs(model, args, kwargs):
-        program = _Minimizer(trace, fails, deadline).run()
-        if program is not None:
-            return program
+        smallest = _Minimizer(trace, fails, deadline).run()
+        if smallest is not None:
+            return smallest
     return None
+
+
+def minimize_graph(
+    module: GraphModule, inputs: Sequence[Any], fails: Callable[[Program], bool], seconds: float
+) -> Smallest | None:
+    """The same for one graph and its inputs."""
+    trace = _Trace(module)
+    trace.run(*inputs)
+    return _Minimizer(trace, fails, time.monotonic() + seconds).run()
 
 
 class _Cut(NamedTuple):
@@ -62,7 +78,8 @@ class _Trace(torch.fx.Interpreter):
         dispatched: list[Any] = []
         with _torch.listing_ops(dispatched):
             result = super().run_node(node)
-        self.operators[node] = main_operator(dispatched)
+        is_aten = isinstance(node.target, _torch.Operator)
+        self.operators[node] = str(node.target) if is_aten else main_operator(dispatched)
         return result
 
     def _copy(self, source: Node, value: Any) -> Any:
@@ -124,12 +141,14 @@ class _Minimizer:
         self._fails = fails
         self._deadline = deadline
 
-    def run(self) -> Program | None:
+    def run(self) -> Smallest | None:
         """The smallest failing program, or None where the whole graph does not fail."""
         whole = self._failing_cut(list(self._trace.operands))
         if whole is None:
             return None
-        return self._seed_inputs(self._drop_nodes(whole)).program
+        cut = self._drop_nodes(whole)
+        is_minimal = self._has_time() or len(cut.nodes) == 1
+        return Smallest(self._seed_inputs(cut).program, is_minimal)
 
     def _drop_nodes(self, cut: _Cut) -> _Cut:
         """Drop ever shorter runs of nodes, until no single node can go."""

@@ -64,12 +64,13 @@ def _source_of(node: Node, cached: Collection[Node]) -> _Source | None:
     node = _before_repeating(_before_copies(node))
     if node in cached:
         return _Source([node])
-    parts = nodes.arguments(node).get("tensors", ()) if nodes.short_name(node) == "cat" else ()
+    parts: list[Node] = nodes.arguments(node)["tensors"] if nodes.short_name(node) == "cat" else []
     if len(parts) != 2 or nodes.arguments(node)["dim"] not in (2, -2) or nodes.short_name(parts[0]) != "slice":
         return None
-    cut = nodes.arguments(parts[0])
+    past, new = parts
+    cut = nodes.arguments(past)
     is_start_of_buffer = cut["self"] in cached and cut["dim"] == 2 and not cut["start"] and cut["step"] == 1
-    return _Source([cut["self"], parts[1]], cut["end"]) if is_start_of_buffer else None
+    return _Source([cut["self"], new], cut["end"]) if is_start_of_buffer else None
 
 
 def _before_copies(node: Node) -> Node:
@@ -129,7 +130,12 @@ def _over_whole_buffer(mask: Tensor | None, capacity: Any, length: Any, count: A
 
 
 def _attend(
-    query: Tensor, keys: Sequence[Tensor], values: Sequence[Tensor], scale: Any, mask: Tensor | None, sees: Any
+    query: Tensor,
+    keys: Sequence[Tensor],
+    values: Sequence[Tensor],
+    scale: Any,
+    mask: Tensor | None,
+    sees: Tensor | None,
 ) -> Tensor:
     batch, heads, count, width = query.shape
     groups = batch * keys[0].shape[1]
@@ -144,5 +150,5 @@ def _attend(
         scores = (scores.view(batch, heads, count, scores.shape[2]) + mask).view(scores.shape)
     weights = scores.softmax(-1).split_with_sizes([part.shape[2] for part in keys], 2)
     first, *others = (share.bmm(by_group(part)) for share, part in zip(weights, values, strict=True))
-    output = sum(others, first).view(batch, heads, count, values[0].shape[3])
+    output: Tensor = sum(others, first).view(batch, heads, count, values[0].shape[3])
     return output if sees is None else output * sees

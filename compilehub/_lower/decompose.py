@@ -32,12 +32,29 @@ def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
     return (classes[..., None] == torch.arange(num_classes, device=classes.device)).long()
 
 
+def _addmm(bias: torch.Tensor, first: torch.Tensor, second: torch.Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
+    """torch's own multiplies by an alpha of 1, too."""
+    if alpha == 1 and beta == 1:
+        return first.mm(second) + bias
+    return _torch.decomposition_of(aten.addmm.default)(bias, first, second, beta=beta, alpha=alpha)  # type: ignore[misc]
+
+
+def _transpose(x: torch.Tensor, first: int, second: int) -> Any:
+    order = list(range(x.dim()))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return x.permute(order)
+
+
 # What torch's own decompositions do not lead to.
 _OURS: dict[Any, Callable[..., Any]] = {
     **{getattr(aten, name).Scalar: getattr(aten, name).Tensor for name in ("add", "sub", "mul", "div")},
     aten._unsafe_view.default: aten.view.default,
     aten._unsafe_index.Tensor: aten.index.Tensor,
     aten.one_hot.default: _one_hot,
+    aten.addmm.default: _addmm,
+    aten.transpose.int: _transpose,
+    aten.t.default: lambda x: _transpose(x, 0, -1),
 }
 
 

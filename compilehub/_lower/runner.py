@@ -67,13 +67,17 @@ class Runner:
         if self.sizes:
             self._require_sizes(self.sizes, tensors)
         inputs = [each if each.is_contiguous() and not each.is_neg() else _plain(each) for each in tensors]
+        if self._export.alignment > 1:
+            inputs = [each.clone() if each.data_ptr() % self._export.alignment else each for each in inputs]
         if self._export.thread_safe:
-            outputs = self._run(*inputs)
-        else:
-            with self._lock:
-                outputs = self._run(*inputs)
+            return self._answer(inputs)
+        with self._lock:
+            return self._answer(inputs)
+
+    def _answer(self, inputs: list[torch.Tensor]) -> Any:
+        outputs = self._run(*inputs)
         require_tensors(outputs, self.count)
-        return outputs
+        return outputs if self._export.fresh_outputs else [output.clone() for output in outputs]
 
     @property
     def can_save(self) -> bool:

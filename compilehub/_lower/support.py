@@ -9,13 +9,13 @@ import torch
 from torch.fx import Node
 
 from .. import _torch
-from .._catalog.operators import Limits, Operators, matches
+from .._catalog.operators import Operators, matches
 from .._catalog.registry import Backend
 from .._errors import CompilehubError, summarize
-from .._graphs import fx
 from .._graphs.capture import is_collective, real_type, varies
 from .._util.device import Device
 from . import indices, nodes
+from .limits import why_beyond
 
 UNDECLARED = "it is not declared"
 _LEFT = "compilehub_left"  # the key of the reason in a node that is to stay in eager
@@ -33,7 +33,7 @@ class Support:
     def __init__(self, backend: Backend, device: Device) -> None:
         self.operators = backend._manifest.operators or Operators()
         self.can = backend._manifest.capabilities_on(device)
-        self._device_type = device.type
+        self.device_type = device.type
         self._check = self.operators.check and backend._resolve(self.operators.check)
         self.rewrites: Mapping[Any, Callable[..., Any]] = backend._resolve(self.operators.rewrites) or {}
         self._declares = functools.cache(self.operators.declares)
@@ -44,7 +44,7 @@ class Support:
         name = nodes.name_of(node)
         if name is None or not isinstance(node.target, _torch.Operator) or not self._declares(name):
             return UNDECLARED
-        reasons = (_why_beyond(limits, node) for limits in self._limits_of(name))
+        reasons = (why_beyond(limits, node) for limits in self._limits_of(name))
         return self.why_incapable(node) or next(filter(None, reasons), None) or self._ask_backend(node)
 
     def why_incapable(self, node: Node) -> str | None:
@@ -63,7 +63,7 @@ class Support:
         takes_python_value = any(isinstance(value, torch.SymFloat | torch.SymBool) for value in operands)
         if takes_python_value or not (results and all(map(torch.is_tensor, results))):
             return "it takes or gives a Python value"
-        if any(value.device.type != self._device_type for value in tensors):
+        if any(value.device.type != self.device_type for value in tensors):
             return "a tensor is on another device"
         if not can.random and nodes.is_random(node):
             return "random = false"
@@ -152,30 +152,3 @@ def _why_not_finite(node: Node) -> str | None:
         return "float16 may overflow"
     numbers = [value for value in _torch.leaves([node.args, node.kwargs]) if type(value) is float]
     return None if nodes.dtype_of(node) == torch.bool or all(map(math.isfinite, numbers)) else "an infinite number"
-
-
-def _why_beyond(limits: Limits, node: Node) -> str | None:
-    """Which of the limits `node` does not keep to, or None."""
-    tensors = _torch.tensors_in(nodes.values_of(node, *node.all_input_nodes))
-    arguments = nodes.arguments(node)
-    defaults = _torch.named_arguments(node.target, (), {})
-    if limits.dtypes is not None and _name_of(nodes.working_dtype(node)) not in limits.dtypes:
-        return f"not in {_name_of(nodes.working_dtype(node))}"
-    for tensor in tensors:
-        if limits.tensor_dtypes is not None and _name_of(tensor.dtype) not in limits.tensor_dtypes:
-            return f"not with {_name_of(tensor.dtype)}"
-        if not limits.empty and any(not varies(size) and size == 0 for size in tensor.shape):
-            return "an empty tensor"
-    for name in limits.default_arguments:
-        if name in arguments and set(_torch.leaves(arguments[name])) != set(_torch.leaves(defaults[name])):
-            return f"{name} is not at its default"
-    for name in limits.non_negative:
-        if not all(isinstance(value, int | float) and value >= 0 for value in _torch.leaves(arguments.get(name, 0))):
-            return f"{name} may be negative"
-    if limits.first_result_only and not torch.is_tensor(fx.example(node)) and any(nodes.used_results(node)):
-        return "only its first result"
-    return None
-
-
-def _name_of(dtype: torch.dtype | None) -> str:
-    return str(dtype).removeprefix("torch.")

@@ -147,3 +147,30 @@ def operator_names() -> dict[str, bool]:
         is_composite = torch._C._dispatch_has_kernel_for_dispatch_key(name, "CompositeImplicitAutograd")
         names[f"{operator.replace('::', '.')}.{overload or 'default'}"] = is_composite or overload.endswith("out")
     return names
+
+
+def arguments_for(operator: Any, named: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The args and kwargs that give an overload those of `named` that it takes. None where it cannot be."""
+    names = {argument.name for argument in operator._schema.arguments}
+    if any(torch.is_tensor(value) for name, value in named.items() if name not in names):
+        return None
+    args = []
+    kwargs = {}
+    for argument in operator._schema.arguments:
+        if argument.name not in named and not argument.has_default_value():
+            return None
+        value = named.get(argument.name, argument.default_value)
+        if torch.is_tensor(value) and "Tensor" not in str(argument.type):
+            if not value.numel():
+                return None
+            value = value.flatten()[0].item()
+        if not argument.kwarg_only:
+            args.append(value)
+        elif torch.is_tensor(value) or value != argument.default_value:
+            kwargs[argument.name] = value
+    return tuple(args), kwargs
+
+
+def defaults_of(operator: Any) -> dict[str, Any]:
+    """The default of each of an overload's arguments that has one."""
+    return {each.name: each.default_value for each in operator._schema.arguments if each.has_default_value()}

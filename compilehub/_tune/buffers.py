@@ -70,7 +70,7 @@ class Buffers:
         self.tensors = self._in_order(self._blocks)
 
     def _in_order(self, blocks: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        by_position = {}
+        by_position: dict[int, torch.Tensor] = {}
         for group, block in zip(self._groups, blocks, strict=True):
             by_position.update(zip(group, block.detach().unbind(), strict=True))
         return [by_position[index] for index in range(len(by_position))]

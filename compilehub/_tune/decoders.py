@@ -113,7 +113,7 @@ class DecoderSignature(CallSignature):
         batch, new = named["input_ids" if cross is None else "decoder_input_ids"].shape
         mask = named.get("attention_mask" if cross is None else "decoder_attention_mask")
         pairs = [(tensor.shape[0], batch) for tensor in (*past, *(cross or ()))]
-        pairs += [(tensor.shape[2], group[0].shape[2]) for group in (past, cross or ()) for tensor in group]
+        pairs += [(tensor.shape[2], group[0].shape[2]) for group in (past, cross or []) for tensor in group]
         for encoded in [each for each in _torch.tensors_in(named.get("encoder_outputs")) if each.dim() == 3]:
             pairs += [(encoded.shape[0], batch), (encoded.shape[2], _torch.hint(encoded.shape[2]))]  # it may be unread
         if mask is not None:
@@ -146,7 +146,9 @@ class DecoderSignature(CallSignature):
             raise NotCovered("cache", "no example has a filled cache; generate two or more tokens")
         for named in steps:
             if not named[PAST]:  # it was recorded before the cache's layout was known
-                named.update(self._past_of(caches.holding([]), named.get("decoder_input_ids", named.get("input_ids"))))
+                named.update(
+                    self._past_of(caches.holding([]), named["decoder_input_ids" if _CROSS in named else "input_ids"])
+                )
         by_kind = {(tuple(named), not named.get(_CROSS)): named for named in steps}
         return [*map(_with_every_size, by_kind.values()), *examples]
 

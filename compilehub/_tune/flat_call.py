@@ -120,7 +120,8 @@ def graph_of(
     graph = torch.fx.Graph()
     tensors = tuple(graph.placeholder(f"tensor_{index}") for index in range(count))
     graph.output(graph.call_function(_in_eager(flat), tensors) if flat else ())
-    known = Facts(str(device), exported=True, opaque=flat is None, has_weights=True, **facts)
+    facts.setdefault("opaque", flat is None)
+    known = Facts(str(device), exported=True, has_weights=True, **facts)
     is_large = flat is not None and size_in_bytes(flat.parameters()) > _LARGE_BYTES
     whole = Graph(GraphModule({}, graph), frame, tuple(inputs), device, known, auditable=flat is not None)
     return replace(whole, rough_precision=torch.float16 if is_large else None)

@@ -40,9 +40,8 @@ def read_bytes(path: Path, limit: int, remedy: str = "is it the right file?") ->
     raise CompilehubError(f"{path} is larger than the limit of {limit >> 20} MiB; {remedy}")
 
 
-def parse_toml(data: bytes, origin: object) -> dict[str, Any]:
+def parse_toml(text: str, origin: object) -> dict[str, Any]:
     """Parse a user's TOML file. An error names `origin` and the line."""
-    text = decode(data, origin)
     try:
         return tomli.loads(text + "\n")
     except (ValueError, RecursionError) as error:

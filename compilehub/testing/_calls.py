@@ -4,6 +4,7 @@ import contextlib
 import sys
 import textwrap
 import time
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -114,9 +115,12 @@ def minimize(
             found = problem_of(part, gradients, **subject.keywords)
             return found is not None and found.code == problem.code
 
-        program = _minimize.minimize(model, args, kwargs or {}, fails_alike, seconds)
-        if program is not None:
-            return program
+        smallest = _minimize.minimize(model, args, kwargs or {}, fails_alike, seconds)
+        if smallest is not None:
+            if not smallest.is_minimal:
+                remedy = "so a smaller program may fail too; pass more seconds"
+                warnings.warn(f"minimize stopped early, as its time ({seconds:g} s) ran out, {remedy}", stacklevel=2)
+            return smallest.program
     raise CompilehubError(
         f"the call fails ({problem.text}), but none of its graphs does as a script. The fault may take a subgraph, "
         "a weight that is baked in, or a second call; check_shapes finds those"

@@ -15,6 +15,7 @@ import torch
 from .. import _torch
 from .._api.reporting import report
 from .._api.warmup import warming
+from .._catalog import registry
 from .._errors import BadInput
 from .._fuzz.problem import EagerFails, Problem
 from .._fuzz.subject import Subject
@@ -154,7 +155,7 @@ class _ShapeCheck:
 
         if subject.has_state:
             self._has_met_state = True
-        lifts_limit = subject.has_state or not self._has_recompile_limit
+        lifts_limit = subject.has_state or not self._has_recompile_limit or self._builds_for_each_shape()
         with warming(subject.compiled) if lifts_limit else contextlib.nullcontext():
             try:
                 problem = subject.compare(make_arguments, self._gradients, self._tolerance, self.space.describe(call))
@@ -163,6 +164,12 @@ class _ShapeCheck:
         if problem and problem.code == "declined":
             return None
         return problem
+
+    def _builds_for_each_shape(self) -> bool:
+        """Whether the backend says so itself. Then many shapes take many builds, which is no fault."""
+        known = registry.backends()
+        serving = [graph for graph in report(self.subject.compiled).graphs if graph.backend in known]
+        return any(not known[each.backend]._manifest.capabilities_on(each.device).dynamic_shapes for each in serving)
 
     def describe(self, failure: _Failure) -> str:
         """The message for a failure, with a snippet that reproduces it."""

@@ -9,10 +9,14 @@ import torch
 from hypothesis import strategies as st
 
 from .. import _torch
+from .._catalog import registry, selection
 from .._catalog.operators import Operators
 from .._errors import BadInput
+from .._fuzz.aten_calls import AtenCall
 from .._fuzz.generate import OPERAND_AGES, ProgramGenerator, StepSpec
 from .._fuzz.program import Program
+from .._lower.support import Support
+from .._util.device import Device, as_device
 from ._inputs import Input, inputs_in, require_whole, substitute
 from ._snippet import SnippetWriter
 from ._space import CallSpec, Dims, InputSpace, edge_sizes
@@ -69,6 +73,7 @@ def input_sequences(
 
 def programs(
     *,
+    backend: str | None = None,
     operators: Sequence[str] | None = None,
     max_ops: int = 8,
     dtypes: Sequence[torch.dtype] | None = None,
@@ -77,12 +82,14 @@ def programs(
     """Short random programs that are valid in eager, backward too, and well-conditioned enough to be judged.
 
     Args:
+        backend: Draw only steps whose every operator this backend's manifest claims, within its limits and types.
         operators: A manifest's patterns, such as "aten.add", "aten.sum.default" or "aten.*pool*". By default, any.
         max_ops: The most steps in a program.
         dtypes: Those that inputs may have. By default float32, float64, the integers and bool.
     """
     require_whole("max_ops", max_ops, least=1)
-    generator = ProgramGenerator(_read_operators(operators), _read_dtypes(dtypes), device)
+    takes = None if backend is None else _claims_of(backend, as_device(device))
+    generator = ProgramGenerator(_read_operators(operators), _read_dtypes(dtypes), device, takes=takes)
     generator.require_templates()
     generator.program([StepSpec(generator.templates[0])])  # its imports would make the first draw look too slow
     step_specs = st.builds(
@@ -93,6 +100,23 @@ def programs(
         st.sampled_from((False, False, False, False, True)),  # whether it repeats the step before
     )
     return _made_from(st.lists(step_specs, min_size=1, max_size=max_ops), generator.program).filter(bool)
+
+
+def _claims_of(name: str, device: Device) -> Callable[[AtenCall], bool]:
+    """The test of whether a backend takes a call. Steps are drawn on the CPU, whatever the device."""
+    if not isinstance(name, str):
+        raise BadInput(f"backend must be one backend's name, not {name!r}")
+    selection.parse_backends(name)
+    backend = registry.backends().get(name) or registry.undeclared(name)
+    support = Support(backend, device)
+    support.device_type = "cpu"
+
+    def takes(call: AtenCall) -> bool:
+        if _torch.writes(call.operator) and not backend._manifest.operators:
+            return support.can.mutation
+        return support.why_not(call.as_node()) is None
+
+    return takes
 
 
 def _read_operators(given: Sequence[str] | None) -> list[str] | None:

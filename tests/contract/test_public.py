@@ -21,7 +21,7 @@ SIGNATURES = {
     "gather_reports": "compiled * group",
     "is_spmd": "",
     "list_backends": "",
-    "load": "path model * strict",
+    "load": "path model * strict device",
     "save": "tuned path * metadata",
     "tune": "model calls * backend tolerance metric strict verify",
     "measure": "compiled calls",
@@ -37,7 +37,7 @@ TESTING_SIGNATURES = {
     "Program": "script",
     "assert_matches": "model args kwargs * backend gradients rtol atol options",
     "minimize": "model args kwargs * backend gradients options",
-    "programs": "* operators max_ops dtypes device",
+    "programs": "* backend operators max_ops dtypes device",
     "check_generation": "model shapes * backend device vocab_size seed keywords",
     "check_shapes": (
         "model args * dims kwargs backend device gradients max_examples max_elements rtol atol seed keywords"
@@ -50,7 +50,7 @@ FLAGS = {
     "list": "json",
     "doctor": "json timeout",
     "run": "backend report",
-    "check": "device only opinfo in-process timeout json",
+    "check": "device only opinfo write-manifest force in-process timeout json",
     "cache": "json",
     "inspect": "json",
     "bench": "output suite model device backend mode dtype versus warm timeout json",
@@ -106,15 +106,18 @@ def test_manifest_keys_and_settings():
     )
     tables = {
         "OPERATORS": "supported unsupported check min_piece whole_first rewrites",
-        "LIMITS": "operators dtypes tensor_dtypes empty default_arguments non_negative first_result_only",
-        "EXPORT": "build convert load bake load_probe thread_safe after_fork",
+        "LIMITS": (
+            "operators dtypes tensor_dtypes empty zero_dim promotion strided dynamic_shapes largest_rank "
+            "default_arguments given_arguments non_negative first_result_only"
+        ),
+        "EXPORT": "build convert load bake build_probe load_probe thread_safe fresh_outputs alignment after_fork",
         "VALUES": "non_finite tiny_numbers largest_integer largest_size checks_indices keeps_asserts",
     }
     assert {name: " ".join(getattr(manifest_reader, f"{name}_KEYS")) for name in tables} == tables
     assert fields(_manifest.Capabilities) == "training dynamic_shapes mutation collectives random custom_ops dtypes"
-    assert " ".join(settings._READERS) == "backend strict verify search_seconds disable prefer options"
+    assert " ".join(settings._READERS) == "backend strict verify search_seconds cache_gigabytes disable prefer options"
     variables = " ".join(settings._VARIABLES).replace("COMPILEHUB_", "")
-    assert variables == "BACKEND STRICT VERIFY SEARCH_SECONDS CONFIG CACHE_DIR"
+    assert variables == "BACKEND STRICT VERIFY SEARCH_SECONDS CACHE_GIGABYTES CONFIG CACHE_DIR"
 
 
 @pytest.mark.parametrize("command", _cli._COMMANDS)
@@ -125,7 +128,7 @@ def test_flags(command):
 
 
 def test_private_torch_names_are_in_one_module_and_vendors_in_none():
-    tools = ("_bench", "_cli", "_conformance", "_results", "testing")
+    tools = ("_bench", "_cli", "_conformance", "_results", "_sweep", "testing")
     for path in (path for path in (ROOT / "compilehub").rglob("*.py") if path.parent.name not in tools):
         code = re.sub(r'(?s)""".*?"""', "", path.read_text())
         assert path.parent.name == "_torch" or not re.search(

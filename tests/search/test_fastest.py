@@ -228,7 +228,7 @@ def test_any_stored_file_is_listed_without_a_crash(field, value):
     shutil.copytree(TESTS / "data" / "decisions", store.folder(), dirs_exist_ok=True)
     (path,) = store.files()
     path.write_text(json.dumps({**json.loads(path.read_text()), field: value}))
-    assert cli("cache").out.endswith(": 1\n")
+    assert "decisions: 1\n" in cli("cache").out
 
 
 def test_ctrl_c_during_a_search_leaves_it_to_the_next_call():

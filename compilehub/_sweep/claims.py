@@ -1,0 +1,155 @@
+"""What a backend may claim, given its measurements and the checks that it has failed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from .._catalog.manifest import Manifest
+from .._catalog.operators import matches
+from .._conformance.checks import Result, claims_of
+from .._conformance.context import FLOAT_DTYPES
+from .._conformance.limits import DTYPES
+from .draft import Draft
+from .overload import TYPE_KEYS, Measurement
+
+_EXACT_IN_FLOAT32 = 1 << 24
+_CAPABILITIES = ("training", "dynamic_shapes", "mutation", "collectives", "random", "custom_ops")
+_OF_NAN = ("nan_and_infinity", "nan_through_maxima", "masked_rows")
+# For an [export] backend, the hub itself can make up for a failure of these checks.
+_MENDED_BY_A_KEY = {
+    "threads": ("export", "thread_safe", False),
+    "exported_threads_and_saving": ("export", "thread_safe", False),
+    "fresh_outputs": ("export", "fresh_outputs", False),
+    "many_calls": ("export", "fresh_outputs", False),
+    "storage_offsets": ("export", "alignment", 64),
+    "large_integers": ("values", "largest_integer", _EXACT_IN_FLOAT32),
+}
+
+
+class Claims:
+    """The claims on one device. They only ever narrow those of the author's `manifest`.
+
+    Attributes:
+        excluded: The reason for each overload that is not claimed.
+    """
+
+    def __init__(self, manifest: Manifest, device: str, measurements: Sequence[Measurement]) -> None:
+        self._manifest = manifest
+        self._measurements = measurements
+        self.excluded = {each.name: each.excluded for each in measurements if each.excluded}
+        self._unfaithful = self._failures_in("non_finite")
+        self._keys: dict[tuple[str, str], tuple[Any, str]] = {}  # each one's value and reason
+        self._floats = list(manifest.capabilities_on(device).dtypes or FLOAT_DTYPES)
+
+        for mode in ("training", "dynamic_shapes"):
+            failures = self._failures_in(mode)
+            if 2 * len(failures) > sum(mode in each.modes for each in measurements):
+                self._keys["capabilities", mode] = False, _summary_of(failures)
+        if ("capabilities", "training") not in self._keys:
+            self.excluded |= {name: f"in training, {why}" for name, why in self._failures_in("training").items()}
+        if self._failures_in("tiny_numbers"):
+            self._keys["values", "tiny_numbers"] = False, _summary_of(self._failures_in("tiny_numbers"))
+        if self._failures_in("large_integers"):
+            self._keys["values", "largest_integer"] = (
+                _EXACT_IN_FLOAT32,
+                _summary_of(self._failures_in("large_integers")),
+            )
+        passed = {name for each in self.claimed for name in each.types["tensor_dtypes"]}
+        for dtype in [name for name in self._floats if name not in passed and passed.intersection(self._floats)]:
+            self._withdraw_dtype(dtype, "no operator passed in it")
+
+    @property
+    def claimed(self) -> list[Measurement]:
+        return [each for each in self._measurements if each.name not in self.excluded]
+
+    def _failures_in(self, mode: str) -> dict[str, str]:
+        return {each.name: each.modes[mode] for each in self._measurements if each.modes.get(mode)}
+
+    def _withdraw_dtype(self, dtype: str, reason: str) -> None:
+        self._floats.remove(dtype)
+        _, earlier = self._keys.get(("capabilities", "dtypes"), (None, ""))
+        self._keys["capabilities", "dtypes"] = self._floats, f"not {dtype}: {reason}; {earlier}".removesuffix("; ")
+
+    def narrow_for(self, failure: Result) -> bool:
+        """Claim less, so that a check may pass. Returns False where no claim is left to withdraw."""
+        reason = f"the check {failure.check} failed: {failure.detail}"
+        blamed = [each.name for each in self.claimed if each.name in failure.operators]
+        claim = next(iter(claims_of(failure.check)), None)
+        if self._manifest.only_exports and self._guard_against(failure.check, blamed, reason):
+            return True
+        if claim in self._floats[1:]:
+            self._withdraw_dtype(str(claim), reason)
+        elif blamed and (claim not in _CAPABILITIES or claim == "training"):
+            self.excluded.update(dict.fromkeys(blamed, reason))
+        elif claim in _CAPABILITIES and ("capabilities", claim) not in self._keys:
+            self._keys["capabilities", claim] = False, reason
+        else:
+            return False
+        return True
+
+    def _guard_against(self, check: str, blamed: Sequence[str], reason: str) -> bool:
+        if check in _MENDED_BY_A_KEY:
+            table, key, value = _MENDED_BY_A_KEY[check]
+            if (table, key) not in self._keys:
+                self._keys[table, key] = value, reason
+                return True
+        trusted = [name for name in blamed or [each.name for each in self.claimed] if name not in self._unfaithful]
+        if check in _OF_NAN and trusted:
+            self._unfaithful.update(dict.fromkeys(trusted, reason))
+            return True
+        return False
+
+    def write_into(self, draft: Draft) -> None:
+        for (table, key), (value, reason) in self._keys.items():
+            draft.set(table, key, value, reason)
+        names = [each.name for each in self.claimed]
+        if self._manifest.only_exports:
+            faithful = [each.name for each in self.claimed if self._is_faithful(each)]
+            unfaithful = {name: why for name, why in self._unfaithful.items() if name in names}
+            draft.set_list("values", "non_finite", faithful, unfaithful)
+        draft.remove("operators", "unsupported")
+        draft.set_list("operators", "supported", names, self.excluded)
+        for (key, value), reasons in self._limits().items():
+            draft.add_limit(key, list(value) if isinstance(value, tuple) else value, reasons)
+
+    def _is_faithful(self, measurement: Measurement) -> bool:
+        """Whether it has passed on NaN and infinity, or else takes no floats that could be those."""
+        if measurement.name in self._unfaithful or not matches(measurement.name, self._manifest.values.non_finite):
+            return False
+        return "non_finite" in measurement.modes or "tiny_numbers" not in measurement.modes
+
+    def _limits(self) -> dict[tuple[str, Any], dict[str, str]]:
+        """For each key and value of a limit: the operators that need it, with their reasons."""
+        limits: dict[tuple[str, Any], dict[str, str]] = defaultdict(dict)
+        if not any(each.operators == ("*",) and each.tensor_dtypes for each in self._author_limits()):
+            limits["tensor_dtypes", DTYPES]["*"] = "no other type was tried"
+        for each in self.claimed:
+            for key, value, reason in self._limits_of(each):
+                limits[key, value][each.name] = reason
+        return limits
+
+    def _author_limits(self) -> Sequence[Any]:
+        return self._manifest.operators.limits if self._manifest.operators else ()
+
+    def _limits_of(self, measurement: Measurement) -> list[tuple[str, Any, str]]:
+        limits = []
+        left_out = set(FLOAT_DTYPES).difference(self._floats)  # no operator needs a limit for these
+        for key in TYPE_KEYS:
+            reasons = {value: why for own, value, why in measurement.limits if own == key and value not in left_out}
+            left_out.update(reasons)
+            if reasons:
+                passed = tuple(name for name in DTYPES if name in measurement.types[key])
+                limits.append((key, passed, f"not {', '.join(reasons)}: {next(iter(reasons.values()))}"))
+        ranks = [limit for limit in measurement.limits if limit[0] == "largest_rank"]
+        limits += sorted(map(tuple, ranks))[:1]  # type: ignore[arg-type]
+        for key, value, reason in measurement.limits:
+            if key not in (*TYPE_KEYS, "largest_rank"):
+                limits.append((key, (value,) if isinstance(value, str) else value, reason))
+        if measurement.modes.get("dynamic_shapes") and ("capabilities", "dynamic_shapes") not in self._keys:
+            limits.append(("dynamic_shapes", False, measurement.modes["dynamic_shapes"]))
+        return limits
+
+
+def _summary_of(failures: dict[str, str]) -> str:
+    name, reason = next(iter(failures.items()))
+    return f"{len(failures)} operator(s) failed, first {name}: {reason}"
