@@ -91,7 +91,7 @@ class Examination:
         try:
             result = self._run_in_child(name)
         except ChildFailure as failure:
-            self._note_crash(name, failure)
+            self._note_crash(name)
             result = Result(name, "failed", str(failure), "crashed")
         output = self._child.output() if self._child else ""
         return self._with_advice(result, output) if result.status == "failed" else result
@@ -102,8 +102,18 @@ class Examination:
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """Compute `function(context, *args)` in the child. If that fails in any way, `ChildFailure` says how."""
-        child = self._live_child()
-        return child.call(harness.in_context, self._backend.name, self.device, function, *args, seconds=self._seconds)
+        self.start()
+        return self._timed_call(harness.in_context, self._backend.name, self.device, function, *args)
+
+    def _timed_call(self, function: Callable[..., Any], *args: Any) -> Any:
+        start = time.monotonic()
+        try:
+            result = self._live_child().call(function, *args, seconds=self._seconds)
+        except ChildTimeout:  # it is known to hang now, so the next one need not take as long
+            self._seconds = min(self._seconds, max(15.0, 5 * self._slowest_seconds))
+            raise
+        self._slowest_seconds = max(self._slowest_seconds, time.monotonic() - start)
+        return result
 
     def _check_manifest(self) -> Result:
         if self._manifest.fault:
@@ -115,24 +125,20 @@ class Examination:
         return Result("manifest", "passed", "; ".join(f"ignored: {note}" for note in notes))
 
     def _run_in_child(self, name: str) -> Result:
-        child = self._live_child()  # which settles the device
+        self.start()
         reason = why_skipped(name, self._manifest, str(as_device(self.device)))
         if reason:
             return Result(name, "skipped", reason)
-        start = time.monotonic()
-        result: Result = child.call(
-            harness.run, name, self._backend.name, self.device, self._seconds, self._excused, seconds=self._seconds
+        result: Result = self._timed_call(
+            harness.run, name, self._backend.name, self.device, self._seconds, self._excused
         )
-        self._slowest_seconds = max(self._slowest_seconds, time.monotonic() - start)
         return result
 
-    def _note_crash(self, name: str, failure: ChildFailure) -> None:
+    def _note_crash(self, name: str) -> None:
         if not self._is_child_alive():
             self._fatal_checks.append(name)
             has_finished_a_check = self._slowest_seconds > 0
             self._has_given_up = len(self._fatal_checks) >= _MOST_DEATHS or not has_finished_a_check
-        if isinstance(failure, ChildTimeout):  # it is known to hang now, so the next one need not take as long
-            self._seconds = min(self._seconds, max(15.0, 5 * self._slowest_seconds))
 
     def _with_advice(self, result: Result, output: str) -> Result:
         """A failed result, with what to change in the manifest and what the backend printed."""

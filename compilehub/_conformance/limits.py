@@ -6,7 +6,7 @@ from .. import _torch
 from .._catalog.operators import Limits
 from .._fuzz.aten_calls import AtenCall
 from .._lower import nodes
-from .._lower.limits import name_of_dtype, tensors_of, why_beyond
+from .._lower.limits import defaults_of, name_of_dtype, tensors_of, why_beyond
 
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _RANKS = (2, 3, 4)
@@ -35,7 +35,7 @@ def limits_against(call: AtenCall) -> frozenset[Limit]:
         if why_beyond(Limits(**{limit.key: limit.value}), node):
             found.add(limit)
 
-    defaults = _torch.defaults_of(call.operator)
+    defaults = defaults_of(call.operator)
     for name, value in call.arguments.items():
         numbers = [each for each in _torch.leaves(value) if type(each) in (int, float)]
         has_default = name in defaults and name not in _OF_A_FACTORY

@@ -11,6 +11,7 @@ import torch
 from .. import _torch
 from .._fuzz.aten_calls import AtenCall, Values
 from .._fuzz.values import LAYOUTS, laid_out
+from .._lower.limits import defaults_of
 from .limits import DTYPES, limits_against
 from .recorded_calls import recorded_calls
 
@@ -27,13 +28,29 @@ def calls_of(name: str) -> list[AtenCall]:
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), torch.no_grad():
         warnings.simplefilter("ignore")
         torch.manual_seed(0)
-        recorded = _choose([call for call in _defined(recorded_calls(name)) if call.values == "ordinary"])
+        recorded = recorded_calls(name)
+        recorded += [plain for call in recorded for plain in _with_defaults(call)]
+        recorded = [call for call in _defined(recorded) if call.values == "ordinary"]
         plainest = sorted(filter(_has_several_elements, recorded), key=_how_unusual)[:_MOST_VARIED]
+        recorded = list({id(call): call for call in (*plainest, *_choose(recorded))}.values())
         varied = [each for call in plainest for each in _in_other_sizes(call)]
         for call in plainest[:1]:
             varied += [*_in_other_types(call), *_in_other_layouts(call), *_with_other_values(call)]
             varied += _with_other_arguments(call)
         return _with_choices_of_results([*recorded, *_defined(varied)])
+
+
+def _with_defaults(call: AtenCall) -> Iterator[AtenCall]:
+    """The call with each number and switch at its default, if any is not. A list keeps its length."""
+    changes = {}
+    for name, default in defaults_of(call.operator).items():
+        given = call.arguments.get(name, default)
+        if isinstance(default, list) and len(default) == 1 and isinstance(given, list | tuple):
+            default = default * len(given)
+        if not _torch.tensors_in(given) and given != default and name not in _NOT_VARIED:
+            changes[name] = default
+    if changes and "backward" not in call.name:
+        yield call.with_arguments(**changes)
 
 
 def _choose(calls: list[AtenCall]) -> list[AtenCall]:

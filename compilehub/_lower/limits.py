@@ -1,5 +1,7 @@
 """Whether a node keeps to one of a manifest's `[[operators.limits]]`."""
 
+from typing import Any
+
 import torch
 from torch.fx import Node
 
@@ -10,6 +12,14 @@ from .._graphs.capture import varies
 from . import nodes
 
 _MASKS = ("condition", "mask")  # arguments that are bool whatever the operator computes in
+_OF_A_CONVOLUTION = {
+    "stride": [1],
+    "padding": [0],
+    "dilation": [1],
+    "transposed": False,
+    "output_padding": [0],
+    "groups": 1,
+}
 
 
 def why_beyond(limits: Limits, node: Node) -> str | None:
@@ -20,8 +30,17 @@ def why_beyond(limits: Limits, node: Node) -> str | None:
 
 
 def tensors_of(node: Node) -> list[torch.Tensor]:
-    """The node's operands and results."""
-    return _torch.tensors_in(nodes.values_of(node, *node.all_input_nodes))
+    """The node's operands, and those of its results that are used."""
+    results = fx.example(node)
+    if isinstance(results, tuple):
+        results = [results[index] for index in nodes.used_results(node)]
+    return _torch.tensors_in([results, nodes.values_of(*node.all_input_nodes)])
+
+
+def defaults_of(operator: Any) -> dict[str, Any]:
+    """The defaults of an overload's arguments. A convolution's are those of `conv2d`, since its schema has none."""
+    is_convolution = "convolution" in str(operator)
+    return {**(_OF_A_CONVOLUTION if is_convolution else {}), **_torch.defaults_of(operator)}
 
 
 def name_of_dtype(dtype: torch.dtype | None) -> str:
@@ -67,9 +86,9 @@ def _why_tensors_beyond(limits: Limits, node: Node) -> str | None:
 
 def _why_arguments_beyond(limits: Limits, node: Node) -> str | None:
     arguments = nodes.arguments(node)
-    defaults = _torch.named_arguments(node.target, (), {})
+    defaults = defaults_of(node.target)
     for name in limits.default_arguments:
-        if name in arguments and set(_torch.leaves(arguments[name])) != set(_torch.leaves(defaults[name])):
+        if name in arguments and set(_torch.leaves(arguments[name])) != set(_torch.leaves(defaults.get(name))):
             return f"{name} is not at its default"
     for name in limits.given_arguments:
         if name in arguments and arguments[name] is None:
