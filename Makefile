@@ -4,11 +4,13 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 EXTRAS ?= dev
 XLA_VENV := .venv-xla
+DEVICE ?= cuda
+GPU_SECONDS ?= 460
 BIN := $(VENV)/bin
 # Two test processes share the cores, so each gets one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 
-.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-tuned test-planted test-xla test-versions lint docs bench
+.PHONY: demo test test-slow test-exhaustive test-outside test-runtimes test-tuned test-planted test-zoo test-compilers test-gpu gpu-packages test-xla test-versions lint docs bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/demo.py
@@ -40,6 +42,26 @@ test-tuned: $(VENV)/.ready
 test-planted: $(VENV)/.ready
 	OMP_NUM_THREADS=1 $(BIN)/python tests/outside/planted_rates.py aot_eager 150
 	OMP_NUM_THREADS=1 $(BIN)/python tests/outside/planted_rates.py inductor 60
+
+# Models as their users call them, each with `tune(model)`.
+test-zoo: $(VENV)/.ready
+	$(BIN)/python -m pip install -q -e ".[zoo]"
+	$(BIN)/python tests/outside/zoo.py
+
+# TVM, IREE and ExecuTorch, in an environment of their own.
+test-compilers:
+	$(MAKE) .venv-compilers/.ready VENV=.venv-compilers EXTRAS=test,bench,tvm,iree,executorch
+	for name in tvm_relax iree executorch; do \
+		.venv-compilers/bin/python tests/outside/compilers.py $$name && .venv-compilers/bin/compilehub check $$name || exit 1; done
+
+# With the machine's own Python and torch, and no network. The results go to gpu-results.json.
+test-gpu:
+	$(PYTHON) tests/gpu/run.py $(DEVICE) gpu-results.json $(GPU_SECONDS)
+
+# What test-gpu needs besides torch, to be copied with the checkout to a machine that has no network.
+gpu-packages:
+	$(PYTHON) -m pip install -q --upgrade --target build/gpu-packages \
+		charset-normalizer cloudpickle entrypoints hypothesis packaging platformdirs psutil pytest rich tomli
 
 # torch_xla needs torch 2.9, our oldest, so the core tests run there too.
 test-xla: $(XLA_VENV)/.ready

@@ -11,9 +11,11 @@ from typing import Any
 
 import torch
 
+from ._cuda_graphs import Replayed
 from ._inductor_workarounds import inductor_workarounds
 from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward
 
+_NOT_INDUCTORS = ("use_aoti", "replay_cuda_graphs")
 _TRITON_BACKENDS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mtia": "mtia"}
 
 
@@ -28,6 +30,9 @@ def compile_graph(
     """Compile with inductor. With `frozen`, the graph's parameters become constants."""
     from torch._inductor import config
 
+    if options and options.get("replay_cuda_graphs"):
+        others = {key: value for key, value in options.items() if key != "replay_cuda_graphs"}
+        return _replayed(compile_graph(graph, example_inputs, mode=mode, options=others, frozen=frozen), example_inputs)
     compiler = _make_compiler(mode, options)
     # Only the hub knows when baked weights go stale, so only the hub turns freezing on.
     if frozen or config.freezing or compiler.config.get("freezing"):
@@ -44,6 +49,13 @@ def compile_graph(
     if uses_cuda_graphs:
         compiled.compilehub_no_trial = NO_TRIAL_OF_CUDA_GRAPHS  # type: ignore[attr-defined]
     return compiled
+
+
+def _replayed(compiled: Callable[..., Any], example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    weights = [index for index, value in enumerate(example_inputs) if getattr(value, "requires_grad", False)]
+    if weights and torch.is_grad_enabled():
+        raise NotImplementedError("replay_cuda_graphs is for inference; call the model under torch.no_grad()")
+    return Replayed(compiled, weights)
 
 
 def _keep_clones_for_mutating_ops(module: torch.fx.GraphModule) -> None:
@@ -93,7 +105,7 @@ def check_options(*, mode: str | None = None, options: Mapping[str, Any] | None 
 
     known = config.get_config_copy()
     for key in options or ():
-        if key.replace("-", "_") not in known and key != "use_aoti":
+        if key.replace("-", "_") not in known and key not in _NOT_INDUCTORS:
             near = " or ".join(map(repr, difflib.get_close_matches(key, known)))
             remedy = f"did you mean {near}?" if near else "see torch._inductor.list_options()"
             raise ValueError(f"Unexpected optimization option {key!r}; {remedy}")
@@ -102,7 +114,7 @@ def check_options(*, mode: str | None = None, options: Mapping[str, Any] | None 
 
 def _make_compiler(mode: str | None, options: Mapping[str, Any] | None) -> Any:
     """The wrapper of inductor that `torch.compile` makes for this mode and these options."""
-    options = dict(options or {})
+    options = {key: value for key, value in (options or {}).items() if key != "replay_cuda_graphs"}
     wrapper = "_TorchCompileAOTInductorWrapper" if options.pop("use_aoti", False) else "_TorchCompileInductorWrapper"
     return getattr(torch, wrapper)(mode, options, None)
 

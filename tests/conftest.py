@@ -70,5 +70,5 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and os.environ.get("TEST_DEVICE") != "cpu" and not torch.cuda.is_available():
         pytest.skip("no CUDA or ROCm device")

@@ -9,10 +9,12 @@ import torch
 from torch import nn
 
 from .. import _torch
+from .._catalog import hardware
 from .._catalog.request import Request, make_request
 from .._errors import CompilehubError
 from .._tune import folder, loading
 from .._tune.tuned import Loaded, Tuned
+from .._util.device import Device, as_device
 from .._util.memory import release_memory
 from . import view
 from .reporting import compilation_of, wait_for_builds
@@ -33,20 +35,44 @@ def save(tuned: nn.Module, path: str | os.PathLike[str], *, metadata: Any = None
     folder.write(found, Path(path).expanduser(), metadata)
 
 
-def load(path: str | os.PathLike[str], model: nn.Module | None = None, *, strict: bool | None = None) -> Any:
+def load(
+    path: str | os.PathLike[str],
+    model: nn.Module | None = None,
+    *,
+    strict: bool | None = None,
+    device: torch.device | str | None = None,
+) -> Any:
     """Open a saved folder. It needs torch and the runtime that won, and none of the model's code.
 
     Args:
         model: The model that was tuned, with the same weights. The result is then a view of it, as from `tune`, and it
             serves what the folder cannot. Without it, the result is a module with only a `forward`.
         strict: With a model: raise `CompilehubError` in place of a fallback, and for a call that is not covered.
+        device: Which device of the saved type is to serve, such as "cuda:1". By default the model's, or the saved one.
     """
     request = tuning_request(None, strict, None)
     plain = None if model is None else tunable(model)
+    target = _device_to_serve_on(plain, device)
     with torch.inference_mode(False), torch.no_grad(), _torch.unobserved(), _torch.no_autocast():
-        tuned = loading.read(Path(path).expanduser(), plain, request)
+        tuned = loading.read(Path(path).expanduser(), plain, request, target)
     release_memory()
     return Loaded(tuned) if plain is None else view.make_view(plain, tuned)
+
+
+def _device_to_serve_on(model: nn.Module | None, given: torch.device | str | None) -> Device | None:
+    held = {weight.device for weight in model.parameters() if not weight.is_cpu} if model is not None else set()
+    own = as_device(held.pop()) if len(held) == 1 else None
+    if given is None:
+        return own
+    device = as_device(given)
+    if own and (own != device or device.ordinal not in (None, own.ordinal)):
+        raise CompilehubError(
+            f"the model is on {own.for_torch}, and device is {device.for_torch}; move the model there"
+        )
+    absent = hardware.why_absent(device)
+    if absent:
+        raise CompilehubError(f"{absent}; pass a device that it has")
+    return own or (device if device == "cpu" else as_device(torch.empty(0, device=device.for_torch).device))
 
 
 def tuning_request(backend: Any, strict: Any, verify: Any) -> Request:

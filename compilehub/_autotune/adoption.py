@@ -97,7 +97,7 @@ def _adopt_export(
     build = PLAIN_MODEL
     if stored["build"]:
         files = StoredBuild(path, index, stored["folder"], stored["build"])
-        load = functools.partial(files.open, builder.backends[winner.candidate.backend])
+        load = functools.partial(files.open, builder.backends[winner.candidate.backend], graph.device)
         try:
             with _only_reading(task):
                 checked = evaluate(winner.candidate, load, functools.partial(_judge, graph, call, examples))

@@ -60,9 +60,18 @@ class Builder:
             variant = replace(candidate, variant=name, role="optional", precision=table.get("precision"))
             is_for_device = "devices" not in table or self.graph.device in table["devices"]
             is_for_weights = not table.get("if_weights_fit_16_bits") or self.has_16_bit_weights
-            if is_for_device and is_for_weights and self.keywords(variant) != self.keywords(candidate):
+            is_for_graph = not (table.get("only_inference") and (self.graph.facts.needs_grad or self.graph.mutated))
+            if is_for_device and is_for_weights and is_for_graph and self.keywords(variant) != self.keywords(candidate):
                 variants.append(variant)
         return variants
 
     def _probe(self, candidate: Candidate) -> str | None:
-        return self.backends[candidate.backend].why_unusable(self.graph.device)
+        backend = self.backends[candidate.backend]
+        device = self.graph.device
+        export = backend._manifest.export
+        is_exported = self.graph.facts.exported or backend._manifest.only_exports
+        probes = [export.build_probe] if export and is_exported else []
+        if candidate.variant:
+            probes.append(backend._manifest.variants[candidate.variant].get("probe"))
+        reasons = (backend._probe(device, probe) for probe in probes if probe)
+        return backend.why_unusable(device) or next(filter(None, reasons), None)

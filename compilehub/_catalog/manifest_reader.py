@@ -285,6 +285,7 @@ _VARIANT_KEYS: dict[str, Reader] = {
     "options": _of(Mapping),
     "precision": _of(str),
     "if_weights_fit_16_bits": _of(bool),
+    "only_inference": _of(bool),
     "probe": _target,
     "requires": _requirements,
     "install": _of(str),

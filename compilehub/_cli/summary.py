@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import CompilehubError, printable
+from .._results.comparison import regression
 from .._results.files import load
 from .._results.row import UNKNOWN, Configuration, Row
 from .._results.runs import Case, current_rows
-from .._results.summary import regression, summarize
+from .._results.summary import summarize
 from .common import add_json, print_json, print_table
 
 

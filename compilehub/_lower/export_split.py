@@ -45,6 +45,7 @@ class ExportSplitter(Splitter):
         super().__init__(ExportSupport(backend, device), restartable)
         assert backend._manifest.export
         self._backend = backend
+        self._device = device
         self._export = backend._manifest.export
         self._keywords = keywords
         self.weight_inputs: Values = {}
@@ -99,7 +100,7 @@ class ExportSplitter(Splitter):
         is_cached = self.programs is None and not held
         entry = conversions.entry_for(self._backend, self._keywords, part.module) if is_cached else None
 
-        with _torch.exporting(), _torch.quiet_converters():
+        with _torch.exporting(), _torch.quiet_converters(), self._device.as_current():
             stored = entry and conversions.restore(entry)
             if stored:
                 with contextlib.suppress(Exception):  # then it is made anew

@@ -1,21 +1,22 @@
 "use strict";
-const { thresholds, revisions, groups } = JSON.parse(document.getElementById("data").textContent);
+// This only draws. Each verdict and each configuration's mean comes from Python, by the code that `summary` uses.
+const { revisions, oldestChoice, groups } = JSON.parse(document.getElementById("data").textContent);
 const FILTERS = { device: "Device", arch: "Architecture", machine: "Machine", mode: "Mode", dtype: "Dtype", suite: "Suite", backend: "Backend" };
-const PAGE = 50, MOST_BARS = 24, MOST_SERIES = 16, MISSING = "–";
+const HARDWARE = ["device", "arch", "machine"];
+const PAGE = 50, MOST_BARS = 24, MOST_SERIES = 16, MISSING = "–", NO_BASE = -1;
 const FIELDS = Object.keys(FILTERS);
 const collator = new Intl.Collator(undefined, { numeric: true });
-for (const group of groups) {
-  group.key = JSON.stringify(FIELDS.map((field) => group[field]));
-  group.measured = [...new Set(group.models.flatMap(([, results]) => results.map(([place]) => place)))].sort((a, b) => a - b);
-}
-groups.sort((a, b) => collator.compare(a.key, b.key));
+const keyOf = (group, fields) => JSON.stringify(fields.map((field) => group[field]));
+groups.sort((a, b) => collator.compare(keyOf(a, FIELDS), keyOf(b, FIELDS)));
 
-// The view lives in the URL's fragment, so it can be bookmarked and shared. Typing adds nothing to the history.
+// The view lives in the URL's fragment, so it can be bookmarked and shared. A name that is typed is one step of the history.
 const view = () => new URLSearchParams(location.hash.slice(1));
 function change(changes) {
   const next = view();
   for (const [key, value] of Object.entries(changes)) value ? next.set(key, value) : next.delete(key);
-  history["model" in changes ? "replaceState" : "pushState"](null, "", `#${next}`);
+  const isTyping = "model" in changes;
+  const goesOnTyping = isTyping && history.state?.isTyping;
+  history[goesOnTyping ? "replaceState" : "pushState"]({ isTyping }, "", `#${next}`);
   draw();
 }
 
@@ -30,102 +31,86 @@ const note = (text) => element("p", { className: "note" }, text);
 const distinct = (values) => [...new Set(values)];
 const present = (values) => values.filter((value) => value != null);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const mean = (values) => (values.length ? sum(values) / values.length : null);
-const geomean = (values) => (values.length ? Math.exp(mean(values.map(Math.log))) : null);
 
 const times = (value) => `${value.toFixed(2)}×`;
 const seconds = (value) => `${value.toFixed(1)} s`;
 const FIGURES = {
-  speedup: { title: "Speed-up", format: times, noise: (a, b) => a.speedup * Math.max(thresholds.speedup, (a.spread ?? 0) + (b.spread ?? 0)) },
-  compile_seconds: { title: "Compile time", format: seconds, lowerIsBetter: true, noise: (a) => Math.max(thresholds.compile_seconds, a.compile_seconds * thresholds.compile) },
-  memory_ratio: { title: "Memory ratio", format: times, noise: (a) => a.memory_ratio * thresholds.memory },
+  speedup: { title: "Speed-up", format: times },
+  compile_seconds: { title: "Compile time", format: seconds },
+  memory_ratio: { title: "Memory ratio", format: times },
 };
 
 const commit = (place) => revisions[place]?.name.replace(/^([0-9a-f]{8})[0-9a-f]{4,}$/, "$1") || "no commit";
+const shownValue = (name, value) => (value == null ? MISSING : FIGURES[name].format(value));
 
-function readResult([place, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread]) {
+function readResult(values) {
+  if (!values) return undefined;
+  const [place, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread] = values;
   return { place, passed, accuracy, served, reason, speedup, compile_seconds, memory_ratio, latency, spread };
 }
 
-// Each model's current result as of one revision. For the last, that is what `summary` counts.
-function asOf(group, place) {
-  const found = group.models.map(([model, results]) => [model, results.findLast(([at]) => at <= place)]);
-  return found.filter(([, result]) => result).map(([model, result]) => ({ model, group, ...readResult(result) }));
-}
-
-const all = (rows, name) => present(rows.map((row) => row[name]));
-const AVERAGES = {
-  speedup: (rows) => geomean(all(rows, "speedup").filter((value) => value > 0)),
-  compile_seconds: (rows) => mean(all(rows, "compile_seconds")),
-  memory_ratio: (rows) => mean(all(rows, "memory_ratio").filter((value) => value > 0)),
-  passed: (rows) => (all(rows, "passed").length ? sum(all(rows, "passed")) : null),
-};
-
-// The figures over all of `rows`. Each is also compared with the base, over just the models that both sides have.
-function totals(rows) {
-  const found = { total: all(rows, "passed").length, shared: {} };
-  for (const [name, average] of Object.entries(AVERAGES)) {
-    const both = rows.filter((row) => row[name] != null && row.base?.[name] != null);
-    found[name] = average(rows);
-    if (both.length) found.shared[name] = { [name]: average(both), base: { [name]: average(both.map((row) => row.base)) }, count: both.length, isAll: both.length === all(rows, name).length };
-  }
-  return found;
-}
-
-function trend(name, row) {
-  const { base } = row, { noise, lowerIsBetter } = FIGURES[name];
-  if (base?.[name] == null || row[name] == null || Math.abs(row[name] - base[name]) <= noise(base, row)) return "";
-  return row[name] < base[name] === Boolean(lowerIsBetter) ? "better" : "worse";
-}
-
 // The arrow points the way that the number moved, and the colour says whether that is good.
-function compared(before, after, className, hasRisen) {
-  const now = element("span", { className }, after + (hasRisen == null || !className ? "" : hasRisen ? " ▲" : " ▼"));
+function compared(before, after, className = "", hasRisen = null) {
+  const arrow = className && hasRisen != null ? (hasRisen ? " ▲" : " ▼") : "";
+  const now = element("span", { className }, after + arrow);
   return before == null ? now : element("span", {}, element("span", { className: "was" }, `${before} → `), now);
 }
 
 function figure(name, row) {
-  const show = (value) => (value == null ? MISSING : FIGURES[name].format(value));
-  return compared(row.base && show(row.base[name]), show(row[name]), trend(name, row), row[name] > row.base?.[name]);
+  return compared(row.base && shownValue(name, row.base[name]), shownValue(name, row[name]), row.changes?.[name], row[name] > row.base?.[name]);
 }
 
-function total(name, row) {
-  const shared = row.shared[name], gain = shared && shared[name] - shared.base[name];
-  const show = (values, count, base) => name !== "passed" ? figure(name, { [name]: values[name], base })
-    : compared(base && `${base.passed}/${count}`, values.passed == null ? MISSING : `${values.passed}/${count}`, base && gain ? (gain > 0 ? "better" : "worse") : "", gain > 0);
-  if (shared?.isAll) return show(shared, shared.count, shared.base);
-  return element("span", {}, show(row, row.total), shared ? element("small", {}, `${shared.count} on both sides: `, show(shared, shared.count, shared.base)) : "");
+// A configuration's total. Where only some of its models have a base, their own totals stand under it.
+function total(name, { totals, counts, shared }) {
+  const isCount = name === "passed";
+  const show = (value, count) => (isCount && value != null ? `${value}/${count}` : shownValue(name, value));
+  const both = shared[name];
+  if (!both) return show(totals[name], totals.total);
+  const comparison = compared(show(both.base, both.count), show(both.now, both.count), both.change, both.now > both.base);
+  if (both.count === (isCount ? totals.total : counts[name])) return comparison;
+  return element("span", {}, show(totals[name], totals.total), element("small", {}, `${both.count} on both sides: `, comparison));
 }
 
-// Each configuration as of the new revision, with its base. By default those are its own last two.
+// The commit that the URL names, whole or by its first digits. With none, or a problem, the default holds.
+function namedCommit(state, key) {
+  const name = state.get(key);
+  if (!name) return {};
+  if (key === "base" && name === "none") return { place: NO_BASE };
+  const places = revisions.map((_, place) => place);
+  const exact = places.filter((place) => revisions[place].name === name);
+  const found = exact.length ? exact : places.filter((place) => revisions[place].name.startsWith(name.toLowerCase()));
+  if (found.length === 1 && found[0] >= oldestChoice) return { place: found[0] };
+  const cause = found.length > 1 ? "fits several commits" : found.length ? "is too old to compare here" : "is not in these results";
+  return { problem: `The ${key} commit "${name}" ${cause}, so the default is shown.` };
+}
+
+// Each configuration's view for the chosen commits. By default those are the last two that its machine ran.
 function choose(state) {
-  const placeOf = (key) => revisions.findIndex(({ name }) => name === state.get(key));
+  const chosen = { base: namedCommit(state, "base"), new: namedCommit(state, "new") };
   const shown = groups.filter((group) => FIELDS.every((field) => !state.get(field) || state.get(field) === group[field]));
-  const summaries = [], models = [], search = (state.get("model") ?? "").toLowerCase();
+  const summaries = [], models = [];
   for (const group of shown) {
-    const place = state.get("new") ? placeOf("new") : group.measured.at(-1);
-    const basePlace = state.get("base") ? placeOf("base") : (group.measured.findLast((at) => at < place) ?? -1);
-    const rows = asOf(group, place), before = new Map(basePlace === place ? [] : asOf(group, basePlace).map((row) => [row.model, row]));
-    for (const row of rows) {
-      row.isMissing = row.place !== place;
-      row.base = row.isMissing ? undefined : before.get(row.model);
-      row.regressed = Boolean(row.base?.passed && row.passed === false) || Object.keys(FIGURES).some((name) => trend(name, row) === "worse");
-      before.delete(row.model);
-      models.push(row);
+    const lastUpTo = (limit) => group.revisions.findLast((place) => place <= limit) ?? NO_BASE;
+    const place = lastUpTo(chosen.new.place ?? Infinity);
+    const basePlace = lastUpTo(chosen.base.place ?? place - 1);
+    const { models: entries, ...totals } = group.views[`${basePlace} ${place}`];
+    for (const entry of entries) {
+      const [model, results] = group.models[entry.model];
+      models.push({ ...entry, ...readResult(results[entry.now]), model, group, base: readResult(results[entry.base]) });
     }
-    for (const { model } of before.values()) models.push({ model, group, isMissing: true, regressed: false });
-    if (rows.length) summaries.push({ ...group, ...totals(rows), place, basePlace });
+    if (entries.length) summaries.push({ group, ...totals, place, basePlace, rows: models.slice(-entries.length) });
   }
   const varying = FIELDS.filter((field) => distinct(shown.map((group) => group[field])).length > 1);
-  const wanted = { regressions: (row) => row.regressed, failures: (row) => row.passed === false, missing: (row) => row.isMissing }[state.get("only")];
+  const wanted = { regressions: (row) => row.regression, failures: (row) => row.passed === false, missing: (row) => row.missing }[state.get("only")];
+  const search = (state.get("model") ?? "").toLowerCase();
   const listed = models.filter((row) => row.model.toLowerCase().includes(search) && (!wanted || wanted(row)));
-  return { shown, summaries, models, listed, varying };
+  return { chosen, shown, summaries, models, listed, varying };
 }
 
 // The controls are made once, so that typing and focus are never disturbed.
 function makeFilters() {
   const select = (name, title, options) => element("label", {}, title, element("select", { id: name, name }, ...options.map(([key, text]) => new Option(text, key))));
-  const commits = revisions.map(({ name, time }, place) => [name, commit(place) + (time && commit(place) !== name ? ` (${new Date(time * 1000).toISOString().slice(0, 10)})` : "")]).filter(([name]) => name).reverse();
+  const commits = revisions.map(({ name, time }, place) => [name, commit(place) + (time && commit(place) !== name ? ` (${new Date(time * 1000).toISOString().slice(0, 10)})` : "")]).slice(oldestChoice).filter(([name]) => name).reverse();
   fill(
     "filters",
     ...FIELDS.map((field) => select(field, FILTERS[field], [["", "All"], ...distinct(groups.map((group) => group[field])).sort(collator.compare).map((value) => [value, value])])),
@@ -136,27 +121,45 @@ function makeFilters() {
   );
 }
 
-function drawFilters(state, { summaries }) {
-  for (const control of filters.elements) if (control.value !== (state.get(control.name) ?? "")) control.value = state.get(control.name) ?? "";
+function drawFilters(state, { chosen, summaries }) {
+  const valueOf = (name) => (chosen[name] && chosen[name].place !== NO_BASE ? revisions[chosen[name].place]?.name : state.get(name)) ?? "";
+  for (const control of filters.elements) if (control.value !== valueOf(control.name)) control.value = valueOf(control.name);
   for (const [id, title, key] of [["base", "Previous", "basePlace"], ["new", "Latest", "place"]]) {
     const places = distinct(summaries.map((row) => row[key]).filter((place) => place >= 0));
-    document.getElementById(id).options[0].text = state.get(id) || !places.length ? title : `${title}: ${places.length > 1 ? "each one's own" : commit(places[0])}`;
+    const isDefault = chosen[id].place == null && places.length;
+    document.getElementById(id).options[0].text = isDefault ? `${title}: ${places.length > 1 ? "each machine's own" : commit(places[0])}` : title;
   }
   const isSame = summaries.length && summaries.every((row) => row.place === row.basePlace);
-  fill("notice", isSame ? "The base and the new commit are the same, so nothing is compared." : "");
+  const notices = [chosen.base.problem, chosen.new.problem, isSame ? "The base and the new commit are the same, so nothing is compared." : null];
+  fill("notice", present(notices).join(" "));
 }
 
-function drawPanels({ models }) {
-  const now = totals(models), paired = models.filter((row) => row.base).length, regressed = sum(models.map((row) => row.regressed));
-  const missing = models.filter((row) => row.isMissing).length;
+// The mean over several configurations of one machine, from each one's mean and count.
+function combined(name, summaries) {
+  if (summaries.length === 1) return total(name, summaries[0]);
+  const parts = summaries.filter(({ counts }) => counts[name]);
+  if (!parts.length) return MISSING;
+  const [scale, unscale] = name === "speedup" ? [Math.log, Math.exp] : [Number, Number];
+  const weighted = sum(parts.map(({ totals, counts }) => scale(totals[name]) * counts[name]));
+  return shownValue(name, unscale(weighted / sum(parts.map(({ counts }) => counts[name]))));
+}
+
+function drawPanels({ summaries, models }) {
   const panel = (title, value, detail) => element("div", { className: "panel" }, title, element("strong", {}, value), element("small", {}, detail));
+  const machines = distinct(summaries.map(({ group }) => keyOf(group, HARDWARE))).length;
+  const mean = (name, detail) => machines > 1 ? panel(FIGURES[name].title, MISSING, `${machines} machines or devices; choose one`) : panel(FIGURES[name].title, combined(name, summaries), detail);
+  const judged = summaries.map(({ totals }) => totals).filter(({ passed }) => passed != null);
+  const passed = sum(judged.map((totals) => totals.passed)), count = sum(judged.map((totals) => totals.total));
+  const paired = models.filter((row) => row.base && row.place != null).length;
+  const regressed = models.filter((row) => row.regression).length;
+  const missing = models.filter((row) => row.missing).length;
   fill(
     "panels",
-    panel("Pass rate", now.passed == null ? MISSING : `${Math.floor((100 * now.passed) / now.total)}%`, now.passed == null ? "no accuracy results" : `${now.passed} of ${now.total}`),
-    panel("Speed-up", total("speedup", now), "geometric mean, over eager"),
-    panel("Compile time", total("compile_seconds", now), "mean"),
-    panel("Memory ratio", total("memory_ratio", now), "eager's peak over compiled"),
-    panel("Regressions", element("span", { className: regressed ? "worse" : "" }, paired ? `${regressed}` : MISSING), (paired ? `of ${paired} compared with the base` : "no base commit") + (missing ? `; ${missing} missing` : "")),
+    panel("Pass rate", count ? `${Math.floor((100 * passed) / count)}%` : MISSING, count ? `${passed} of ${count}` : "no accuracy results"),
+    mean("speedup", "geometric mean, over eager"),
+    mean("compile_seconds", "mean"),
+    mean("memory_ratio", "eager's peak over compiled"),
+    panel("Regressions", element("span", { className: regressed ? "worse" : "" }, paired ? `${regressed}` : MISSING), (paired ? `of ${paired} compared with the base` : "nothing to compare") + (missing ? `; ${missing} missing` : "")),
   );
 }
 
@@ -171,44 +174,67 @@ function drawTable(id, state, columns, rows) {
   }
   const pages = Math.ceil(rows.length / PAGE), page = Math.min(Math.max(parseInt(state.get(`${id}-page`)) || 0, 0), pages - 1);
   const head = columns.map(([title, value, , className = ""]) => {
-    const onclick = () => change({ [`${id}-sort`]: sorted === title ? `-${title}` : title, [`${id}-page`]: "" });
+    const onclick = ({ currentTarget }) => {
+      currentTarget.firstChild.focus({ preventScroll: true });
+      change({ [`${id}-sort`]: sorted === title ? `-${title}` : title, [`${id}-page`]: "" });
+    };
     return element("th", { className, onclick, ariaSort: value === by ? (descending ? "descending" : "ascending") : "none" }, element("button", { id: `${id}-by-${title}` }, title));
   });
   const body = rows.slice(page * PAGE, (page + 1) * PAGE).map((row) =>
-    element("tr", { className: row.regressed ? "regression" : "" }, ...columns.map(([title, value, show, className = ""]) => element("td", { className, title }, (show ?? value)(row) ?? MISSING))));
+    element("tr", { className: row.regression ? "regression" : "" }, ...columns.map(([title, value, show, className = ""]) => element("td", { className, title }, (show ?? value)(row) ?? MISSING))));
   const turn = (text, to) => element("button", { id: `${id}-${text}`, ariaDisabled: to < 0 || to >= pages, onclick: () => to >= 0 && to < pages && change({ [`${id}-page`]: `${to}` }) }, text);
+  const scrolled = document.querySelector(`#${id} .scroll`)?.scrollLeft ?? 0;
   fill(
     id,
     element("div", { className: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...head)), element("tbody", {}, ...body))),
     pages > 1 ? element("nav", {}, turn("Previous", page - 1), turn("Next", page + 1), `page ${page + 1} of ${pages}, ${rows.length} rows`) : "",
   );
+  document.querySelector(`#${id} .scroll`).scrollLeft = scrolled;
+}
+
+// The commits that some rows' figures really come from, which after a partial run are not just the chosen ones.
+function sources(rows) {
+  const names = (results) => {
+    const places = distinct(present(results.map((result) => result?.place))).sort((a, b) => a - b);
+    return places.length > 3 ? `${places.length} commits` : places.map(commit).join(", ");
+  };
+  return compared(names(rows.map((row) => row.base)) || null, names(rows) || MISSING);
 }
 
 function drawTables(state, { summaries, listed, varying }) {
-  const columnsOf = (show) => Object.entries(FIGURES).map(([name, { title }]) => [title, (row) => row[name], (row) => show(name, row), "number"]);
-  const figures = columnsOf(figure), fields = FIELDS.filter((field) => groups.some((group) => group[field] !== "unknown"));
-  const notes = (row) => present([row.isMissing && row.place != null ? `Its last result, from ${commit(row.place)}: ${row.accuracy ?? "measured"}` : null, row.reason || null]).join(". ");
-  const status = (row) => row.isMissing ? "missing" : row.accuracy ?? (row.passed === false ? "did not run" : null);
-  const showStatus = (row) => compared(row.base && status(row.base) !== status(row) ? status(row.base) : null, status(row) ?? MISSING, row.passed === false ? "failed" : "");
+  // Labels that all rows share are said once, and a machine's long name comes last, so the figures stay in sight.
+  const labels = (fields) => fields.map((field) => [FILTERS[field], (row) => row.group[field], null, "label"]);
+  const leading = varying.filter((field) => field !== "machine"), trailing = labels(varying.filter((field) => field === "machine"));
+  const common = FIELDS.filter((field) => summaries.length && !varying.includes(field) && summaries[0].group[field] !== "unknown");
+  fill("common", common.map((field) => summaries[0].group[field]).join(" · "));
+  const ifSeveral = (...columns) => (revisions.length > 1 ? columns : []);
+  drawTable("summary", state, [
+    ...labels(leading.length ? leading : ["backend"]),
+    ["Pass rate", ({ totals }) => (totals.passed == null ? null : totals.passed / totals.total), (row) => total("passed", row), "number"],
+    ...Object.entries(FIGURES).map(([name, { title }]) => [title, (row) => row.totals[name], (row) => total(name, row), "number"]),
+    ...ifSeveral(["Commit", (row) => row.place, (row) => sources(row.rows)], ["Missing", (row) => row.rows.filter(({ missing }) => missing).length || null, null, "number"]),
+    ...trailing,
+  ], summaries);
+
+  const figures = Object.entries(FIGURES).map(([name, { title }]) => [title, (row) => row[name], (row) => figure(name, row), "number"]);
+  const outcome = (result) => result.accuracy ?? (result.passed === false ? "did not run" : null);
+  const status = (row) => (row.missing ? "missing" : outcome(row));
+  const showStatus = (row) => compared(row.base && outcome(row.base) !== status(row) ? outcome(row.base) : null, status(row) ?? MISSING, row.passed === false ? "failed" : "");
+  const notes = (row) => present([row.missing && row.place != null ? `Its last result, from ${commit(row.place)}: ${row.accuracy ?? "measured"}` : null, row.reason || null]).join(". ");
   // PyTorch's own files lack these, and empty columns would push the failure reasons out of sight.
   const ifKnown = (...columns) => columns.filter(([, value]) => listed.some((row) => value(row) != null));
-  drawTable("summary", state, [
-    ...fields.map((field) => [FILTERS[field], (row) => row[field]]),
-    ...(revisions.length > 1 ? [["Commit", (row) => row.place, (row) => compared(row.basePlace < 0 ? null : commit(row.basePlace), commit(row.place), "")]] : []),
-    ["Pass rate", (row) => (row.passed == null ? null : row.passed / row.total), (row) => total("passed", row), "number"],
-    ...columnsOf(total),
-  ], summaries);
   drawTable("models", state, [
-    ["Model", (row) => row.model],
-    ...varying.map((field) => [FILTERS[field], (row) => row.group[field]]),
+    ["Model", (row) => row.model, null, "label"],
+    ...labels(leading),
     ["Accuracy", status, showStatus],
-    ...ifKnown(["Served by", (row) => row.served || null]),
-    figures[0],
+    ...figures,
+    ...ifSeveral(["Commit", (row) => row.place, (row) => sources([row])]),
     ...ifKnown(
+      ["Served by", (row) => row.served || null, null, "label"],
       ["Spread", (row) => row.spread, (row) => (row.spread == null ? null : `±${(100 * row.spread).toFixed(1)}%`), "number"],
       ["ms a call", (row) => row.latency, (row) => (row.latency == null ? null : `${Number(row.latency.toPrecision(3))}`), "number"],
     ),
-    ...figures.slice(1),
+    ...trailing,
     ["Notes", notes, null, "text"],
   ], listed);
 }
@@ -251,11 +277,16 @@ async function drawCharts({ shown, listed, varying }) {
     yaxis: { type: "category", automargin: true, autorange: "reversed" }, shapes: [{ ...eager, yref: "paper", x0: 1, x1: 1, y0: 0, y1: 1 }],
   }, names.length > MOST_BARS);
 
+  // A commit stands where it was first measured. Without a date for each, they are spaced evenly, in that order.
   const dated = revisions.every(({ time }) => time);
-  plot("trend", shown.filter((group) => group.models.some(([, results]) => results.some((result) => readResult(result).speedup))), (group) => ({
-    mode: "lines+markers", text: group.measured.map((place) => plain(commit(place))), y: group.measured.map((place) => AVERAGES.speedup(asOf(group, place))),
-    x: group.measured.map((place) => (dated ? new Date(revisions[place].time * 1000).toISOString() : plain(commit(place)))),
-  }), { height: 320, xaxis: { type: dated ? "date" : "category", automargin: true, showgrid: false }, yaxis: ratios, shapes: [{ ...eager, xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1 }] });
+  const trends = shown.filter((group) => group.trend.some(([, speedup]) => speedup));
+  const ticks = distinct(trends.flatMap((group) => group.trend.map(([place]) => place))).sort((a, b) => a - b);
+  const labelled = ticks.filter((_, index) => index % Math.ceil(ticks.length / 8) === 0);
+  const xaxis = dated ? { type: "date" } : { tickvals: labelled, ticktext: labelled.map((place) => plain(commit(place))), zeroline: false };
+  plot("trend", trends, (group) => ({
+    mode: "lines+markers", text: group.trend.map(([place]) => plain(commit(place))), y: group.trend.map(([, speedup]) => speedup),
+    x: group.trend.map(([place]) => (dated ? new Date(revisions[place].time * 1000).toISOString() : place)),
+  }), { height: 320, xaxis: { ...xaxis, automargin: true, showgrid: false }, yaxis: ratios, shapes: [{ ...eager, xref: "paper", x0: 0, x1: 1, y0: 1, y1: 1 }] });
 }
 
 function draw() {
@@ -264,7 +295,7 @@ function draw() {
   drawPanels(chosen);
   drawTables(state, chosen);
   drawCharts(chosen);
-  if (focused) document.getElementById(focused)?.focus();
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
 const filters = document.getElementById("filters");

@@ -1,9 +1,11 @@
 """The dashboard: one page that holds its data, its script and its chart library."""
 
 import base64
+import bisect
 import gzip
 import importlib.util
 import json
+import math
 import re
 import warnings
 from collections import defaultdict
@@ -11,11 +13,12 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
+from .history import NO_BASE, History
 from .row import Configuration, Row
-from .summary import THRESHOLDS
 
 _COLUMN_METRICS = ("speedup", "compilation_latency", "compression_ratio", "abs_latency")
 _STANDARD_METRICS = {*_COLUMN_METRICS, "eager_peak_mem", "dynamo_peak_mem", "first_call_peak_mem"}
+_MOST_COMPARISONS = 100_000  # of one case at two revisions. Only so many of the latest commits can be chosen.
 _PLACEHOLDER = re.compile(r"/\*\{(\w+)\}\*/")  # such as /*{css}*/
 
 
@@ -30,17 +33,38 @@ def render(rows: Sequence[Row]) -> str:
 
 
 def _page_data(rows: Sequence[Row]) -> dict[str, Any]:
-    """The script's input: the revisions, and each configuration's models with their results from old to new."""
-    revisions: list[dict[str, Any]] = []
-    revision_indices: dict[str, int] = {}
-    results: dict[Configuration, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    """The script's input: the revisions, and each configuration's results with every comparison that can be chosen."""
+    times = {row.revision: row.first_measured for row in rows}
+    positions = {name: position for position, name in enumerate(times)}
+    by_group: dict[Configuration, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    measured_on: dict[Any, set[int]] = defaultdict(set)
     for row in rows:
-        if row.revision not in revision_indices:
-            revision_indices[row.revision] = len(revisions)
-            revisions.append({"name": row.revision, "time": row.timestamp})
-        results[row.configuration][row.model].append([revision_indices[row.revision], *_result_values(row)])
-    groups = [{**labels._asdict(), "models": list(models.items())} for labels, models in results.items()]
-    return {"thresholds": THRESHOLDS, "revisions": revisions, "groups": groups}
+        by_group[row.configuration][row.model].append(row)
+        measured_on[row.configuration.hardware].add(positions[row.revision])
+    case_count = sum(map(len, by_group.values()))
+    oldest = max(0, len(times) - max(2, math.isqrt(_MOST_COMPARISONS // case_count)))
+
+    groups = []
+    for labels, models in by_group.items():
+        history = History(list(models.values()), positions)
+        revisions = sorted(measured_on[labels.hardware])
+        views = {f"{base} {new}": history.view(base, new) for base, new in _choices(revisions, oldest)}
+        results = [
+            [name, [[positions[row.revision], *_result_values(row)] for row in own]] for name, own in models.items()
+        ]
+        groups.append(
+            {**labels._asdict(), "models": results, "revisions": revisions, "views": views, "trend": history.trend()}
+        )
+    listed = [{"name": name, "time": time or None} for name, time in times.items()]
+    return {"revisions": listed, "oldestChoice": oldest, "groups": groups}
+
+
+def _choices(revisions: Sequence[int], oldest: int) -> set[tuple[int, int]]:
+    """The pairs of a machine's revisions, as (base, new), that a choice of commits from `oldest` on can lead to."""
+    first = max(0, bisect.bisect_right(revisions, oldest) - 1)
+    recent = revisions[first:]
+    previous = dict(zip(revisions[1:], revisions, strict=False))
+    return {(base, new) for new in (NO_BASE, *recent) for base in (NO_BASE, previous.get(new, NO_BASE), *recent)}
 
 
 def _result_values(row: Row) -> list[str | float | None]:

@@ -28,6 +28,11 @@ class Configuration(NamedTuple):
     backend: str
     machine: str = UNKNOWN  # its CPU, cores, threads and GPUs
 
+    @property
+    def hardware(self) -> tuple[str, str, str]:
+        """What two results must share to be averaged."""
+        return self.device, self.arch, self.machine
+
 
 @dataclass(slots=True)
 class Row:
@@ -37,6 +42,7 @@ class Row:
     model: str
     revision: str = ""  # the commit, else the time or the folder of the run
     timestamp: float | None = None
+    first_measured: float = 0  # when any case was first measured at its revision
     run: str = ""  # tells one of our runs from another at the same revision
     accuracy: str | None = None
     reason: str = ""

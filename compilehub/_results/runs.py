@@ -38,6 +38,8 @@ def merge_rows(partial_rows: Iterable[Row]) -> list[Row]:
             rows[key] = partial
     revisions = sorted(first_measured, key=lambda revision: first_measured[revision])
     positions = {revision: position for position, revision in enumerate(revisions)}
+    for row in rows.values():
+        row.first_measured = first_measured[row.revision]
     return sorted(rows.values(), key=lambda row: positions[row.revision])
 
 

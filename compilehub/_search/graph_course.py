@@ -29,6 +29,7 @@ class GraphCourse:
 
     def evaluate(self, candidate: Candidate) -> Evaluation:
         trial = self._trial
+        trial.graph.device.empty_cache()
         result = None
         try:
             result = evaluate(

@@ -14,6 +14,7 @@ from . import contention
 
 _Key = TypeVar("_Key")
 _TURN_SECONDS = 0.02
+_MOST_CALLS = 1000  # in one turn
 _NOISE = 0.03
 _FAR = 0.15
 
@@ -48,15 +49,32 @@ def time_turn(call: Callable[[], Any], device: Device) -> float:
     """Seconds per call, over one short turn."""
     wait_for_idle_threads()
     synchronize(call(), device)  # to wake its threads and fill the caches
+    if device != "cpu":
+        return _time_burst(call, device)
     times: list[float] = []
     before = contention.clocks() if contention.is_shared else None
-    while sum(times) < _TURN_SECONDS and len(times) < 1000:
+    while sum(times) < _TURN_SECONDS and len(times) < _MOST_CALLS:
         start = time.perf_counter()
-        synchronize(call(), device)
+        call()
         times.append(time.perf_counter() - start)
-    if before and device == "cpu":
+    if before:
         return contention.own_seconds_since(before) / len(times)
     return statistics.median(times)
+
+
+def _time_burst(call: Callable[[], Any], device: Device) -> float:
+    """Seconds per call on an accelerator. A real loop launches the next call while the last one runs."""
+    start = time.perf_counter()
+    synchronize(call(), device)
+    alone = time.perf_counter() - start
+    count = min(int(_TURN_SECONDS / alone), _MOST_CALLS)
+    if count < 2 or not hasattr(getattr(torch, device.type, None), "synchronize"):  # a lazy device would drop work
+        return alone
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    synchronize(None, device)
+    return (time.perf_counter() - start) / count
 
 
 def ratios(times: Sequence[float], others: Sequence[float]) -> list[float]:

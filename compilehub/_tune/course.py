@@ -49,6 +49,7 @@ class CallCourse:
         if candidate.precision and len(builder.examples) < FEWEST_EXAMPLES:
             reason = f"{len(builder.examples)} example(s) are too few to judge it on; give {FEWEST_EXAMPLES} calls"
             return Evaluation(candidate, "untried", reason)
+        builder.graph.device.empty_cache()
         return evaluate(candidate, functools.partial(builder.build, candidate), builder.judge)
 
     def time(self, entrant: Evaluation) -> float:

@@ -1,6 +1,5 @@
 """One kind of call of a model as a flat function of tensors, which is the form that the engine takes."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +15,7 @@ from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes
 from .._util.device import Device
 from . import trees
+from .host_checks import checked_on_host
 from .signature import CallSignature
 from .trees import Find, Tree
 
@@ -78,7 +78,7 @@ class FlatCall(nn.Module):
         self.is_traced = False
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        with own_operators.OwnOperators() if self.is_traced else contextlib.nullcontext():
+        with own_operators.OwnOperators() if self.is_traced else checked_on_host(inputs):
             outputs, layout = self.describe(*inputs)
         if layout != self.layout:
             raise trees.NotCovered("results", "the model returns other things than it did for its example")

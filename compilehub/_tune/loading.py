@@ -19,11 +19,12 @@ from .._records.log import DecisionLog
 from .._serve.checks import Samplers
 from .._serve.lifecycle import CurrentCandidate, State
 from .._serve.server import Server
-from .._util.device import as_device
+from .._util.device import Device
 from .._verify.verdict import Verdict
 from . import folder_index, replay, trees
 from .flat_call import FlatCall, ResultLayout, graph_of
 from .folder import fingerprint
+from .folder_devices import on_device
 from .ready import ReadyBuilder
 from .served import ServedExport
 from .signature import CallSignature
@@ -35,7 +36,7 @@ Stored = Mapping[str, Any]  # one export's entry in the index
 _ABOUT = ("metadata", "versions", "weights", "settings")
 
 
-def read(path: Path, model: nn.Module | None, request: Request) -> Tuned:
+def read(path: Path, model: nn.Module | None, request: Request, device: Device | None) -> Tuned:
     """The tuned model in a folder. It owns its bytes, so nothing that becomes of the folder changes it."""
     builders: dict[str, list[FolderBuilder]] = {"": []}  # by the name of their part
     with folder_index.reading(path):
@@ -48,7 +49,8 @@ def read(path: Path, model: nn.Module | None, request: Request) -> Tuned:
             if name:
                 signatures[name] = _signature(stored["convention"])
             if model is not None or not name:
-                builders.setdefault(name, []).append(FolderBuilder(path, index, stored, request, is_bare=model is None))
+                builder = FolderBuilder(path, index, *on_device(stored, device), request, is_bare=model is None)
+                builders.setdefault(name, []).append(builder)
     if model is None and not builders[""]:
         raise CompilehubError(f"{path} holds only parts of a model, and not its whole call; pass the model to load()")
     if model is not None and fingerprint(model) != about["weights"]:
@@ -103,9 +105,12 @@ def _watch_same_model(
 class FolderBuilder(ReadyBuilder):
     """One export of a folder, with a private copy of its files."""
 
-    def __init__(self, path: Path, index: Stored, stored: Stored, request: Request, is_bare: bool) -> None:
+    def __init__(
+        self, path: Path, index: Stored, stored: Stored, device: Device, request: Request, is_bare: bool
+    ) -> None:
         contract = {key: as_tuples(value) for key, value in stored["contract"].items()}
         self._stored = stored
+        self._device = device
         self._is_bare = is_bare
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
@@ -130,7 +135,7 @@ class FolderBuilder(ReadyBuilder):
 
     def graph_with(self, flat: FlatCall | None) -> Graph:
         search = self._stored["search"]
-        return graph_of(flat, len(self._sizes.shapes), search["frame"], search["inputs"], as_device(search["device"]))
+        return graph_of(flat, len(self._sizes.shapes), search["frame"], search["inputs"], self._device)
 
     def serve(self, log: DecisionLog, samplers: Samplers, watcher: ModelWatcher | None) -> ServedExport:
         """Load the build into its runtime. If that fails, or it computes otherwise here, eager is next."""
@@ -148,7 +153,7 @@ class FolderBuilder(ReadyBuilder):
 
     def _open(self) -> Build:
         assert self._build
-        return self._build.open(self.backends[self._stored["backend"]], self._is_bare)
+        return self._build.open(self.backends[self._stored["backend"]], self._device, self._is_bare)
 
     def _judge(self, candidate: Candidate, build: Build) -> Verdict:
         if candidate.backend == EAGER:

@@ -8,6 +8,7 @@ from .._builds.build import Build
 from .._catalog.registry import Backend
 from .._graphs.sizes import Sizes
 from .._lower.runner import Runner
+from .._util.device import Device
 from .._util.scratch import Scratch
 from . import folder_index, steps
 
@@ -26,7 +27,7 @@ class StoredBuild:
         for name, scratch in self._files.items():
             folder_index.copy_files(path, index, str(PurePosixPath(subfolder, name)), scratch.path)
 
-    def open(self, backend: Backend, is_only_answer: bool = False) -> Build:
+    def open(self, backend: Backend, device: Device, is_only_answer: bool = False) -> Build:
         """Load it into its runtime. With `is_only_answer`, no plain model stands behind it."""
 
         def open_piece(name: str, count: int | None, sizes: Sizes | None) -> Runner:
@@ -34,7 +35,8 @@ class StoredBuild:
             runner.is_only_answer = is_only_answer
             return runner
 
-        module = steps.read(self._graph, lambda name: (self._files[name].path / name).read_bytes(), open_piece)
+        with device.as_current():
+            module = steps.read(self._graph, lambda name: (self._files[name].path / name).read_bytes(), open_piece)
         return Build(module.forward, keeps_strides=True, module=module)
 
 

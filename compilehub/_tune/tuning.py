@@ -18,12 +18,21 @@ from .builder import CallBuilder
 from .course import BACKEND, CallCourse
 from .examples import Example, grown
 from .export import Export
+from .host_checks import checked_on_host
 from .purity import NotExportable, model_kept, require_unchanged
 from .task import Outcome, Raced, Task
 from .watcher import ModelWatcher
 
 _CLOSE = 1.25  # a build that is at most this much slower than the winner may still win at exact sizes
 _FOR_ANY_SIZE = "for any size"
+
+
+def _nothing_to_try(winner: Candidate, builder: CallBuilder, skipped: Sequence[Evaluation | None]) -> Evaluation:
+    """The record that a tolerance has had no effect, which the user is warned of."""
+    causes = dict.fromkeys(each.reason for each in skipped if each)
+    cause = "; ".join(causes) or f"no backend in line has a less precise variant on {builder.graph.device}"
+    reason = f"the tolerance has no variant to try, so the model stays exact: {cause}"
+    return Evaluation(Candidate(winner.backend, role="optional", precision="lower"), "untried", reason)
 
 
 class Tuning:
@@ -50,7 +59,7 @@ class Tuning:
         alike = [example for example in examples if example.key == examples[0].key]
         example = min(alike, key=lambda each: sum(size < 2 for shape in each.shapes for size in shape))
         if self._takes_varying_sizes():
-            with model_kept(self._task.model):
+            with model_kept(self._task.model), checked_on_host(example.tensors):
                 larger = grown(
                     example, lambda each: self._task.signature.call(self._task.model.forward, each.arguments())
                 )
@@ -113,8 +122,9 @@ class Tuning:
         winner, *losers = order
         backends = {each.candidate.backend for each in (order if builder.plan.measure else [winner])}
         variants = [each for each in builder.entrants(less_precise=True) if each.precision and each.backend in backends]
-        if not variants:
-            return order
+        skipped = list(map(builder.why_skipped, variants))
+        if all(skipped):
+            return [*order, _nothing_to_try(winner.candidate, builder, skipped)]
         for loser in losers:
             race.results[loser.candidate] = loser  # which frees its build
         race.enter([winner.candidate, *variants])

@@ -32,6 +32,15 @@ class Device(str):
             return contextlib.nullcontext()
         return device_context(self.ordinal)  # type: ignore[no-any-return]
 
+    def empty_cache(self) -> None:
+        """Hand back the memory that torch keeps for later, since a runtime's own allocator cannot have that."""
+        import torch
+
+        empty = getattr(getattr(torch, self.type, None), "empty_cache", None)
+        if empty:
+            with self.as_current():
+                empty()
+
 
 def as_device(device: object) -> Device:
     """The platform of a `torch.device`, or of a string such as "cpu", "cuda:1" or "rocm"."""

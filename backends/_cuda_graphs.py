@@ -1,0 +1,89 @@
+"""Replaying a build as a CUDA graph. Inputs are copied in and outputs out, so a caller notices only the speed."""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+_MOST_GRAPHS = 16  # each holds its own working memory
+
+
+class _Recording(NamedTuple):
+    inputs: list[Any]  # None for one that is read where it lies
+    replay: Callable[[], None]
+    outputs: Sequence[Any]
+
+
+class Replayed:
+    """A function of flat arguments that changes none of them, with a graph for each of its first shapes.
+
+    Args:
+        in_place: The positions of the inputs that stay where they are from call to call, as weights do.
+    """
+
+    def __init__(self, function: Callable[..., Sequence[Any]], in_place: Collection[int] = ()) -> None:
+        self._function = function
+        self._in_place = in_place
+        self._recordings: dict[Any, _Recording] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, *args: Any) -> Sequence[Any]:
+        key = (_current_stream(), *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
+        with self._lock:
+            if key not in self._recordings and len(self._recordings) < _MOST_GRAPHS:
+                self._recordings[key] = self._record(args)
+            recording = self._recordings.get(key)
+            if recording is None:
+                return self._function(*args)
+            for static, value in zip(recording.inputs, args, strict=True):
+                if static is not None:
+                    static.copy_(value)
+            recording.replay()
+            return [output.clone() if torch.is_tensor(output) else output for output in recording.outputs]
+
+    def _record(self, args: Sequence[Any]) -> _Recording:
+        with torch.inference_mode(False), torch.no_grad():
+            copies = [None if index in self._in_place else _copy_of(value) for index, value in enumerate(args)]
+            inputs = [value if copy is None else copy for copy, value in zip(copies, args, strict=True)]
+            _require_independent(inputs, self._function(*inputs))
+            return _Recording(copies, *capture(self._function, inputs))
+
+
+def _describe(value: Any, is_in_place: bool) -> Any:
+    if not torch.is_tensor(value):
+        return value
+    return value.shape, value.stride(), value.dtype, value.device, value.data_ptr() if is_in_place else None
+
+
+def _copy_of(value: Any) -> torch.Tensor | None:
+    if not torch.is_tensor(value):
+        return None
+    return value.new_empty_strided(value.shape, value.stride()).copy_(value)
+
+
+def _require_independent(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def memory_of(values: Sequence[Any]) -> list[int]:
+        return [each.untyped_storage().data_ptr() for each in values if torch.is_tensor(each) and each.numel()]
+
+    if len({*memory_of(outputs)} - {*memory_of(inputs)}) < len(memory_of(outputs)):
+        raise NotImplementedError("an output shares memory, which a copy out of a CUDA graph would not")
+    if len({each.device for each in (*inputs, *outputs) if torch.is_tensor(each)}) > 1:
+        raise NotImplementedError("a CUDA graph takes tensors of one device")
+
+
+def _current_stream() -> Any:
+    return torch.cuda.current_stream()
+
+
+def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> tuple[Callable[[], None], Sequence[Any]]:
+    """Record one call. Returns the function that replays it, and the tensors that a replay writes its results to."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.device(next(each.device for each in inputs if torch.is_tensor(each))):
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):  # libraries set themselves up for each stream, which a capture forbids
+            function(*inputs)
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            outputs = function(*inputs)
+    return graph.replay, outputs

@@ -1,0 +1,69 @@
+"""Having a program compute its matrix products in less precision, for the variants that race under a tolerance."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from ._hardware import cpu_flags
+
+aten = torch.ops.aten
+_PRODUCTS = {
+    *(aten.linear, aten.matmul, aten.mm, aten.bmm, aten.addmm),
+    *(aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution),
+}
+_CPU_FLAGS = {"bfloat16": {"avx512_bf16", "amx_bf16", "svebf16"}, "float16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
+
+
+def narrow_products(module: GraphModule, dtype: torch.dtype) -> None:
+    """Cast the operands of each float32 product to `dtype`, and its result back. All else stays as it is."""
+    graph = module.graph
+    products = [node for node in graph.nodes if getattr(node.target, "overloadpacket", None) in _PRODUCTS]
+    products = list(filter(_is_float32, products))
+    if not products:
+        raise NotImplementedError("it has no matrix product in float32")
+    for node in products:
+        for operand in filter(_is_float32, node.all_input_nodes):
+            with graph.inserting_before(node):
+                node.replace_input_with(operand, graph.call_function(aten.to.dtype, (operand, dtype)))
+        users = list(node.users)
+        with graph.inserting_after(node):
+            widened = graph.call_function(aten.to.dtype, (node, torch.float32))
+        widened.meta["val"] = node.meta["val"]
+        for user in users:
+            user.replace_input_with(node, widened)
+    module.recompile()
+
+
+def _is_float32(node: Node) -> bool:
+    return getattr(node.meta.get("val"), "dtype", None) == torch.float32
+
+
+@contextlib.contextmanager
+def allowing_tf32() -> Iterator[None]:
+    """A context in which the kernels that inductor generates use TF32. They keep to that, whatever is set later."""
+    before = torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = before
+
+
+def why_no_bfloat16(device: Any) -> str | None:
+    return _why_cpu_lacks("bfloat16") if device == "cpu" else why_before_ampere(device)
+
+
+def why_no_float16(device: Any) -> str | None:
+    return _why_cpu_lacks("float16") if device == "cpu" else None
+
+
+def why_before_ampere(device: Any) -> str | None:
+    is_old = device == "cuda" and torch.cuda.get_device_capability(device.ordinal) < (8, 0)
+    return "this GPU has no bfloat16 or TF32 instructions" if is_old else None
+
+
+def _why_cpu_lacks(name: str) -> str | None:
+    return f"this CPU has no {name} instructions" if _CPU_FLAGS[name].isdisjoint(cpu_flags()) else None

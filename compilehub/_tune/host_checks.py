@@ -1,0 +1,43 @@
+"""Trying an invented input's indices on the host. On a GPU a bad one is a device assert, which ends all use of it."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .. import _torch
+from .._lower.indices import DATA_ARGUMENTS
+
+
+def checked_on_host(inputs: Sequence[torch.Tensor]) -> contextlib.AbstractContextManager[Any]:
+    """The context for calling the plain model on `inputs`, in which a bad index raises before it is launched."""
+    return contextlib.nullcontext() if all(tensor.is_cpu for tensor in inputs) else HostChecks()
+
+
+class HostChecks(_torch.OperatorMode):
+    """A mode that runs each assert, and each operator that takes positions, on the CPU first."""
+
+    def handle(self, call: _torch.OperatorCall) -> Any:
+        if call.name == "_assert_async" or _takes_positions(call):
+            on_host = call.map_tensors(lambda tensor: _stand_in(tensor, call.written))
+            with contextlib.suppress(NotImplementedError):  # the CPU lacks this one
+                on_host.run()
+        return call.run()
+
+
+def _takes_positions(call: _torch.OperatorCall) -> bool:
+    if call.is_higher_order or call.operator.namespace != "aten" or call.is_random or "attention" in call.name:
+        return False
+    operands = [value for name, value in call.arguments.items() if name not in DATA_ARGUMENTS]
+    return call.name == "one_hot" or any(
+        each.dtype in (torch.int64, torch.int32) for each in _torch.tensors_in(operands)
+    )
+
+
+def _stand_in(tensor: torch.Tensor, written: Sequence[torch.Tensor]) -> torch.Tensor:
+    """A tensor on the CPU. Floats are no positions, so one zero stands for all of a table's."""
+    if not tensor.is_floating_point() or tensor.dim() == 0 or tensor.numel() == 1:
+        return tensor.to("cpu", copy=True)
+    zeros = torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
+    return zeros.contiguous() if any(tensor is each for each in written) else zeros

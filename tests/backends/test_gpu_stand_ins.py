@@ -1,0 +1,150 @@
+"""What only a GPU or Windows would show, as far as a CPU and stand-ins can."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from compilehub_backends import _cuda_graphs, _hardware, aoti
+from exporting import exporter
+from helpers import falls_back, mlp
+
+import compilehub
+from compilehub._search import timing
+from compilehub._tune.folder_devices import on_device
+from compilehub._tune.host_checks import HostChecks
+from compilehub._util.device import as_device
+
+pytestmark = pytest.mark.usefixtures("inference")
+
+
+def test_a_folder_moves_to_another_gpu_and_to_no_other_type():
+    stored = {
+        "search": {"device": "cuda"},
+        "contract": {"key": ["", ["x", "note"], "float32 on cuda:0", ["str", "made on cuda:0 today"], "int64 on cpu"]},
+        "build": {"steps": [{"kwargs": {"device": "cuda:0"}}]},
+        "replay": {"inputs": [{"device": "cuda:0"}], "arguments": ["named", "torch:cuda:0"]},
+    }
+    assert on_device(stored, None)[1].for_torch == "cuda:0"
+    moved, device = on_device(stored, as_device("cuda:3"))
+    text = json.dumps(moved)
+    assert (device.for_torch, text.count("cuda:3"), text.count("cuda:0")) == ("cuda:3", 4, 1)
+    with pytest.raises(compilehub.CompilehubError, match="tuned on cuda"):
+        on_device(stored, as_device("cpu"))
+
+
+def test_load_takes_a_device(tmp_path):
+    exporter()
+    model, x = mlp().eval(), torch.randn(3, 4)
+    compilehub.save(compilehub.tune(model, [(x,)], backend="plain"), tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved", device="cpu")
+    torch.testing.assert_close(loaded(x), model(x))
+    assert compilehub.report(loaded).graphs[0].calls == 1
+    with pytest.raises(compilehub.CompilehubError, match="tuned on cpu"):
+        compilehub.load(tmp_path / "saved", device="meta")
+
+
+def test_a_bad_index_raises_on_the_host_before_its_kernel_runs():
+    table = torch.empty(3, 4, device="meta")  # its kernels check nothing, as a GPU's raise nothing in time
+    with HostChecks():
+        assert table[torch.tensor([2, -3])].shape == (2, 4)
+        for call in (lambda ids: table[ids], lambda ids: torch.nn.functional.embedding(ids, table)):
+            with pytest.raises(IndexError):
+                call(torch.tensor([0, 3]))
+
+
+def test_building_needs_the_toolkit_and_loading_does_not(monkeypatch):
+    from torch.utils import cpp_extension
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(cpp_extension, "CUDA_HOME", None)
+    monkeypatch.setattr("compilehub_backends.inductor.why_no_cxx", lambda: None)
+    gpu = as_device("cuda")
+    assert aoti.why_cannot_load(gpu) is None and "CUDA toolkit" in aoti.why_cannot_build(gpu)
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        reasons = [probe(as_device("cpu")) for probe in (aoti.why_cannot_load, aoti.why_cannot_build)]
+    assert all("Windows" in reason for reason in reasons)
+
+
+def test_a_library_is_refused_on_a_gpu_of_another_generation(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
+    _hardware.write_needs(tmp_path, aoti._versions("cuda"))
+    _hardware.require_needs(tmp_path, aoti._versions("cuda"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (8, 6))
+    with pytest.raises(RuntimeError, match=r"compute-capability-9\.0"):
+        _hardware.require_needs(tmp_path, aoti._versions("cuda"))
+
+
+def test_an_accelerator_is_waited_for_once_after_a_burst(monkeypatch):
+    events = []
+    monkeypatch.setattr(torch, "chip", SimpleNamespace(synchronize=lambda: events.append("wait")), raising=False)
+    monkeypatch.setattr(timing, "_TURN_SECONDS", 1000)
+    timing.time_turn(lambda: events.append("launch"), as_device("chip"))
+    assert events[-1001:] == ["launch"] * 1000 + ["wait"]
+
+
+def test_a_candidate_that_runs_out_of_memory_leaves_the_race_to_the_others():
+    def build(program, examples):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    exporter()
+    compilehub.register("greedy", {"schema": 3, "devices": {"cpu": 0}, "export": {"build": build}})
+    with falls_back("out of memory"):
+        tuned = compilehub.tune(mlp().eval(), [(torch.randn(3, 4),)], backend=["greedy", "plain"])
+    assert compilehub.report(tuned).graphs[0].backend == "plain"
+
+
+def test_a_tolerance_with_no_variant_to_try_says_so():
+    exporter(variants={"half": {"precision": "float16", "options": {"noise": 0}, "probe": lambda device: "too old"}})
+    calls = [(torch.randn(2, 4),) for _ in range(16)]
+    with falls_back("no variant to try.*too old"):
+        compilehub.tune(mlp().eval(), calls, backend="plain", tolerance=0.1, metric=torch.dist)
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    """As a CUDA graph does, this stand-in reads the tensors that it was recorded with, and overwrites its outputs."""
+    made = []
+
+    def capture(function, inputs):
+        outputs = function(*inputs)
+        made.append(inputs)
+        return lambda: torch._foreach_copy_(outputs, function(*inputs)), outputs
+
+    monkeypatch.setattr(_cuda_graphs, "capture", capture)
+    monkeypatch.setattr(_cuda_graphs, "_current_stream", lambda: None)
+    return made
+
+
+def test_replayed_calls_have_outputs_of_their_own_and_follow_their_weights(recordings):
+    weight = torch.randn(4, 4)
+    replayed = _cuda_graphs.Replayed(lambda x, w: [x @ w], in_place=[1])
+    inputs = [torch.randn(rows, 4) for rows in (2, 2, 3, 2)]
+    torch.testing.assert_close([replayed(x, weight) for x in inputs], [[x @ weight] for x in inputs])
+    assert len(recordings) == 2
+    for other in (weight.mul_(2), torch.randn(4, 4)):
+        torch.testing.assert_close(replayed(inputs[0], other), [inputs[0] @ other])
+    for rows in range(4, 40):
+        assert replayed(torch.ones(rows, 4), weight)[0].shape == (rows, 4)
+    assert len(recordings) == 16
+    with pytest.raises(NotImplementedError, match="shares memory"):
+        _cuda_graphs.Replayed(lambda x: [x.t()])(weight)
+
+
+@pytest.mark.slow
+def test_inductors_replayed_variant_through_the_hub(recordings):
+    model, inputs = mlp().eval(), torch.randn(3, 5, 4)
+    compiled = compilehub.compile(model, options={"replay_cuda_graphs": True}, strict=True)
+    torch.testing.assert_close([compiled(x) for x in inputs], [model(x) for x in inputs])
+    assert recordings and compilehub.report(compiled).graphs[0].verified
+
+
+@pytest.mark.slow
+def test_a_less_precise_library_rounds_its_products_and_returns_float32(tmp_path):
+    """torch emulates bfloat16 where the CPU lacks it."""
+    model, x = mlp(32, 64, 8).eval(), torch.randn(5, 32)
+    aoti.convert(torch.export.export(model, (x,)), [], tmp_path, options={"precision": "bfloat16"})
+    (got,) = aoti.load(tmp_path)(x)
+    assert got.dtype == torch.float32 and 1e-5 < (got - model(x)).abs().max() < 0.03
