@@ -1,6 +1,9 @@
 """The limits of a manifest that would keep one call from a backend."""
 
+import contextlib
 from typing import Any, NamedTuple
+
+import torch
 
 from .. import _torch
 from .._catalog.operators import Limits
@@ -46,3 +49,26 @@ def limits_against(call: AtenCall) -> frozenset[Limit]:
         if any(number < 0 for number in numbers):
             found.add(Limit("non_negative", name))
     return frozenset(found)
+
+
+def kept_within(call: AtenCall, limit: Limit) -> AtenCall | None:
+    """The same call as far as can be, but within the limit. None where there is no such call."""
+    with contextlib.suppress(Exception):  # eager refuses it
+        changed = _changed_for(call, limit)
+        return changed if changed and limit not in limits_against(changed) else None
+    return None
+
+
+def _changed_for(call: AtenCall, limit: Limit) -> AtenCall | None:
+    if limit.key == "default_arguments":
+        default, given = defaults_of(call.operator)[limit.value], call.arguments[limit.value]
+        is_repeated = isinstance(default, list) and len(default) == 1
+        return call.with_arguments(**{limit.value: default * len(given) if is_repeated else default})
+    if limit.key == "non_negative" and type(call.arguments[limit.value]) in (int, float):
+        value = call.arguments[limit.value]
+        return call.with_arguments(**{limit.value: value + call.tensors[0].dim() if "dim" in limit.value else -value})
+    if limit.key == "strided":
+        return call.with_tensors([tensor.contiguous() for tensor in call.tensors])
+    if limit.key == "largest_rank" and torch.Tag.pointwise in call.operator.tags:
+        return call.with_tensors([tensor.flatten() for tensor in torch.broadcast_tensors(*call.tensors)])
+    return call._replace(is_first_result_only=True) if limit == FIRST_RESULT_ONLY else None

@@ -90,7 +90,8 @@ class Claims:
     def _guard_against(self, check: str, blamed: Sequence[str], reason: str) -> bool:
         if check in _MENDED_BY_A_KEY:
             table, key, value = _MENDED_BY_A_KEY[check]
-            if (table, key) not in self._keys:
+            is_set = getattr(getattr(self._manifest, table), key) == value
+            if not is_set and (table, key) not in self._keys:
                 self._keys[table, key] = value, reason
                 return True
         trusted = [name for name in blamed or [each.name for each in self.claimed] if name not in self._unfaithful]

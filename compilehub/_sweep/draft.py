@@ -71,10 +71,10 @@ class Draft:
         table = self._table("operators")
         if not isinstance(table.get("limits"), tomlkit.items.AoT):
             written_inline = table.pop("limits").unwrap() if "limits" in table else []
-            table.add(tomlkit.nl())
             table["limits"] = tomlkit.aot()
             table["limits"].extend(written_inline)
         table["limits"].append(limit)
+        limit.trivia.indent = "\n"
 
     def _table(self, name: str) -> Any:
         """The table of that name, in a form that can have comments."""

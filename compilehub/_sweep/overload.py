@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from .._conformance.limits import Limit, limits_against
+from .._conformance.limits import Limit, kept_within, limits_against
 from .._fuzz.aten_calls import AtenCall
 from .._fuzz.problem import Problem
 
 TYPE_KEYS = ("tensor_dtypes", "dtypes")
+_PLAIN_CAUSES = (*TYPE_KEYS, "empty", "zero_dim", "promotion")
 # Of several limits that would each explain a failure, the one that is chosen comes first.
-_ORDER = (*TYPE_KEYS, "empty", "zero_dim", "promotion", "first_result_only", "default_arguments", "non_negative")
+_ORDER = (*_PLAIN_CAUSES, "first_result_only", "default_arguments", "non_negative")
 _CALLS_FOR_A_MODE = 3
 UNSHOWN = "no such call passed"
 
@@ -113,7 +114,7 @@ class OperatorSweep:
             self._explain(groups[0], problem)
 
     def _explain(self, group: _Group, problem: Problem) -> None:
-        """Choose the limit that keeps a failing group away: one that no right call is beyond, if there is any."""
+        """Find the limit that keeps a failing group away, or else exclude the operator."""
         if not self._passed and problem.code != "build_failed":
             self._result.excluded = describe(problem)  # where its plainest calls are wrong, others pass by luck
             return
@@ -122,16 +123,31 @@ class OperatorSweep:
         if not group.is_ordinary and all(right_calls[limit] for limit in choices):
             # Its values are the cause. No limit tells those apart, unless their whole type goes.
             choices = frozenset(limit for limit in choices if limit.key == "dtypes" and limit.value != "float32")
-        if not choices:
-            self._result.excluded = describe(problem)
-            return
 
         def cost(limit: Limit) -> tuple[Any, ...]:
             place = _ORDER.index(limit.key) if limit.key in _ORDER else len(_ORDER)
             rank = -limit.value if limit.key == "largest_rank" else 0
             return right_calls[limit], limit not in self._suspects, place, rank, str(limit)
 
-        self._needed[min(choices, key=cost)] = describe(problem)
+        cause = self._find_cause(group, sorted(choices, key=cost), right_calls)
+        if cause:
+            self._needed[cause] = describe(problem)
+        else:
+            self._result.excluded = describe(problem)
+
+    def _find_cause(self, group: _Group, choices: Sequence[Limit], right_calls: Counter[Limit]) -> Limit | None:
+        """The first limit within which the same calls pass. Where that cannot be tried, one that no right call has."""
+        untried = []
+        for limit in choices:
+            is_new = not right_calls[limit]
+            if is_new and (limit.key in _PLAIN_CAUSES or limit in self._suspects):
+                return limit
+            within = [kept_within(call, limit) for call in group.calls]
+            if None in within:
+                untried += [limit] if is_new or (limit.key in TYPE_KEYS and limit.value != "float32") else []
+            elif self._runner.problem_of([call for call in within if call]) is None:
+                return limit
+        return next(iter(untried), None)
 
     def _note_limits(self, groups: Sequence[_Group], passed: Sequence[_Group]) -> None:
         shown = {limit for group in passed for limit in group.beyond}

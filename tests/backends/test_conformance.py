@@ -133,7 +133,11 @@ def test_each_declared_operator_is_exercised_or_listed(fault, status):
     rows = run_checks("--only=manifest", "--only=declared_operators", "--only=ties", status=status)
     assert re.search(r"'aten.tahn'; did you mean .*aten.tanh.*aten.add.Tensor", rows["manifest"]["detail"])
     missed = "not exercised: aten.linear (torch turns it into other operators first), aten.tahn (unknown)"
-    assert missed in rows["declared_operators"]["detail"] and rows["ties"]["status"] == "skipped"
+    assert (
+        missed in rows["declared_operators"]["detail"]
+        and rows["declared_operators"]["status"] != "passed"
+        and rows["ties"]["status"] == "skipped"
+    )
 
 
 @pytest.mark.slow
@@ -159,6 +163,10 @@ def test_bad_usage():
 @pytest.mark.xdist_group("inductor")
 class TestInductor(BackendConformance):
     backend = "inductor"
+    known_failures = {
+        "aten.any": "any(dim) of uint8 returns bool, where eager returns uint8",
+        "aten.replication_pad*": "its backward raises for a channels-last input",
+    }
 
 
 @pytest.mark.slow
