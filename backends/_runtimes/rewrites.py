@@ -246,13 +246,3 @@ def _index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool =
     index = _along(torch.where(index < 0, index + x.shape[dim], index), dim, x.dim())
     scatter = torch.scatter_add if accumulate else torch.scatter
     return scatter(x, dim, index.expand(shape), values.expand(shape))
-
-
-@_rewrite(aten.upsample_nearest1d.vec, aten.upsample_nearest2d.vec, aten.upsample_nearest3d.vec)
-def _repeat_pixels(x: Tensor, output_size: Any, scales: Any) -> Any:
-    if not scales or any(scale % 1 for scale in scales):
-        return NotImplemented
-    for dim, scale in enumerate(map(int, scales), start=2):
-        sizes = [*x.shape[: dim + 1], scale, *x.shape[dim + 1 :]]
-        x = x.unsqueeze(dim + 1).expand(sizes).flatten(dim, dim + 1)
-    return x

@@ -22,7 +22,7 @@ class Limits:
     dynamic_shapes: bool = True
     largest_rank: int | None = None
     default_arguments: tuple[str, ...] = ()
-    given_arguments: tuple[str, ...] = ()  # those that may not be None
+    given_arguments: tuple[str, ...] = ()  # those that may not be None or an empty list
     non_negative: tuple[str, ...] = ()
     first_result_only: bool = False
 

@@ -41,10 +41,10 @@ def limits_against(call: AtenCall) -> frozenset[Limit]:
     defaults = defaults_of(call.operator)
     for name, value in call.arguments.items():
         numbers = [each for each in _torch.leaves(value) if type(each) in (int, float)]
-        has_default = name in defaults and name not in _OF_A_FACTORY
+        has_default = defaults.get(name, []) != [] and name not in _OF_A_FACTORY
         if has_default and why_beyond(Limits(default_arguments=(name,)), node):
             found.add(Limit("default_arguments", name))
-        if value is None and name not in _OF_A_FACTORY:
+        if not _torch.tensors_in(value) and value in (None, [], ()) and name not in _OF_A_FACTORY:
             found.add(Limit("given_arguments", name))
         if any(number < 0 for number in numbers):
             found.add(Limit("non_negative", name))

@@ -47,7 +47,7 @@ def _with_defaults(call: AtenCall) -> Iterator[AtenCall]:
         given = call.arguments.get(name, default)
         if isinstance(default, list) and len(default) == 1 and isinstance(given, list | tuple):
             default = default * len(given)
-        if not _torch.tensors_in(given) and given != default and name not in _NOT_VARIED:
+        if not _torch.tensors_in(given) and default not in (given, []) and name not in _NOT_VARIED:
             changes[name] = default
     if changes and "backward" not in call.name:
         yield call.with_arguments(**changes)

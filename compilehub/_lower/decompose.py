@@ -12,6 +12,7 @@ from .. import _torch
 from .._graphs import fx
 from .._graphs.tensors import dense_order
 from . import nodes
+from .own_decompositions import OWN_DECOMPOSITIONS
 from .support import Support, leave_to_eager
 from .tracing import Call
 
@@ -22,40 +23,6 @@ _IDENTITIES = (aten.detach.default, aten.alias.default, aten.lift_fresh_copy.def
 _DEEPEST = 8
 _ARITHMETIC = ("add", "sub", "mul", "sum")
 REARRANGED = "compilehub_rearranged"  # the key in a node of a formula that may give NaN where eager's gives infinity
-
-
-def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
-    """Traced, torch's own leaves out its check."""
-    if num_classes < 0:
-        return NotImplemented
-    _torch.assert_all((classes >= 0) & (classes < num_classes), "Class values must be smaller than num_classes.")
-    return (classes[..., None] == torch.arange(num_classes, device=classes.device)).long()
-
-
-def _addmm(bias: torch.Tensor, first: torch.Tensor, second: torch.Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
-    """torch's own multiplies by an alpha of 1, too."""
-    if alpha == 1 and beta == 1:
-        return first.mm(second) + bias
-    return _torch.decomposition_of(aten.addmm.default)(bias, first, second, beta=beta, alpha=alpha)  # type: ignore[misc]
-
-
-def _transpose(x: torch.Tensor, first: int, second: int) -> Any:
-    order = list(range(x.dim()))
-    if order:
-        order[first], order[second] = order[second], order[first]
-    return x.permute(order)
-
-
-# What torch's own decompositions do not lead to.
-_OURS: dict[Any, Callable[..., Any]] = {
-    **{getattr(aten, name).Scalar: getattr(aten, name).Tensor for name in ("add", "sub", "mul", "div")},
-    aten._unsafe_view.default: aten.view.default,
-    aten._unsafe_index.Tensor: aten.index.Tensor,
-    aten.one_hot.default: _one_hot,
-    aten.addmm.default: _addmm,
-    aten.transpose.int: _transpose,
-    aten.t.default: lambda x: _transpose(x, 0, -1),
-}
 
 
 class _NotApplicable(Exception):
@@ -107,7 +74,7 @@ class Decomposer:
     def _decomposition_of(self, node: Node) -> Callable[..., Any] | None:
         if not (isinstance(node.target, _torch.Operator) and self._support.may_decompose(node)):
             return None
-        return _OURS.get(node.target) or _torch.decomposition_of(node.target)
+        return OWN_DECOMPOSITIONS.get(node.target) or _torch.decomposition_of(node.target)
 
     def _replace(self, node: Node, function: Callable[..., Any], outer: Outer) -> bool:
         """Put the trace of `function` in the node's place, if the backend takes all of it."""
@@ -140,7 +107,7 @@ class Decomposer:
         """Put a composite's parts in its place, if the backend takes some of the work, as of `linear` its `addmm`."""
         if not isinstance(node.target, _torch.Operator) or not _torch.has_composite_kernel(node.target):
             return
-        if node.target in _OURS or self._support.why_incapable(node):
+        if node.target in OWN_DECOMPOSITIONS or self._support.why_incapable(node):
             return
         call = Call(node.target.decompose, node.args, node.kwargs)
         parts = _trace(call, node)

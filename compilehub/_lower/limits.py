@@ -91,8 +91,8 @@ def _why_arguments_beyond(limits: Limits, node: Node) -> str | None:
         if name in arguments and set(_torch.leaves(arguments[name])) != set(_torch.leaves(defaults.get(name))):
             return f"{name} is not at its default"
     for name in limits.given_arguments:
-        if name in arguments and arguments[name] is None:
-            return f"{name} is None"
+        if name in arguments and arguments[name] in (None, [], ()):
+            return f"{name} is not given"
     for name in limits.non_negative:
         numbers = [value for value in _torch.leaves(arguments.get(name)) if value is not None]
         if not all(isinstance(value, int | float) and value >= 0 for value in numbers):

@@ -5,11 +5,13 @@ import re
 
 import planted
 import pytest
+import torch
 from exporting import exporter
 from helpers import cli, needs
 
 import compilehub
-from compilehub._conformance import harness
+from compilehub._conformance import CHECKS, harness
+from compilehub._conformance.checks import Check
 from compilehub.testing import BackendConformance
 
 
@@ -187,3 +189,21 @@ class TestONNXRuntime(BackendConformance):
 class TestOpenXLA(BackendConformance):
     backend = "openxla"
     known_failures = {"many_shapes": "Dynamo cannot trace layer_norm on xla with dynamic=True"}
+
+
+def test_the_operator_that_was_handed_over_is_blamed_in_the_backward_too(monkeypatch):
+    def without_mul(graph, example_inputs):
+        if graph.graph.find_nodes(op="call_function", target=torch.ops.aten.mul.Tensor):
+            raise NotImplementedError("no mul")
+        return graph.forward
+
+    operators = {"supported": ["aten.tanh", "aten.mul.Tensor", "aten.rsub", "aten.sub"]}
+    compilehub.register("acme", {"schema": 3, "compile": without_mul, "devices": {"cpu": 0}, "operators": operators})
+    monkeypatch.setitem(
+        CHECKS,
+        "tanh",
+        Check(lambda context: context.compare(lambda x: x.tanh(), [context.floats((3,))], gradients=True)),
+    )
+    result = harness.run("tanh", "acme", "cpu")
+    assert result.operators == ("aten.mul.Tensor",) and "in the backward of aten.tanh" in result.detail
+    assert "torch.ops.aten.mul.Tensor(" in result.evidence

@@ -206,3 +206,12 @@ def test_doctor_survives_crashes_and_hangs(site, monkeypatch):
     assert {"setting": "strict", "value": False, "source": "COMPILEHUB_STRICT"} in found["settings"]
     assert "colour" in found["manifest_notes"][0]
     assert "timed out" in cli("doctor", "--timeout", "0.01", status=1).out
+
+
+@pytest.mark.parametrize("command", ["list", pytest.param("doctor", marks=pytest.mark.slow)])
+def test_a_backend_that_only_torch_knows_is_shown(site, monkeypatch, command):
+    source = "def backend(graph, inputs):\n    return graph.forward\n"
+    install(site, "vendor", {"vendor.py": source}, "[torch_dynamo_backends]\nvendor_cpu = vendor:backend\n")
+    monkeypatch.setattr(compilehub, "list_backends", list)  # doctor would compile on each of those
+    (line,) = [line for line in cli(command).out.splitlines() if line.startswith("vendor_cpu")]
+    assert "registered only with torch, by vendor 1.0" in line and (command == "list" or " ok " in line)

@@ -223,3 +223,21 @@ def test_counts_and_positions_keep_to_the_largest_integer(speed_up, function):
     fast = speed_up(function, torch.arange(9.0))
     answers(fast, function, torch.arange(20.0))
     assert fast(x := torch.arange(1500.0)) == function(x)
+
+
+def test_inputs_are_aligned_and_outputs_copied_for_a_runtime_that_needs_it():
+    kept = torch.zeros(3)
+
+    def build(program, examples):
+        def run(x):
+            assert x.data_ptr() % 64 == 0
+            return [kept.copy_(program.module()(x)[0])]
+
+        return run
+
+    export = {"build": build, "alignment": 64, "fresh_outputs": False}
+    compilehub.register("needy", {"schema": 3, "devices": {"cpu": 0}, "export": export})
+    compiled, rows = compilehub.compile(lambda x: x.sin(), backend="needy", strict=True), torch.randn(4, 3)
+    with torch.no_grad():
+        torch.testing.assert_close([compiled(row) for row in rows], list(rows.sin()))
+    assert compilehub.report(compiled).graphs[0].calls == 4

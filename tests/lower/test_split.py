@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import codes, falls_back, mlp, same_gradients, served
+from helpers import backend, codes, falls_back, mlp, same_gradients, served
 from hypothesis import given, settings
 from torch import nn
 
@@ -191,3 +191,25 @@ def test_an_authors_slip_is_named(table, message):
 def test_doctor_does_not_call_a_backend_ok_that_it_never_ran():
     chip(["aten.erf"])
     assert doctor._compile_a_graph("chip", "cpu")[0] == "untested"
+
+
+def test_three_operators_are_enough_to_train_a_linear_layer():
+    backend("three", schema=3, operators={"supported": ["aten.mm", "aten.add", "aten.permute"]})
+    compiled = compilehub.compile(nn.Linear(4, 3), backend="three", strict=True)
+    compiled(torch.randn(5, 4, requires_grad=True)).sum().backward()
+    (graph,) = compilehub.report(compiled).graphs
+    assert graph.verified and not {"aten.addmm.default", "aten.t.default"} & set(graph.eager_ops)
+
+
+@pytest.mark.parametrize("scale", [1.5, 3])
+def test_nearest_upsampling_does_not_depend_on_how_a_backend_rounds(scale):
+    def a_last_bit_lower(run, *args):
+        return [each * (1 - 1e-7) if each.is_floating_point() else each for each in run(*args)]
+
+    declared = ["aten.mul", "aten.add", "aten.arange", "aten.expand", "aten.unsqueeze", "aten.view", "aten.clone"]
+    backend("rounding", a_last_bit_lower, schema=3, operators={"supported": declared})
+    compiled = compilehub.compile(
+        lambda x: nn.functional.interpolate(x * 2, scale_factor=scale), backend="rounding", strict=True
+    )
+    compiled(torch.randn(1, 2, 4, 4))
+    assert compilehub.report(compiled).graphs[0].verified

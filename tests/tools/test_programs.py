@@ -151,3 +151,23 @@ def test_a_bad_expression_is_named(shape):
 def test_a_failing_draw_can_be_pasted():
     (drawn,) = find(inputs(Input("a b", layouts="all"), dims={"a": (2, 4), "b": (2, 4)}), lambda x: x[0].stride(1) > 1)
     torch.testing.assert_close(eval(pretty(drawn)), drawn, rtol=0, atol=0, check_stride=True)
+
+
+def test_programs_keep_to_a_backends_manifest():
+    limits = [{"tensor_dtypes": ["float32"]}, {"operators": ["aten.add"], "default_arguments": ["alpha"]}]
+    backend("few", schema=3, operators={"supported": ["aten.add", "aten.sin", "aten.mm"], "limits": limits})
+
+    @settings(max_examples=15)
+    @given(programs(backend="few", max_ops=3))
+    def keeps_to_it(program):
+        assert {name.split(".")[1] for name in program.operators} <= {"add", "sin", "mm"}
+        assert "alpha" not in str(program) and {each.dtype for each in program.inputs} == {torch.float32}
+
+    keeps_to_it()
+
+
+def test_minimize_says_when_it_stopped_early():
+    backend("wrong", off_by_one)
+    with pytest.warns(UserWarning, match="stopped early"):
+        program = minimize(lambda x: x.sin().cos().exp(), torch.ones(3), backend="wrong", seconds=0)
+    assert len(program.operators) == 3

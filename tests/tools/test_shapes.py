@@ -286,3 +286,9 @@ def test_a_cache_in_a_plain_attribute_is_compared_and_put_back():
 def test_a_misspelt_operator_is_not_dropped():
     with pytest.raises(CompilehubError, match=r"did you mean aten\.softmax"):
         programs(operators=["aten.tanh", "aten.sofmax"])
+
+
+def test_a_backend_that_builds_for_each_shape_takes_more_shapes_than_the_recompile_limit():
+    seen = backend("static", capabilities={"dynamic_shapes": False})
+    check_shapes(lambda x: x * 2, Input("n 3"), dims={"n": (2, 99)}, backend="static", max_examples=14)
+    assert seen.builds > 8 and seen.runs >= 14

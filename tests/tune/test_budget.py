@@ -9,6 +9,7 @@ from helpers import falls_back
 
 import compilehub
 from compilehub._tune.budget import Budget
+from compilehub.metrics import kl_divergence
 
 pytestmark = pytest.mark.usefixtures("inference")
 VARIANTS = {
@@ -73,3 +74,10 @@ def test_a_bad_metric_is_an_error(metric):
 )
 def test_a_mean_within_the_budget_is_not_enough_where_the_errors_scatter(errors, is_within):
     assert (Budget(0.02, distance).judge(errors)[1] is None) == is_within
+
+
+def test_kl_divergence_of_logits_with_masked_tokens():
+    want = torch.tensor([[[0.5, 0.5, 0.0]]]).log()
+    got = torch.tensor([[[0.25, 0.75, 0.0]]]).log()
+    assert kl_divergence(want, want + 3) == pytest.approx(0, abs=1e-6)
+    assert kl_divergence(got, want) == pytest.approx(0.5 * math.log(2) + 0.5 * math.log(2 / 3))
