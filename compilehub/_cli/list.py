@@ -6,6 +6,7 @@ from typing import Any
 
 from .._catalog.manifest import Capabilities
 from .._catalog.registry import Backend, list_backends, torch_only_backends
+from .._util.device import Device
 from .common import add_json, plugins_off_stdout, print_json, print_table
 
 add_arguments = add_json
@@ -22,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(backend: Backend) -> dict[str, Any]:
-    usable_on = [device for device in backend.devices if backend.why_unusable(device) is None]
+    usable_on = [device for device in backend.devices if backend.why_unusable(Device(device)) is None]
     return {
         "name": backend.name,
         "summary": backend._manifest.summary,

@@ -150,5 +150,6 @@ def _attend(
         scores = (scores.view(batch, heads, count, scores.shape[2]) + mask).view(scores.shape)
     weights = scores.softmax(-1).split_with_sizes([part.shape[2] for part in keys], 2)
     first, *others = (share.bmm(by_group(part)) for share, part in zip(weights, values, strict=True))
-    output: Tensor = sum(others, first).view(batch, heads, count, values[0].shape[3])
+    total: Tensor = sum(others, first)
+    output = total.view(batch, heads, count, values[0].shape[3])
     return output if sees is None else output * sees

@@ -133,7 +133,7 @@ class Claims:
         return self._manifest.operators.limits if self._manifest.operators else ()
 
     def _limits_of(self, measurement: Measurement) -> list[tuple[str, Any, str]]:
-        limits = []
+        limits: list[tuple[str, Any, str]] = []
         left_out = set(FLOAT_DTYPES).difference(self._floats)  # no operator needs a limit for these
         for key in TYPE_KEYS:
             reasons = {value: why for own, value, why in measurement.limits if own == key and value not in left_out}
@@ -142,7 +142,7 @@ class Claims:
                 passed = tuple(name for name in DTYPES if name in measurement.types[key])
                 limits.append((key, passed, f"not {', '.join(reasons)}: {next(iter(reasons.values()))}"))
         ranks = [limit for limit in measurement.limits if limit[0] == "largest_rank"]
-        limits += sorted(map(tuple, ranks))[:1]  # type: ignore[arg-type]
+        limits += sorted(ranks)[:1]
         for key, value, reason in measurement.limits:
             if key not in (*TYPE_KEYS, "largest_rank"):
                 limits.append((key, (value,) if isinstance(value, str) else value, reason))

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from exporting import exporter
 from helpers import backend, codes, falls_back, mlp, same_gradients, served
 from hypothesis import given, settings
 from torch import nn
@@ -202,12 +203,12 @@ def test_three_operators_are_enough_to_train_a_linear_layer():
 
 
 @pytest.mark.parametrize("scale", [1.5, 3])
-def test_nearest_upsampling_does_not_depend_on_how_a_backend_rounds(scale):
-    def a_last_bit_lower(run, *args):
-        return [each * (1 - 1e-7) if each.is_floating_point() else each for each in run(*args)]
+def test_nearest_upsampling_does_not_depend_on_how_a_backend_rounds(scale, inference):
+    def a_last_bit_lower(outputs):
+        return [each * (1 - 1e-7) if each.is_floating_point() else each for each in outputs]
 
     declared = ["aten.mul", "aten.add", "aten.arange", "aten.expand", "aten.unsqueeze", "aten.view", "aten.clone"]
-    backend("rounding", a_last_bit_lower, schema=3, operators={"supported": declared})
+    exporter("rounding", a_last_bit_lower, operators={"supported": declared})
     compiled = compilehub.compile(
         lambda x: nn.functional.interpolate(x * 2, scale_factor=scale), backend="rounding", strict=True
     )
