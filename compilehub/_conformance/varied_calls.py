@@ -200,8 +200,8 @@ def _with_one(tensor: torch.Tensor, value: float) -> torch.Tensor:
 
 
 def _with_other_arguments(call: AtenCall) -> Iterator[AtenCall]:
-    """With each number and switch that has a default changed, and with each dimension counted from the other end."""
-    defaults = _torch.defaults_of(call.operator)
+    """With each number, list and switch that has a default changed, and with each dimension counted from the other end."""
+    defaults = defaults_of(call.operator)
     rank = call.tensors[0].dim() if call.tensors else 0
     for name, value in call.arguments.items():
         if name in ("dim", "dim0", "dim1", "dim2") and type(value) is int:
@@ -215,3 +215,5 @@ def _with_other_arguments(call: AtenCall) -> Iterator[AtenCall]:
         elif type(value) in (int, float):
             yield call.with_arguments(**{name: value + 2})
             yield call.with_arguments(**{name: -value})
+        elif isinstance(value, list | tuple) and value and all(type(each) is int for each in value):
+            yield call.with_arguments(**{name: [each + 1 for each in value]})

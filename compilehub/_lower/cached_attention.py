@@ -120,7 +120,7 @@ def _over_whole_buffer(mask: Tensor | None, capacity: Any, length: Any, count: A
     """The mask of `length` cached and `count` new tokens, with the rest of the buffer hidden between them."""
     places = torch.arange(capacity + count, device=device)
     is_new = places >= capacity
-    is_filled = is_new | (places < length)
+    is_filled: Tensor = is_new | (places < length)
     if mask is None:
         return is_filled
     # Cutting and joining would make conditions of how much room is left.

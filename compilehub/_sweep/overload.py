@@ -136,7 +136,7 @@ class OperatorSweep:
             self._result.excluded = describe(problem)
 
     def _find_cause(self, group: _Group, choices: Sequence[Limit], right_calls: Counter[Limit]) -> Limit | None:
-        """The first limit within which the same calls pass. Where that cannot be tried, one that no right call has."""
+        """The first limit within which the same calls pass. Where that cannot be tried, the likeliest."""
         untried = []
         for limit in choices:
             is_new = not right_calls[limit]
@@ -144,7 +144,8 @@ class OperatorSweep:
                 return limit
             within = [kept_within(call, limit) for call in group.calls]
             if None in within:
-                untried += [limit] if is_new or (limit.key in TYPE_KEYS and limit.value != "float32") else []
+                if is_new or (limit.key in _PLAIN_CAUSES and limit.value != "float32"):
+                    untried.append(limit)
             elif self._runner.problem_of([call for call in within if call]) is None:
                 return limit
         return next(iter(untried), None)

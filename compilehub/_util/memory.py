@@ -54,8 +54,11 @@ def release_memory() -> None:
     with contextlib.suppress(OSError, AttributeError, TypeError):  # glibc keeps freed memory until it is asked
         ctypes.CDLL(None).malloc_trim(0)
     # A runtime maps its weights from a scratch folder, and then makes packed copies. What it reads again comes back.
-    for mapping in mappings():
-        if mapping.permissions.startswith("r--") and SCRATCH_PREFIX in mapping.path:
+    in_scratch = [mapping for mapping in mappings() if SCRATCH_PREFIX in mapping.path]
+    # A library's read-only pages hold its relocations, which its file does not.
+    libraries = {mapping.path for mapping in in_scratch if not mapping.permissions.startswith("r--")}
+    for mapping in in_scratch:
+        if mapping.path not in libraries:
             _advise(mapping.start, mapping.end, mmap.MADV_DONTNEED)
 
 

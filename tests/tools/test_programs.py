@@ -161,7 +161,9 @@ def test_programs_keep_to_a_backends_manifest():
     @given(programs(backend="few", max_ops=3))
     def keeps_to_it(program):
         assert {name.split(".")[1] for name in program.operators} <= {"add", "sin", "mm"}
-        assert "alpha" not in str(program).replace("alpha=1)", "") and {each.dtype for each in program.inputs} == {torch.float32}
+        assert "alpha" not in str(program).replace("alpha=1)", "") and {each.dtype for each in program.inputs} == {
+            torch.float32
+        }
 
     keeps_to_it()
 

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 import torch
-from helpers import cli, falls_back, install, mlp, run
+from helpers import cli, falls_back, install, mlp, python, run
 
 import compilehub
 from compilehub._search import build_cache
@@ -98,3 +98,18 @@ def test_the_cache_keeps_to_its_limit_and_tells_weights_apart(monkeypatch):
     monkeypatch.setenv("COMPILEHUB_CACHE_GIGABYTES", str(1.5 * build_cache.size_of(first) / 1e9))
     tune_another()
     assert len(build_cache.entries()) == 1 and not first.exists()
+
+
+def test_a_library_in_a_builds_folder_survives_the_release_of_memory():
+    python("""
+        import shutil
+        from compilehub._util.memory import release_memory
+        from compilehub._util.scratch import Scratch
+        import importlib.util, psutil._psutil_linux as original
+
+        folder = Scratch()
+        spec = importlib.util.spec_from_file_location(original.__name__, shutil.copy(original.__file__, folder.path))
+        library = importlib.util.module_from_spec(spec)
+        release_memory()
+        assert library.users() == original.users()
+    """)
