@@ -200,7 +200,7 @@ def _with_one(tensor: torch.Tensor, value: float) -> torch.Tensor:
 
 
 def _with_other_arguments(call: AtenCall) -> Iterator[AtenCall]:
-    """With each number, list and switch that has a default changed, and with each dimension counted from the other end."""
+    """With each argument that has a default changed, and with each dimension counted from the other end."""
     defaults = defaults_of(call.operator)
     rank = call.tensors[0].dim() if call.tensors else 0
     for name, value in call.arguments.items():
