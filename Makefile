@@ -40,6 +40,7 @@ test-tuned: $(VENV)/.ready
 
 # How often the checker catches a planted fault, and how often it blames a right backend.
 test-planted: $(VENV)/.ready
+	OMP_NUM_THREADS=1 $(BIN)/python tests/outside/blind_check.py
 	OMP_NUM_THREADS=1 $(BIN)/python tests/outside/planted_rates.py aot_eager 150
 	OMP_NUM_THREADS=1 $(BIN)/python tests/outside/planted_rates.py inductor 60
 
