@@ -269,6 +269,8 @@ class Inventory:
                 name for name, member in namespace.items() if getattr(member, "__code__", None) in self._interest.code
             ]
             names = sorted(self._names.intersection(namespace).union(ran, _OF_EVERY_MODULE.intersection(namespace)))
+            if kind is torch.nn.Module:  # Dynamo wraps these, in any process in which it has been used
+                names = [name for name in names if name not in ("__init__", "__setstate__")]
             self.places.add_entries(namespace, names)
             self._follow(f"{kind.__qualname__}.", namespace, names, False)
             special = [name for name, member in namespace.items() if name.startswith("__") and callable(member)]

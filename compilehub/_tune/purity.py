@@ -58,7 +58,7 @@ def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Examp
         call()  # a library may log or import something the first time
         hooks.close()
         named = example.arguments()
-        reads = record_call(lambda: signature.call(model.forward, named))
+        reads = record_call(lambda: signature.call(model.forward, named), signature.scratch_buffers(model))
         if reads.effect:
             raise NotExportable(f"the model's call does more than an export can: {reads.effect}")
         has_written = watcher.add(reads, functions)

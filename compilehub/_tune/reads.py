@@ -10,7 +10,7 @@ import time
 import types
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,8 +58,8 @@ class Reads:
     effect: str | None = None  # something that the call does and an export would not
 
 
-def record_call(call: Callable[[], object]) -> Reads:
-    """Make the call, and return what it read."""
+def record_call(call: Callable[[], object], scratch: Sequence[torch.Tensor] = ()) -> Reads:
+    """Make the call, and return what it read. It overwrites the `scratch` tensors before it reads them."""
     recorder = _Recorder()
     reads = recorder.reads
     with _without_collections(), _Tensors(reads), _Operators(reads), _tracing_instructions(reads.instructions):
@@ -74,6 +74,7 @@ def record_call(call: Callable[[], object]) -> Reads:
             recorder.patches.close()
     returned = [leaf for _, leaf in walk(result) if isinstance(leaf, torch.Tensor)]
     reads.storages.update(map(storage_key, returned))
+    reads.storages.difference_update(map(storage_key, scratch))
     return reads
 
 

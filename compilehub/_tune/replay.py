@@ -48,7 +48,8 @@ def why_other_model(flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWat
     got: list[Answers] = []
     try:
         _answers(flat, stored["inputs"])  # a library may set something up the first time
-        watcher.add(record_call(lambda: got.append(_answers(flat, stored["inputs"]))))
+        scratch = flat.signature.scratch_buffers(flat.model)
+        watcher.add(record_call(lambda: got.append(_answers(flat, stored["inputs"])), scratch))
     except Exception as error:
         return f"it raises {summarize(error, 150)} for an input that the saved one took"
     if list(map(len, got[0])) != list(map(len, stored["eager"])):

@@ -57,6 +57,7 @@ def test_a_backend_that_declines_every_call_passes_nothing():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_fault_that_takes_a_whole_batch_of_samples_is_found():
     def wrong_in_large_graphs(graph, args, state):
         if len(graph.graph.output_node().args[0]) < 20:
@@ -128,7 +129,9 @@ def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("fault", "status"), [(planted.honest, 0), (planted.mistakes_hypot, 1)])
+@pytest.mark.parametrize(
+    ("fault", "status"), [pytest.param(planted.honest, 0, marks=pytest.mark.exhaustive), (planted.mistakes_hypot, 1)]
+)
 def test_each_declared_operator_is_exercised_or_listed(fault, status):
     declared = ["aten.select", "aten.tanh_backward", "aten.hypot", "aten.linear", "aten.tahn", "aten.add.Tensr"]
     compilehub.register("acme", planted.manifest(fault, schema=2, operators={"supported": declared, "min_piece": 5}))
@@ -152,7 +155,7 @@ def test_an_export_that_reuses_its_outputs_is_caught():
     for edit, status, exit_status in ((list, "passed", 0), (reuse, "failed", 1)):
         exporter("acme", edit)
         rows = run_checks("--in-process", "--only=exported_models", "--only=first_graph", status=exit_status)
-        assert [row["status"] for row in rows.values()] == [status, "passed"]
+        assert [row["status"] for row in rows.values()] == [status, status]
 
 
 def test_bad_usage():

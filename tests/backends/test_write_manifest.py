@@ -108,6 +108,7 @@ def test_the_written_manifest_passes_the_whole_suite(site, tmp_path, entry):
     assert "failed" not in cli("check", "measured").out.splitlines()[-1]
 
 
+@pytest.mark.exhaustive
 def test_it_resumes_and_overwrites_nothing_unasked(tmp_path, few_checks):
     handed = []
 
