@@ -111,6 +111,7 @@ def test_torchs_own_samples_in_this_process():
     assert [row["status"] for row in rows.values()] == ["passed", "failed"]
 
 
+@pytest.mark.slow
 def test_a_false_claim_names_the_line_to_change():
     compilehub.register(
         "acme", planted.manifest(planted.rounds_to_half, capabilities={"dtypes": ["float16", "float64"]})

@@ -202,6 +202,7 @@ def test_a_conversion_is_stored_and_a_damaged_one_is_made_again(name, tmp_path, 
 
 
 @pytest.mark.unanswered
+@pytest.mark.slow
 def test_telemetry_is_off_before_the_import(name):
     variable = {"openvino": "OPENVINO_TELEMETRY_OPTOUT", "onnxruntime": "ORT_DISABLE_TELEMETRY"}[name]
     output = python(f"""

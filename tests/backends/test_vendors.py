@@ -57,6 +57,7 @@ torch._dynamo.register_backend(lambda graph, inputs, **kw: compiled(graph, **kw)
     install(site, "habana-torch-plugin", files, version="1.19.0.561")
 
 
+@pytest.mark.slow
 def test_hpu_backend(site):
     habana(site)
     assert "finished" in script("""
@@ -93,6 +94,7 @@ def test_mismatched_and_broken_packages_are_reasons_in_the_list(site):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_sendnn(site):
     code = """
 import contextlib
@@ -122,6 +124,7 @@ torch._dynamo.register_backend(backend, "sendnn")
     """)
 
 
+@pytest.mark.slow
 def test_tensorrt_may_not_fall_back_in_silence(site):
     code = """
 def backend(graph, inputs, **keywords):
@@ -155,6 +158,7 @@ torch._dynamo.register_backend(backend, "tensorrt")
 
 
 @has_devices
+@pytest.mark.slow
 def test_npu_without_torchair_does_not_count_as_serving(site):
     code = """
 add_device("npu")
@@ -171,6 +175,7 @@ torch._dynamo.register_backend(lambda graph, inputs: graph if os.environ.get("NO
 
 
 @has_devices
+@pytest.mark.slow
 def test_neuron_never_sees_a_dynamic_graph(site):
     code = """
 add_device("neuron")
@@ -206,6 +211,7 @@ def test_an_old_telemetry_package_keeps_openvino_from_being_imported(site):
     assert "finished" in script("assert 'cannot be turned off' in reason('openvino')")
 
 
+@pytest.mark.slow
 def test_zentorch_stand_in(site):
     code = """
 def backend(graph, inputs):

@@ -24,6 +24,7 @@ def folder(request):
     return TESTS / "data" / f"pickles-{request.param}"
 
 
+@pytest.mark.slow
 def test_each_kind_loads_compiled_in_a_process_that_never_imported_us(folder):
     servers = SERVERS if folder.name.endswith("0.1") else SERVERS | {"view": "aot_eager"}
     python(f"""

@@ -164,6 +164,7 @@ print(message)
     ],
     ids=["closure cell", "patched names", "imported name"],
 )
+@pytest.mark.slow
 def test_a_missing_name_is_reported_and_no_backend_is_blamed(damage, names, through_torch):
     prelude = f"import torch, torch._dynamo, torch.utils.checkpoint\nthrough_torch = {through_torch}\n"
     output = python(prelude + damage + USE_COMPILEHUB)

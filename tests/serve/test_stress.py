@@ -67,6 +67,7 @@ def test_a_thread_that_is_held_up_compiles_no_second_graph(moment, monkeypatch):
 
 @pytest.mark.parametrize(("count", "keywords"), [(500, {}), (500, {"inplace": True}), (30, {"frozen": True})])
 @torch.no_grad()
+@pytest.mark.slow
 def test_dropped_models_are_freed(count, keywords):
     backend("acme", weights="either")
     weights = []

@@ -153,6 +153,7 @@ def test_a_failing_draw_can_be_pasted():
     torch.testing.assert_close(eval(pretty(drawn)), drawn, rtol=0, atol=0, check_stride=True)
 
 
+@pytest.mark.slow
 def test_programs_keep_to_a_backends_manifest():
     limits = [{"tensor_dtypes": ["float32"]}, {"operators": ["aten.add"], "default_arguments": ["alpha"]}]
     backend("few", schema=3, operators={"supported": ["aten.add", "aten.sin", "aten.mm"], "limits": limits})

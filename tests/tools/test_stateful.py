@@ -198,6 +198,7 @@ def test_a_size_at_which_eager_raises_is_shrunk():
         check_shapes(skip_connection, Input("n"), dims={"n": (2, 99)}, backend="aot_eager")
 
 
+@pytest.mark.slow
 def test_a_failure_prints_a_screenful(tmp_path):
     (tmp_path / "test_it.py").write_text("""
 import torch

@@ -13,6 +13,7 @@ RUNTIMES = [pytest.param(name, marks=[needs(name), pytest.mark.slow]) for name i
 
 
 @pytest.mark.parametrize("name", ["plain", *RUNTIMES])
+@pytest.mark.slow
 def test_each_call_gives_the_plain_models_result_or_its_error(name):
     if name == "plain":
         exporter()

@@ -62,6 +62,7 @@ def test_it_learns_each_kind_of_call_that_keeps_coming(caplog):
     assert is_served(tuned, x) and len(compilehub.report().graphs) >= 2
 
 
+@pytest.mark.slow
 def test_it_follows_a_change_that_lasts(tmp_path):
     model, x = Net().eval(), torch.randn(2, 4)
     tuned = compilehub.tune(model, backend=NAME, strict=True)
@@ -97,6 +98,7 @@ def test_a_model_that_keeps_changing_is_left_alone(monkeypatch, caplog):
     assert "worker" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_change_during_the_build_is_not_lost():
     model, x = Net().eval(), torch.randn(2, 4)
     tuned = compilehub.tune(model, backend=NAME, strict=True)
@@ -108,6 +110,7 @@ def test_a_change_during_the_build_is_not_lost():
     assert is_served(tuned, x) and model.scale == 5
 
 
+@pytest.mark.slow
 def test_training_is_never_disturbed():
     model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout()).eval()
     tuned = compilehub.tune(model, backend=NAME)
@@ -131,6 +134,7 @@ def test_a_model_that_cannot_be_sent_says_why_and_is_tuned_in_place_with_calls()
     assert is_served(compilehub.tune(model, [(x,)], backend=NAME, strict=True), x)
 
 
+@pytest.mark.slow
 def test_a_patch_that_the_worker_lacks_is_never_built_without(monkeypatch):
     relu = nn.functional.relu
     monkeypatch.setattr(nn.functional, "relu", lambda x, inplace: relu(x).clamp(max=50))

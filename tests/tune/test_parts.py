@@ -80,6 +80,7 @@ def test_the_largest_parts_that_export_serve(is_given, tmp_path):
 
 
 @pytest.mark.parametrize("is_given", [True, False])
+@pytest.mark.slow
 def test_a_part_that_a_method_calls(is_given):
     model, x = Coder().eval(), torch.randn(5, 4)
     tuned = tuned_for(model, lambda m: (m.encode(x), m(x)), is_given)

@@ -122,6 +122,7 @@ class Recurrent(nn.Module):
         pytest.param("inductor", nn.LSTM, {}, True, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_recurrent_network_serves_any_length(name, kind, keywords, in_eager, tmp_path):
     pytest.importorskip(name.replace("inductor", "torch"))
     model, x = Recurrent(kind, **keywords).eval(), torch.randn(3, 5, 4)

@@ -137,6 +137,7 @@ def test_a_decoder_of_format_1_generates(name):
 
 
 @each_runtime
+@pytest.mark.slow
 def test_format_1_loads_without_dynamo(name):
     output = python(f"""
         import sys, torch, compilehub

@@ -27,6 +27,7 @@ def assert_caught(case, base, fault):
 
 @settings(max_examples=10)
 @given(planted.cases())
+@pytest.mark.slow
 def test_aot_eager_is_never_called_wrong(case):
     assert_not_blamed(case, "aot_eager")
 
