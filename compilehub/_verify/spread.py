@@ -5,6 +5,7 @@ draws give, and stays there when the backend draws again.
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,8 +19,9 @@ from .variations import Perturbed
 from .verdict import Verdict
 
 # After so many draws, a statistic may lie outside eager's range by so many times that range's width.
-_MARGINS = {4: 6.0, 8: 3.0, 24: 0.5}
+_MARGINS = {4: 6.0, 5: 5.5, 6: 5.0, 7: 4.5, 8: 4.0, 10: 3.5, 12: 3.0, 16: 2.0, 24: 0.5}
 _LEAST_TO_STOP_EARLY = 1 << 20  # elements; for fewer, draws are cheap
+_PLAIN_DRAWS_FIRST = 7  # of a large graph. A draw with other rounding takes ten times as long.
 _BUILD_DRAWS = 5
 _DRAWS_FOR_STEADINESS = 24
 # A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
@@ -38,23 +40,34 @@ def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build
         other = eager.undefined_elements(undefined, eager.random.with_seed(1))
         varying = [label for label, mask in undefined.items() if label not in other or not mask.equal(other[label])]
         labels = [label for label in labels if label not in varying]
-    spread = _Spread(eager, labels, undefined)
-    mine = spread.measure(got)
     is_large = sum(numbers_of(eager.results[label]).numel() for label in labels) >= _LEAST_TO_STOP_EARLY
+    spread = _Spread(eager, labels, undefined, _PLAIN_DRAWS_FIRST if is_large else 0)
+    mine = spread.measure(got)
+    random = eager.random
+
+    @functools.cache
+    def drawn_again(seed: int) -> Statistics:
+        assert build
+        return spread.measure(build([random.with_seed(-seed).active()]))
+
+    def lasting_outliers(margin: float, draws: int) -> dict[tuple[str, str], str]:
+        outliers = spread.outliers(mine, margin)
+        for seed in range(1, draws if build else 1):
+            if outliers:
+                again = spread.outliers(drawn_again(seed), margin)
+                outliers = {key: side for key, side in outliers.items() if again.get(key) == side}
+        return outliers
+
     for count, margin in _MARGINS.items():
         spread.draw_up_to(count)
-        outliers = spread.outliers(mine, margin)
-        if is_large and not outliers:
+        if is_large and not lasting_outliers(margin, draws=2):
             break
 
     if build is None:
         outliers = spread.outliers(mine, _SINGLE_DRAW_MARGIN)
         outliers = {key: side for key, side in outliers.items() if spread.decides_alone(key)}
     else:
-        for seed in range(1, _BUILD_DRAWS):
-            if outliers:
-                again = spread.outliers(spread.measure(build([eager.random.with_seed(-seed).active()])), margin)
-                outliers = {key: side for key, side in outliers.items() if again.get(key) == side}
+        outliers = lasting_outliers(margin, _BUILD_DRAWS)
 
     for (label, name), side in outliers.items():
         reason = f"the {name} of {label} is far {side} that of each of {spread.count} random draws of eager's"
@@ -91,7 +104,10 @@ def _differs(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
 class _Spread:
     """The range of each statistic over eager's draws. The first draw is the anchor that the others are set beside."""
 
-    def __init__(self, eager: Reference, labels: Sequence[str], undefined: Mapping[str, torch.Tensor]) -> None:
+    def __init__(
+        self, eager: Reference, labels: Sequence[str], undefined: Mapping[str, torch.Tensor], plain_draws: int
+    ) -> None:
+        self._plain_draws = plain_draws
         self._eager = eager
         self._undefined = undefined
         self._anchors = {label: self._defined(eager.results, label) for label in labels}
@@ -110,6 +126,8 @@ class _Spread:
         """One more draw. Some round otherwise, since a result that is all rounding error differs by backend."""
         assert self._eager.random
         random = self._eager.random.with_seed(seed)
+        if seed <= self._plain_draws:
+            return self._eager.run([random.active()])
         mode: AbstractContextManager[Any] | None = None
         if seed % 4 == 0:
             mode = Perturbed(seed // 2)
