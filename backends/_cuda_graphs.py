@@ -1,7 +1,8 @@
 """Replaying a build as a CUDA graph. Inputs are copied in and outputs out, so a caller notices only the speed."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,14 +26,17 @@ class Replayed:
     def __init__(self, function: Callable[..., Sequence[Any]], in_place: Collection[int] = ()) -> None:
         self._function = function
         self._in_place = in_place
-        self._recordings: dict[Any, _Recording] = {}
+        self._recordings: dict[Any, _Recording | None] = {}
         self._lock = threading.Lock()
 
     def __call__(self, *args: Any) -> Sequence[Any]:
-        key = (_current_stream(), *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
+        stream = _stream_to_replay_on()
+        if stream is None:
+            return self._function(*args)
+        key = (stream, *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
         with self._lock:
             if key not in self._recordings and len(self._recordings) < _MOST_GRAPHS:
-                self._recordings[key] = self._record(args)
+                self._recordings[key] = self._try_to_record(args)
             recording = self._recordings.get(key)
             if recording is None:
                 return self._function(*args)
@@ -41,6 +45,15 @@ class Replayed:
                     static.copy_(value)
             recording.replay()
             return [output.clone() if torch.is_tensor(output) else output for output in recording.outputs]
+
+    def _try_to_record(self, args: Sequence[Any]) -> _Recording | None:
+        """Only a failure of the first call comes out. A later one that cannot be recorded runs as it is."""
+        try:
+            return self._record(args)
+        except RuntimeError:
+            if not self._recordings:
+                raise
+            return None
 
     def _record(self, args: Sequence[Any]) -> _Recording:
         with torch.inference_mode(False), torch.no_grad():
@@ -59,6 +72,8 @@ def _describe(value: Any, is_in_place: bool) -> Any:
 def _copy_of(value: Any) -> torch.Tensor | None:
     if not torch.is_tensor(value):
         return None
+    if any(stride == 0 and size > 1 for size, stride in zip(value.shape, value.stride(), strict=True)):
+        raise NotImplementedError("an input is expanded, so it cannot be copied in")
     return value.new_empty_strided(value.shape, value.stride()).copy_(value)
 
 
@@ -72,8 +87,9 @@ def _require_independent(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         raise NotImplementedError("a CUDA graph takes tensors of one device")
 
 
-def _current_stream() -> Any:
-    return torch.cuda.current_stream()
+def _stream_to_replay_on() -> Any:
+    """The current one, or None while the caller is recording a graph of its own."""
+    return None if torch.cuda.is_current_stream_capturing() else torch.cuda.current_stream()
 
 
 def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> tuple[Callable[[], None], Sequence[Any]]:
@@ -82,8 +98,20 @@ def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> tu
     with torch.cuda.device(next(each.device for each in inputs if torch.is_tensor(each))):
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # libraries set themselves up for each stream, which a capture forbids
-            function(*inputs)
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            outputs = function(*inputs)
+        # A capture that fails does not put the caller's stream back by itself.
+        with torch.cuda.stream(stream):
+            function(*inputs)  # libraries set themselves up for each stream, which a capture forbids
+            with _own_cublas_workspace(), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                outputs = function(*inputs)
     return graph.replay, outputs
+
+
+@contextlib.contextmanager
+def _own_cublas_workspace() -> Iterator[None]:
+    """Have cuBLAS allocate inside the graph's memory, as torch's own CUDA graphs do. Any other may be freed."""
+    clear = torch._C._cuda_clearCublasWorkspaces
+    clear()
+    try:
+        yield
+    finally:
+        clear()

@@ -11,9 +11,10 @@ from ._hardware import cpu_flags
 
 aten = torch.ops.aten
 _PRODUCTS = {
-    *(aten.linear, aten.matmul, aten.mm, aten.bmm, aten.addmm),
+    *(aten.linear, aten.matmul, aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.einsum),
     *(aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution),
 }
+_LEAST_PROCESSORS = 68
 _CPU_FLAGS = {"bfloat16": {"avx512_bf16", "amx_bf16", "svebf16"}, "float16": {"avx512_fp16", "amx_fp16", "asimdhp"}}
 
 
@@ -44,23 +45,30 @@ def _is_float32(node: Node) -> bool:
 @contextlib.contextmanager
 def allowing_tf32() -> Iterator[None]:
     """A context in which the kernels that inductor generates use TF32. They keep to that, whatever is set later."""
-    before = torch.backends.cuda.matmul.allow_tf32
-    torch.backends.cuda.matmul.allow_tf32 = True
+    before = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
     try:
         yield
     finally:
-        torch.backends.cuda.matmul.allow_tf32 = before
+        torch.backends.cuda.matmul.fp32_precision = before
 
 
 def why_no_bfloat16(device: Any) -> str | None:
-    return _why_cpu_lacks("bfloat16") if device == "cpu" else why_before_ampere(device)
+    return _why_cpu_lacks("bfloat16") if device == "cpu" else _why_before_ampere(device)
 
 
 def why_no_float16(device: Any) -> str | None:
     return _why_cpu_lacks("float16") if device == "cpu" else None
 
 
-def why_before_ampere(device: Any) -> str | None:
+def why_no_tf32(device: Any) -> str | None:
+    is_small = torch.cuda.get_device_properties(device.ordinal).multi_processor_count < _LEAST_PROCESSORS
+    return _why_before_ampere(device) or (
+        "inductor has no products of its own for so small a GPU" if is_small else None
+    )
+
+
+def _why_before_ampere(device: Any) -> str | None:
     is_old = device == "cuda" and torch.cuda.get_device_capability(device.ordinal) < (8, 0)
     return "this GPU has no bfloat16 or TF32 instructions" if is_old else None
 

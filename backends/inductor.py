@@ -16,6 +16,7 @@ from ._inductor_workarounds import inductor_workarounds
 from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward
 
 _NOT_INDUCTORS = ("use_aoti", "replay_cuda_graphs")
+_LARGE_ELEMENTS = 1 << 18
 _TRITON_BACKENDS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mtia": "mtia"}
 
 
@@ -52,10 +53,17 @@ def compile_graph(
 
 
 def _replayed(compiled: Callable[..., Any], example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    weights = [index for index, value in enumerate(example_inputs) if getattr(value, "requires_grad", False)]
-    if weights and torch.is_grad_enabled():
+    if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in example_inputs):
         raise NotImplementedError("replay_cuda_graphs is for inference; call the model under torch.no_grad()")
-    return Replayed(compiled, weights)
+    return Replayed(compiled, [index for index, value in enumerate(example_inputs) if _seems_a_weight(value)])
+
+
+def _seems_a_weight(value: Any) -> bool:
+    """A race hands over plain copies of the weights, so a large tensor of a fixed size counts too."""
+    if not isinstance(value, torch.Tensor):
+        return False
+    is_large = isinstance(value.numel(), int) and value.numel() >= _LARGE_ELEMENTS
+    return isinstance(value, torch.nn.Parameter) or value.requires_grad or is_large
 
 
 def _keep_clones_for_mutating_ops(module: torch.fx.GraphModule) -> None:

@@ -70,5 +70,6 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and os.environ.get("TEST_DEVICE") != "cpu" and not torch.cuda.is_available():
+    stands_in = os.environ.get("TEST_DEVICE") == "cpu" and item.path.parent.name == "gpu"
+    if item.get_closest_marker("gpu") and not stands_in and not torch.cuda.is_available():
         pytest.skip("no CUDA or ROCm device")

@@ -93,7 +93,8 @@ def _run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> 
     task, arguments, surroundings = sending.receive(sent)
     surroundings.take_on()
     task = replace(task, examples=list(map(Example.of, arguments)), ruled_out=ruled_out)
-    outcome = Tuning(task, functools.partial(_begin, surroundings.threads)).run()
+    with task.device.as_current():
+        outcome = Tuning(task, functools.partial(_begin, surroundings.threads)).run()
     for raced in outcome.exports:
         assert raced.ranking.winner
         module = raced.ranking.winner.build.module

@@ -10,6 +10,9 @@ from .. import _torch
 from .._lower.indices import DATA_ARGUMENTS
 
 
+_CHECKING_VALUES = ("_assert_async", "binary_cross_entropy")
+
+
 def checked_on_host(inputs: Sequence[torch.Tensor]) -> contextlib.AbstractContextManager[Any]:
     """The context for calling the plain model on `inputs`, in which a bad index raises before it is launched."""
     return contextlib.nullcontext() if all(tensor.is_cpu for tensor in inputs) else HostChecks()
@@ -19,10 +22,11 @@ class HostChecks(_torch.OperatorMode):
     """A mode that runs each assert, and each operator that takes positions, on the CPU first."""
 
     def handle(self, call: _torch.OperatorCall) -> Any:
-        if call.name == "_assert_async" or _takes_positions(call):
-            on_host = call.map_tensors(lambda tensor: _stand_in(tensor, call.written))
-            with contextlib.suppress(NotImplementedError):  # the CPU lacks this one
-                on_host.run()
+        with contextlib.suppress(NotImplementedError):  # the CPU lacks this one
+            if call.name in _CHECKING_VALUES:
+                call.map_tensors(lambda tensor: tensor.to("cpu", copy=True)).run()
+            elif call.name.startswith("masked_scatter") or _takes_positions(call):
+                call.map_tensors(lambda tensor: _stand_in(tensor, call.written)).run()
         return call.run()
 
 

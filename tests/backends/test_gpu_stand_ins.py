@@ -114,7 +114,7 @@ def recordings(monkeypatch):
         return lambda: torch._foreach_copy_(outputs, function(*inputs)), outputs
 
     monkeypatch.setattr(_cuda_graphs, "capture", capture)
-    monkeypatch.setattr(_cuda_graphs, "_current_stream", lambda: None)
+    monkeypatch.setattr(_cuda_graphs, "_stream_to_replay_on", lambda: "a stream")
     return made
 
 
@@ -126,9 +126,11 @@ def test_replayed_calls_have_outputs_of_their_own_and_follow_their_weights(recor
     assert len(recordings) == 2
     for other in (weight.mul_(2), torch.randn(4, 4)):
         torch.testing.assert_close(replayed(inputs[0], other), [inputs[0] @ other])
+    expanded = torch.randn(4).expand(2, 4)
+    torch.testing.assert_close(replayed(expanded, weight), [expanded @ weight])
     for rows in range(4, 40):
         assert replayed(torch.ones(rows, 4), weight)[0].shape == (rows, 4)
-    assert len(recordings) == 16
+    assert len(recordings) == 15
     with pytest.raises(NotImplementedError, match="shares memory"):
         _cuda_graphs.Replayed(lambda x: [x.t()])(weight)
 

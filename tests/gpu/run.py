@@ -6,6 +6,7 @@ Each test has a process of its own, since one device assert would fail all that 
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,26 +34,31 @@ def lay_out_checkout(site):
     (info / "entry_points.txt").write_text("\n".join(["[compilehub.backends]", *lines]))
 
 
-def pytest(*arguments, **keywords):
+def pytest(*arguments, seconds=None):
+    """Returns its exit status, or None if it ran out of time, and what it printed."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, **keywords)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=ROOT, text=True, start_new_session=True, **pipes) as process:
+        try:
+            output, _ = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)  # with its compilers
+            return None, process.communicate()[0]
+    return process.returncode, output
 
 
 def run_test(name, folder, deadline):
     start = time.monotonic()
     report = Path(tempfile.mkdtemp(dir=folder), "report.xml")
-    try:
-        done = pytest(name, f"--junitxml={report}", "-o", "junit_family=legacy", timeout=max(deadline - start, 0.01))
-    except subprocess.TimeoutExpired:
-        return {"test": name, "status": "out of time"}
+    status, output = pytest(name, f"--junitxml={report}", "-o", "junit_family=legacy", seconds=max(deadline - start, 0))
     result = {"test": name, "status": "passed", "seconds": round(time.monotonic() - start)}
     if report.exists():
         tree = ElementTree.parse(report)
         result.update({each.get("name"): each.get("value") for each in tree.iter("property")})
         for skipped in tree.iter("skipped"):
             result.update(status="skipped", reason=skipped.get("message"))
-    if done.returncode:
-        result.update(status="failed", output=(done.stdout + done.stderr)[-6000:])
+    if status != 0:
+        result.update(status="out of time" if status is None else "failed", output=output[-6000:])
     print(result["status"], name, flush=True)
     return result
 
@@ -63,11 +69,12 @@ def main(device, results, seconds=460):
         lay_out_checkout(Path(folder))
         path = [folder, *filter(None, [os.environ.get("PYTHONPATH")]), str(CARRIED)]
         os.environ.update(PYTHONPATH=os.pathsep.join(path), TEST_DEVICE=device, HF_HUB_OFFLINE="1")
-        listing = pytest("--collect-only", "tests/gpu")
-        names = [line for line in listing.stdout.splitlines() if "::" in line]
-        if listing.returncode or not names:
+        files = [path for path in sorted(ROOT.glob("tests/*/test_*.py")) if "mark.gpu" in path.read_text()]
+        status, listing = pytest("--collect-only", "-m", "gpu", *(files if device != "cpu" else ["tests/gpu"]))
+        names = [line for line in listing.splitlines() if "::" in line]
+        if status or not names:
             remedy = "Where a package is missing, run `make gpu-packages` on a machine with a network, and copy build/."
-            sys.exit(f"{listing.stdout}{listing.stderr}\n{remedy}")
+            sys.exit(f"{listing}\n{remedy}")
         with ThreadPoolExecutor(max(2, min(8, os.cpu_count() // 2))) as pool:
             others = [name for name in names if BENCHMARK not in name]
             rows = list(pool.map(lambda name: run_test(name, folder, deadline - BENCHMARK_SECONDS), others))

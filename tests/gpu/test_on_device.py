@@ -11,6 +11,7 @@ from helpers import mlp, python, same_gradients, served
 from torch import nn
 
 import compilehub
+from compilehub_backends._cuda_graphs import Replayed
 
 pytestmark = pytest.mark.gpu
 DEVICE = torch.device(os.environ.get("TEST_DEVICE", "cuda"))
@@ -79,6 +80,48 @@ def test_the_race_for_inference_keeps_earlier_outputs(inference, record_property
     assert len(timed) > 1 and (ON_CPU or any("'cuda-graphs'" in attempt.reason for attempt in timed))
 
 
+@pytest.mark.skipif(ON_CPU, reason="tests/backends/test_gpu_stand_ins.py has a stand-in for CUDA graphs")
+def test_replayed_calls_keep_their_outputs_and_a_failed_capture_does_no_harm(inference):
+    model = mlp(64, 64, 8).to(DEVICE).eval()
+    compiled = compilehub.compile(model, options={"replay_cuda_graphs": True}, strict=True)
+    inputs = [torch.randn(rows, 64, device=DEVICE) for rows in (4, 4, 9, 4, 9)]
+    torch.testing.assert_close([compiled(x) for x in inputs], [model(x) for x in inputs], rtol=1e-3, atol=1e-3)
+    assert {graph.backend for graph in compilehub.report(compiled).graphs} == {"inductor"}
+    with pytest.raises(RuntimeError):
+        Replayed(lambda x: [x.nonzero()])(inputs[0])
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    torch.testing.assert_close(compiled(inputs[0]), model(inputs[0]), rtol=1e-3, atol=1e-3)
+
+
+def test_each_exact_variant_has_a_turn_in_tunes_race(inference, monkeypatch, record_property):
+    monkeypatch.setenv("COMPILEHUB_SEARCH_SECONDS", "400")
+    model = mlp(64, 64, 8).to(DEVICE).eval()
+    inputs = [torch.randn(rows, 64, device=DEVICE) for rows in (4, 9)]
+    tuned = compilehub.tune(model, [(x,) for x in inputs], strict=True)
+    torch.testing.assert_close([tuned(x) for x in inputs], [model(x) for x in inputs], rtol=1e-3, atol=1e-3)
+    record_property("report", str(compilehub.report(tuned)))
+    timed = [attempt for attempt in only_graph(tuned).attempts if attempt.backend == "inductor" and attempt.seconds]
+    assert len(timed) == (1 if ON_CPU else 3)
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_candidate_that_lacks_memory_and_a_random_model(inference):
+    def build(program, examples):
+        torch.empty(1 << 45, device=DEVICE)
+
+    compilehub.register("greedy", {"schema": 3, "devices": {DEVICE.type: 0}, "export": {"build": build}})
+    x = torch.randn(3, 4, device=DEVICE)
+    tuned = compilehub.tune(mlp().to(DEVICE).eval(), [(x,)], backend=["greedy", "eager"])
+    assert [attempt.code for attempt in compilehub.report(tuned).graphs[0].attempts] == ["out_of_memory", "served"]
+
+    class Noisy(nn.Module):
+        def forward(self, x):
+            return x + torch.rand_like(x)
+
+    with pytest.raises(compilehub.CompilehubError, match="random numbers"):
+        compilehub.tune(Noisy().eval(), [(x,)], backend="inductor", strict=True)
+
+
 def test_the_cpu_route():
     model, x = mlp().to(DEVICE), torch.randn(3, 4, device=DEVICE)
     compiled = compilehub.compile(model, backend="cpu")
@@ -108,6 +151,7 @@ def test_a_budget_tries_each_precision_or_says_that_it_has_none(inference, recor
     record_property("report", str(compilehub.report(tuned)))
     tried = {attempt.precision for attempt in only_graph(tuned).attempts if attempt.metric_value is not None}
     assert "float16" in tried or (ON_CPU and (tried or "no variant to try" in str(compilehub.report(tuned))))
+    assert not [attempt for attempt in only_graph(tuned).attempts if attempt.outcome in ("failed", "wrong")]
 
 
 def test_generate(inference):
