@@ -7,6 +7,7 @@
 The compiled backward runs whenever it can. For the rest, eager runs the forward again, from the call's inputs.
 """
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +18,7 @@ from torch.fx import GraphModule
 
 from .. import _torch
 from .._errors import CompilehubError
+from .._graphs import fx
 from .._graphs.gradient_paths import input_edges, next_edges
 from .._graphs.graph import Graph
 from .._graphs.second_order import differentiable_twice
@@ -148,6 +150,12 @@ class EagerGradients:
     def _differentiable_twice(self) -> GraphModule | None:
         return differentiable_twice(self._graph.reference)
 
+    @functools.cached_property
+    def _has_users_backward(self) -> bool:
+        """Whether the graph has a hook or an `autograd.Function`, which need not turn zeros into zeros."""
+        names = {_torch.operator_name(node.target) for node in fx.all_nodes(self._graph.reference)}
+        return not names.isdisjoint({("higher_order", "autograd_function_apply"), ("higher_order", "register_hook")})
+
     def _in_eager(self, call: Rerun, node: Any, gradients: Sequence[Any], purpose: str) -> tuple[Any, ...]:
         inputs, outputs = self._again(call, purpose)
         results = {}
@@ -184,6 +192,9 @@ class EagerGradients:
         at_risk = frozenset().union(*(paths[i].inputs for i in unused if paths[i].nonlinear_nodes - nodes_used))
 
         given = list(gradients) if at_risk & reached else []
+        if given and self._has_users_backward:
+            with contextlib.suppress(CannotRerun):
+                return self._in_eager(call, node, given, "an unused output that may have a hook or a backward of yours")
         for index in unused:
             gradients[self._slot_of_output[index]] = _torch.zero_gradient(node, self._slot_of_output[index])
         found = list(compiled(gradients))

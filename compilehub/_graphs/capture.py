@@ -183,6 +183,8 @@ def _is_foreign(node: Node) -> bool:
     operator = _torch.operator_name(node.target)
     if operator:
         namespace, name = operator
+        if operator == ("higher_order", "register_hook"):  # a traced hook can change only the tensors that it is given
+            return len(node.args) > 2
         return (
             name not in _TRANSPARENT
             if namespace == "higher_order"

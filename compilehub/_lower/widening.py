@@ -28,6 +28,7 @@ def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
     graph = module.graph
     narrow = {node for node in graph.nodes if nodes.dtype_of(node) == torch.bfloat16}
     calls = [node for node in graph.nodes if node.op == "call_function"]
+    returned = graph.output_node().all_input_nodes
     casts = {}
     for node in [node for node in fx.placeholders(module) if node in narrow]:
         if node in weights:
@@ -38,15 +39,45 @@ def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
             with graph.inserting_before(calls[0]):
                 casts[node] = _cast(node, torch.float32)
             node.replace_all_uses_with(casts[node], lambda user: user in calls)
+    from_integers = list(filter(_rounds_integers, calls))
+    to_integers = [node for node in calls if _is_cast(node) and nodes.is_integer(node) and node.args[0] in narrow]
     for node in calls:
         fx.map_constants(node, lambda value: torch.float32 if value is torch.bfloat16 else value)
         if node in narrow or not narrow.isdisjoint(node.all_input_nodes):
             _find_value(node)
+    # Here rounding is no small matter: 257 becomes 256, and 2.999 becomes 3.
+    for node in from_integers:
+        users = list(node.users)
+        with graph.inserting_before(node.next):
+            rounded = _rounded(node)
+        for user in users:
+            user.replace_input_with(node, rounded)
+    for node in to_integers:
+        with graph.inserting_before(node):
+            node.update_arg(0, _rounded(node.all_input_nodes[0]))
     output = graph.output_node()
     with graph.inserting_before(output):
-        for node in [node for node in output.all_input_nodes if node in narrow and node not in casts]:
+        for node in [
+            node
+            for node, was in zip(output.all_input_nodes, returned, strict=True)
+            if was in narrow and was not in casts
+        ]:
             output.replace_input_with(node, _cast(node, torch.bfloat16))
     return casts
+
+
+def _is_cast(node: Node) -> bool:
+    return nodes.short_name(node) in ("_to_copy", "to", "type_as")
+
+
+def _rounds_integers(node: Node) -> bool:
+    has_integers = nodes.short_name(node) == "arange" or (_is_cast(node) and nodes.is_integer(node.all_input_nodes[0]))
+    return has_integers and nodes.dtype_of(node) == torch.bfloat16
+
+
+def _rounded(node: Node) -> Node:
+    """The value as bfloat16 would hold it. The backend lacks that type, so eager runs these two casts."""
+    return _cast(_cast(node, torch.bfloat16), torch.float32)
 
 
 def _cast(source: Node, dtype: torch.dtype) -> Node:

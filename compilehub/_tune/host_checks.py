@@ -9,7 +9,6 @@ import torch
 from .. import _torch
 from .._lower.indices import DATA_ARGUMENTS
 
-
 _CHECKING_VALUES = ("_assert_async", "binary_cross_entropy")
 
 

@@ -22,6 +22,8 @@ from .verdict import Verdict
 _MARGINS = {4: 6.0, 5: 5.5, 6: 5.0, 7: 4.5, 8: 4.0, 10: 3.5, 12: 3.0, 16: 2.0, 24: 0.5}
 _LEAST_TO_STOP_EARLY = 1 << 20  # elements; for fewer, draws are cheap
 _PLAIN_DRAWS_FIRST = 7  # of a large graph. A draw with other rounding takes ten times as long.
+_LEAST_FOR_A_PATTERN = 256  # elements
+_MOST_IN_A_PATTERN = 1 << 16
 _BUILD_DRAWS = 5
 _DRAWS_FOR_STEADINESS = 24
 # A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
@@ -143,6 +145,13 @@ class _Spread:
         for label, scale in self._scales.items():
             statistics = _statistics(self._defined(results, label), self._anchors[label], scale)
             found.update({(label, name): value for name, value in statistics.items()})
+        zeros = {label: _zeros_in(self._defined(results, label)) for label in self._scales}
+        for label, mask in zeros.items():
+            if mask is not None:
+                # These show a mask that is drawn once for all rows, or anew for the backward.
+                found[label, "share of zeros that two rows have in common"] = _share(mask[1:] & mask[:-1])
+                first = next(other for other in zeros.values() if other is not None and other.shape == mask.shape)
+                found[label, "share of zeros in common with the first such result"] = _share(mask & first)
         return found
 
     def _defined(self, results: Results, label: str) -> torch.Tensor:
@@ -173,6 +182,18 @@ class _Spread:
         if name.startswith("number of"):
             return 0.0
         return 2 * rounding_tolerance(self._eager.origins[label].precision or torch.float32)
+
+
+def _zeros_in(result: torch.Tensor) -> torch.Tensor | None:
+    """Which elements of a result's first rows are zero. None for one that is too small for a pattern to show."""
+    if result.dim() < 2 or result.numel() < _LEAST_FOR_A_PATTERN:
+        return None
+    rows = result.flatten(0, -2)
+    return rows[: max(2, _MOST_IN_A_PATTERN // rows.shape[1])] == 0 if len(rows) > 1 else None
+
+
+def _share(mask: torch.Tensor) -> float:
+    return float(mask.float().mean())
 
 
 def _statistics(result: torch.Tensor, anchor: torch.Tensor, scale: float) -> Mapping[str, float]:

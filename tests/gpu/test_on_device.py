@@ -7,11 +7,11 @@ import time
 
 import pytest
 import torch
+from compilehub_backends._cuda_graphs import Replayed
 from helpers import mlp, python, same_gradients, served
 from torch import nn
 
 import compilehub
-from compilehub_backends._cuda_graphs import Replayed
 
 pytestmark = pytest.mark.gpu
 DEVICE = torch.device(os.environ.get("TEST_DEVICE", "cuda"))

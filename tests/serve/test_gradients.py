@@ -1,6 +1,7 @@
 """Gradients that a compiled backward cannot give by itself."""
 
 import copy
+import importlib.util
 
 import pytest
 import torch
@@ -198,3 +199,30 @@ def test_a_bad_batch_gives_its_nan_though_eager_cannot_run_it_again(backend):
     for x in (torch.randn(3, 4), torch.full((3, 4), torch.nan)):
         only_the_score(compiled, x)
     assert model.first.weight.grad.isnan().any() and compilehub.report(compiled).graphs[0].calls == 2
+
+
+class Penalty(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient + ctx.saved_tensors[0]
+
+
+def with_hook(x):
+    hidden = x.sin()
+    hidden.register_hook(lambda gradient: gradient + 1)
+    return hidden * 2
+
+
+@pytest.mark.parametrize("branch", [Penalty.apply, with_hook], ids=["function", "hook"])
+def test_the_users_own_backward_adds_nothing_for_an_unused_output(backend, branch):
+    if branch is with_hook and not importlib.util.find_spec("torch._higher_order_ops.register_hook"):
+        pytest.skip("this torch traces a hook as a call that may have effects")
+    compiled = compilehub.compile(lambda x: (branch(x * 3), x * 2), backend=backend, strict=True)
+    x = torch.ones(3, requires_grad=True)
+    compiled(x)[1].sum().backward()
+    assert x.grad.tolist() == [2, 2, 2] and compilehub.report(compiled).graphs[0].backend == backend

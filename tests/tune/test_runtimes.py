@@ -145,3 +145,16 @@ def test_a_bfloat16_model_is_served_in_float32(name):
     fast = compilehub.tune(model, [(torch.randn(2, 256).bfloat16(),)], backend=name, strict=True)
     torch.testing.assert_close(fast(x := torch.randn(5, 256).bfloat16()), model(x), rtol=0.03, atol=0.03)
     assert calls(fast) == [(name, True, 0)]
+
+
+@needs("onnxruntime")
+def test_a_bfloat16_models_casts_of_integers_round_as_in_eager():
+    class Positions(nn.Linear):
+        def forward(self, x):
+            places = torch.arange(x.shape[0]).to(x.dtype)
+            return super().forward(x) + places[:, None].sin(), places, (x * 100).long()
+
+    model, x = Positions(4, 4).bfloat16().eval(), torch.randn(600, 4).bfloat16()
+    fast = compilehub.tune(model, [(x[:3],)], backend="onnxruntime", strict=True)
+    torch.testing.assert_close(fast(x), model(x), rtol=0, atol=0.05)
+    assert calls(fast) == [("onnxruntime", True, 0)]

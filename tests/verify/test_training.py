@@ -232,3 +232,24 @@ def test_each_graph_of_a_small_gpts_training_is_checked(name, check):
     compilehub.compile(optimizer.step, backend=name, strict=True)()
     graphs = [graph for graph in compilehub.report().graphs if graph.inputs]
     assert [(graph.backend, graph.check) for graph in graphs] == [(name, check), (name, "full")]
+
+
+class DrawsAgain(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * (torch.rand_like(x) > 0.5) * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * (torch.rand_like(gradient) > 0.5) * 2
+
+
+@pytest.mark.parametrize(
+    "wrong", [DrawsAgain.apply, lambda x: x * (torch.rand(x.shape[1]) > 0.5) * 2], ids=["backward", "rows"]
+)
+def test_a_dropout_mask_with_the_right_rate_and_the_wrong_pattern_is_caught(wrong):
+    compiled = compilehub.compile(
+        lambda x: nn.functional.dropout(x, 0.5), backend=lambda graph, inputs: lambda x: (wrong(x),)
+    )
+    with pytest.warns(compilehub.FallbackWarning, match="is wrong"):
+        compiled(torch.randn(90, 64, requires_grad=True))
