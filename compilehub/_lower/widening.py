@@ -11,6 +11,7 @@ from .._graphs.tensors import alias_groups
 from . import nodes
 
 aten = torch.ops.aten
+_STEPWISE = ("floor", "ceil", "round", "trunc", "sign", "frac", "remainder", "fmod", "floor_divide")
 
 
 def can_widen(module: GraphModule) -> bool:
@@ -29,6 +30,8 @@ def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
     narrow = {node for node in graph.nodes if nodes.dtype_of(node) == torch.bfloat16}
     calls = [node for node in graph.nodes if node.op == "call_function"]
     returned = graph.output_node().all_input_nodes
+    from_integers = list(filter(_rounds_integers, calls))
+    stepping = [node for node in calls if _steps(node) and not narrow.isdisjoint(node.all_input_nodes)]
     casts = {}
     for node in [node for node in fx.placeholders(module) if node in narrow]:
         if node in weights:
@@ -39,22 +42,15 @@ def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
             with graph.inserting_before(calls[0]):
                 casts[node] = _cast(node, torch.float32)
             node.replace_all_uses_with(casts[node], lambda user: user in calls)
-    from_integers = list(filter(_rounds_integers, calls))
-    to_integers = [node for node in calls if _is_cast(node) and nodes.is_integer(node) and node.args[0] in narrow]
     for node in calls:
         fx.map_constants(node, lambda value: torch.float32 if value is torch.bfloat16 else value)
         if node in narrow or not narrow.isdisjoint(node.all_input_nodes):
             _find_value(node)
-    # Here rounding is no small matter: 257 becomes 256, and 2.999 becomes 3.
+    # Here rounding is no small matter: 257 becomes 256, and 2.999 becomes 3. Eager runs these, as the backend cannot.
     for node in from_integers:
-        users = list(node.users)
-        with graph.inserting_before(node.next):
-            rounded = _rounded(node)
-        for user in users:
-            user.replace_input_with(node, rounded)
-    for node in to_integers:
-        with graph.inserting_before(node):
-            node.update_arg(0, _rounded(node.all_input_nodes[0]))
+        _give_users(node, torch.bfloat16, torch.float32)
+    for node in stepping:
+        _compute_in_bfloat16(node)
     output = graph.output_node()
     with graph.inserting_before(output):
         for node in [
@@ -75,9 +71,34 @@ def _rounds_integers(node: Node) -> bool:
     return has_integers and nodes.dtype_of(node) == torch.bfloat16
 
 
-def _rounded(node: Node) -> Node:
-    """The value as bfloat16 would hold it. The backend lacks that type, so eager runs these two casts."""
-    return _cast(_cast(node, torch.bfloat16), torch.float32)
+def _steps(node: Node) -> bool:
+    """Whether a slight change of an operand may change the node's one result by much."""
+    is_tensor = nodes.name_of(node) is not None and torch.is_tensor(fx.example(node))
+    takes_only_narrow = all(
+        nodes.dtype_of(each) == torch.bfloat16 for each in filter(nodes.is_float, node.all_input_nodes)
+    )
+    is_stepwise = not nodes.is_float(node) or nodes.short_name(node) in _STEPWISE
+    return is_tensor and takes_only_narrow and is_stepwise and not nodes.short_name(node).startswith("new_")
+
+
+def _compute_in_bfloat16(node: Node) -> None:
+    with node.graph.inserting_before(node):
+        for operand in filter(nodes.is_float, node.all_input_nodes):
+            node.replace_input_with(operand, _cast(operand, torch.bfloat16))
+    _find_value(node)
+    if nodes.is_float(node):
+        _give_users(node, torch.float32)
+
+
+def _give_users(node: Node, *dtypes: torch.dtype) -> None:
+    """Have the node's users read it after a cast to each of these types in turn."""
+    users = list(node.users)
+    cast = node
+    with node.graph.inserting_before(node.next):
+        for dtype in dtypes:
+            cast = _cast(cast, dtype)
+    for user in users:
+        user.replace_input_with(node, cast)
 
 
 def _cast(source: Node, dtype: torch.dtype) -> Node:

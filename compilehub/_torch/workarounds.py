@@ -4,15 +4,19 @@ Each is a row of `WORKAROUNDS`, and patches one of torch's functions while a fra
 and a reproduction to tests/regressions/test_workarounds.py, whose test fails once torch no longer has the bug.
 """
 
+import argparse
 import collections
 import contextlib
 import functools
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
+
+import torch
 
 from .private_names import resolve
 
@@ -140,7 +144,44 @@ def _guard_against_shadowing(get_member: Callable[..., Any]) -> Callable[..., An
     return get_unshadowed_member
 
 
+def _leave_late_backwards_to_eager(call_apply: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo import exc
+
+    def apply_unless_late(variable: Any, *args: Any, **kwargs: Any) -> Any:
+        reason = torch.is_grad_enabled() and _why_backward_cannot_be_traced(variable.fn_cls)
+        if reason:
+            break_graph = getattr(exc, "unimplemented_v2", None) or exc.unimplemented
+            break_graph(gb_type="autograd.Function", context=variable.fn_cls.__name__, explanation=reason, hints=[])
+        return call_apply(variable, *args, **kwargs)
+
+    return apply_unless_late
+
+
+def _why_backward_cannot_be_traced(function: Any) -> str | None:
+    """What the backward of an `autograd.Function` may do that its trace, which is made before the forward, cannot."""
+    methods = [inspect.unwrap(getattr(function, name)) for name in ("forward", "setup_context", "backward")]
+    if function.__module__.partition(".")[0] == "torch" or not all(map(inspect.isfunction, methods)):
+        return None
+    if any("set_materialize_grads" in method.__code__.co_names for method in methods):
+        return "Its backward may be given None for a gradient."
+    variables = inspect.getclosurevars(methods[-1])
+    own = {name: vars(function)[name] for name in methods[-1].__code__.co_names if name in vars(function)}
+    for name, value in {**variables.globals, **variables.nonlocals, **own}.items():
+        is_setting = isinstance(value, int | float) and not name.isupper()
+        if is_setting or isinstance(value, dict | list | types.SimpleNamespace | argparse.Namespace):
+            return f"Its backward reads {name}, which may change after the forward."
+    return None
+
+
 WORKAROUNDS = (
+    Workaround(
+        name="late_backwards",
+        bug="An autograd.Function's backward is traced with the Python values of its forward, and never with None.",
+        upstream=None,
+        versions=("2.13",),
+        target="torch._dynamo.variables.misc.AutogradFunctionVariable.call_apply",
+        wrap=_leave_late_backwards_to_eager,
+    ),
     Workaround(
         name="inlined_functions",
         bug="A method's code is not guarded, and effects on its closure are lost if its object was made in the frame.",

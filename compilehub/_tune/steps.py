@@ -37,6 +37,7 @@ _FUNCTIONS: dict[str, Any] = {
     **{name: getattr(torch.ops.higher_order, name) for name in ("cond", "while_loop")},
     **{name: getattr(declines, name) for name in ("require_between", "require_small_size", "require_no_denormal")},
     **{name: getattr(declines, name) for name in ("require_no_alarm", "carrier")},
+    "round": round,
     "size": torch.Tensor.size,
     "with_order": with_order,
     "without_alarm": without_alarm,

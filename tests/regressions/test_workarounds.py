@@ -24,6 +24,35 @@ def move_to_end(compile):
     return list(tables) == ["fr", "en"]
 
 
+def late_backwards(compile):
+    settings = {"scale": 1.0}
+
+    class Reversal(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return -gradient * settings["scale"]
+
+    class Either(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(False)
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, first, second):
+            return first * 2 if second is None else second * 3
+
+    x = torch.ones(1, requires_grad=True)
+    loss = compile(lambda x: Either.apply(Reversal.apply(x * 1))[0] + 1, backend="aot_eager")(x)
+    settings["scale"] = 5.0
+    loss.backward()
+    return x.grad.item() == -10
+
+
 def nested_regions(compile):
     layers = [torch.nn.Dropout(0.0), torch.nn.Dropout(0.5)]
     inner = torch.compiler.nested_compile_region(lambda layer, x: -x if layer.p else x * 2)
@@ -89,7 +118,16 @@ def shadowed_child(compile):
 
 
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
-IN_DYNAMO = (move_to_end, nested_regions, inlined_functions, bounded_deque, copied_deque, negative_zero, shadowed_child)
+IN_DYNAMO = (
+    late_backwards,
+    move_to_end,
+    nested_regions,
+    inlined_functions,
+    bounded_deque,
+    copied_deque,
+    negative_zero,
+    shadowed_child,
+)
 REPRODUCTIONS = {each.__name__: each for each in IN_DYNAMO}
 
 

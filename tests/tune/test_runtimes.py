@@ -152,9 +152,10 @@ def test_a_bfloat16_models_casts_of_integers_round_as_in_eager():
     class Positions(nn.Linear):
         def forward(self, x):
             places = torch.arange(x.shape[0]).to(x.dtype)
-            return super().forward(x) + places[:, None].sin(), places, (x * 100).long()
+            return super().forward(x) + places[:, None].sin(), places, (x * 100).long(), x == 0.1, (x * 3.3).floor()
 
     model, x = Positions(4, 4).bfloat16().eval(), torch.randn(600, 4).bfloat16()
+    x[0] = 0.1
     fast = compilehub.tune(model, [(x[:3],)], backend="onnxruntime", strict=True)
     torch.testing.assert_close(fast(x), model(x), rtol=0, atol=0.05)
     assert calls(fast) == [("onnxruntime", True, 0)]
