@@ -10,8 +10,11 @@ trap 'rm -r "$COMPILEHUB_CACHE_DIR"' EXIT
 echo "tune, beside the search and exports by hand"
 $bench --suite pretrained --warm --backend tune \
     --versus "torch.compile,fastest,fastest+frozen,$exports:openvino,$exports:onnxruntime"
-for part in mlp encode "generate distilbert/distilgpt2" "generate HuggingFaceTB/SmolLM2-135M-Instruct" \
-    "budget minilm" "budget distilgpt2" "budget resnet50" "budget vit"; do
+python benchmarks/one_word.py openvino
+for model in distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct; do
+    python benchmarks/generate.py $model openvino ${OPTIMUM_PYTHON:-}  # that of an environment with optimum-intel
+done
+for part in mlp encode "budget minilm" "budget distilgpt2" "budget resnet50" "budget vit"; do
     python benchmarks/tune.py $part
 done
 

@@ -154,7 +154,7 @@ def _random_states(accelerators: Iterable[torch.device]) -> list[Any]:
             module = hardware.device_module(device.type)
             if module is not None and hasattr(module, "get_rng_state"):
                 states.append(module.get_rng_state(str(device)))
-        return [torch.as_tensor(state, device="cpu").tolist() for state in states]
+        return [state.tolist() if torch.is_tensor(state) else state for state in states]
 
 
 def _has_dropout(modules: Iterable[nn.Module]) -> bool:

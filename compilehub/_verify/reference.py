@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .compare import Comparison, Results, coarsest, is_close
+from .compare import Comparison, Results, coarsest, compares_on, is_close
 from .lineage import Lineage, Origin
 from .randomness import PrivateRandom
 from .variations import FILLS, Filled, Widened
@@ -61,6 +61,8 @@ class Reference:
             dtypes = [value.dtype for value in self.results.values() if isinstance(value, torch.Tensor)]
             return dict.fromkeys(self.results, Origin(coarsest(dtypes), self.is_random, True, True))
         origins = {label: lineage.origin_of(again.storages.get(label)) for label in self.results}
+        if not compares_on(self.device):  # its tensors may have no memory to follow them by
+            origins = {label: origin | Origin(random=self.is_random) for label, origin in origins.items()}
         steady = [label for label in self.results if label not in again.gradients and not origins[label].uninitialized]
         self.is_repeatable = all(is_close(again.get(label), self.results[label], torch.bfloat16) for label in steady)
         return origins

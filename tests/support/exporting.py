@@ -33,7 +33,7 @@ def exporter(name="plain", edit=list, delay=0, **manifest):
     def load(folder):
         return Build(torch.export.load(folder / "program.pt2"), edit)
 
-    for bundled in ("inductor", "onnxruntime", "openvino"):
+    for bundled in ("inductor", "onnxruntime", "openvino", "tvm_relax", "iree", "executorch"):
         registry._registered[bundled] = registry.undeclared(bundled)
     compilehub.register(
         name, {"schema": 2, "devices": {"cpu": 0}, "export": {"build": build, "load": load}, **manifest}
