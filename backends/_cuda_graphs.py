@@ -30,7 +30,7 @@ class Replayed:
         self._lock = threading.Lock()
 
     def __call__(self, *args: Any) -> Sequence[Any]:
-        stream = _stream_to_replay_on()
+        stream = _stream_to_replay_on(args)
         if stream is None:
             return self._function(*args)
         key = (stream, *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
@@ -87,9 +87,10 @@ def _require_independent(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         raise NotImplementedError("a CUDA graph takes tensors of one device")
 
 
-def _stream_to_replay_on() -> Any:
-    """The current one, or None while the caller is recording a graph of its own."""
-    return None if torch.cuda.is_current_stream_capturing() else torch.cuda.current_stream()
+def _stream_to_replay_on(args: Sequence[Any]) -> Any:
+    """The current one of the inputs' device, or None while the caller is recording a graph of its own."""
+    device = next((each.device for each in args if torch.is_tensor(each) and each.is_cuda), None)
+    return None if torch.cuda.is_current_stream_capturing() else torch.cuda.current_stream(device)
 
 
 def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> tuple[Callable[[], None], Sequence[Any]]:

@@ -114,7 +114,7 @@ def recordings(monkeypatch):
         return lambda: torch._foreach_copy_(outputs, function(*inputs)), outputs
 
     monkeypatch.setattr(_cuda_graphs, "capture", capture)
-    monkeypatch.setattr(_cuda_graphs, "_stream_to_replay_on", lambda: "a stream")
+    monkeypatch.setattr(_cuda_graphs, "_stream_to_replay_on", lambda args: "a stream")
     return made
 
 
