@@ -210,5 +210,6 @@ def wrong(graph, inputs):
 def test_it():
     check_shapes(torch.nn.Softplus(), Input("n"), dims={"n": (2, 99)}, backend=wrong)
 """)
-    output = run("-m", "pytest", "-q", "-p", "no:cacheprovider", "--disable-warnings", cwd=tmp_path, status=1)
+    # Where CI is set, pytest's summary would print the whole message a second time.
+    output = run("-m", "pytest", "-q", "-p", "no:cacheprovider", "--disable-warnings", "-rN", cwd=tmp_path, status=1)
     assert "n=21" in output and len(output.splitlines()) < 30
