@@ -3,12 +3,14 @@
 - An input that only unused outputs depend on gets None, and their zeros spread no NaN.
 - A gradient of a gradient works.
 - The gradient of one output reaches another that it was computed from.
+- Outputs of separate branches can each have a backward of their own.
 
 The compiled backward runs whenever it can. For the rest, eager runs the forward again, from the call's inputs.
 """
 
 import contextlib
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -22,6 +24,7 @@ from .._graphs import fx
 from .._graphs.gradient_paths import input_edges, next_edges
 from .._graphs.graph import Graph
 from .._graphs.second_order import differentiable_twice
+from .._verify.compare import is_close
 from .output_links import link_outputs
 from .rerun import CannotRerun, Rerun
 
@@ -47,6 +50,7 @@ class EagerGradients:
         self._slot_of_output: dict[int, int] = {}  # for each output, the gradient that the node takes
         self._views: set[int] = set()  # the outputs that are only views of the node's results
         self._finds_node_at: int | None = None
+        self._harmless_unused: set[tuple[int, ...]] = set()  # sets of outputs whose zeros were seen to add nothing
 
     def __call__(self, *args: Any) -> Any:
         if not self._has_looked:
@@ -103,11 +107,11 @@ class EagerGradients:
             node.set_materialize_grads(False)
         return link_outputs(self._graph, outputs, functools.partial(self._gradients_between, call))
 
-    def _again(self, call: Rerun, purpose: str) -> tuple[list[Any], Sequence[Any]]:
+    def _again(self, call: Rerun, purpose: str, needed: list[int], has_effects: bool) -> tuple[list[Any], Any]:
         module = self._differentiable_twice if torch.is_grad_enabled() else self._graph.reference
         if module is None:
             raise CannotRerun("the backward of an autograd.Function in it may switch gradients off")
-        again = call.run(module, list(self._input_of_slot.values()), self._autocast)
+        again = call.run(module, list(self._input_of_slot.values()), self._autocast, needed, has_effects)
         self._tell(purpose)
         return again
 
@@ -119,13 +123,32 @@ class EagerGradients:
         """What the gradient of one output gives each of some others."""
         purpose = "a gradient from one output to another"
         try:
-            _, outputs = self._again(call, purpose)
+            _, outputs = self._again(call, purpose, [source], has_effects=False)
         except CannotRerun as obstacle:
             self._refuse(purpose, obstacle)
         return _gradients([outputs[source]], [outputs[index] for index in targets], [gradient])
 
     def backward(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         """What the node's backward is to return."""
+        used = self._used(gradients)
+        try:
+            return self._answer(call, node, gradients, compiled)
+        finally:
+            if not _torch.keeps_graph():
+                call.spent.update(used)
+                if self._graph.facts.random or not any(self._is_apart(call, [each]) for each in self._slot_of_output):
+                    call.release()
+
+    def _used(self, gradients: Sequence[Any]) -> list[int]:
+        return [index for index, slot in self._slot_of_output.items() if gradients[slot] is not None]
+
+    def _is_apart(self, call: Rerun, outputs: Sequence[int]) -> bool:
+        """Whether the backward of these outputs needs nothing that, in eager, an earlier one would have freed."""
+        paths = self._graph.gradient_paths
+        pairs = itertools.product(outputs, call.spent)
+        return all(a != b and paths[a].nonlinear_nodes.isdisjoint(paths[b].nonlinear_nodes) for a, b in pairs)
+
+    def _answer(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         unused = [index for index, slot in self._slot_of_output.items() if gradients[slot] is None]
         if len(unused) == len(self._slot_of_output):
             return (None,) * len(node.needs_input_grad)
@@ -138,7 +161,7 @@ class EagerGradients:
                 refuse = functools.partial(self._refuse, _SECOND_ORDER, str(obstacle))
             sources = [each for each in (*call.arguments(), *gradients) if getattr(each, "requires_grad", False)]
             with torch.no_grad():
-                found = self.backward(call, node, gradients, compiled)
+                found = self._answer(call, node, gradients, compiled)
             return tuple(each if each is None else _FirstOrder.apply(refuse, each, *sources) for each in found)
         if unused:
             return self._with_unused_outputs(call, node, gradients, unused, compiled)
@@ -151,21 +174,25 @@ class EagerGradients:
         return differentiable_twice(self._graph.reference)
 
     @functools.cached_property
-    def _has_users_backward(self) -> bool:
-        """Whether the graph has a hook or an `autograd.Function`, which need not turn zeros into zeros."""
+    def _has_hook(self) -> bool:
         names = {_torch.operator_name(node.target) for node in fx.all_nodes(self._graph.reference)}
-        return not names.isdisjoint({("higher_order", "autograd_function_apply"), ("higher_order", "register_hook")})
+        return ("higher_order", "register_hook") in names
 
-    def _in_eager(self, call: Rerun, node: Any, gradients: Sequence[Any], purpose: str) -> tuple[Any, ...]:
-        inputs, outputs = self._again(call, purpose)
-        results = {}
-        for index, slot in self._slot_of_output.items():
-            if gradients[slot] is not None:
-                results[slot] = _torch.base_of(outputs[index]) if index in self._views else outputs[index]
-        wanted = [inputs[index] for index in self._input_of_slot.values()]
-        found = _gradients(list(results.values()), wanted, [gradients[slot] for slot in results])
-        by_slot = dict(zip(self._input_of_slot, found, strict=True))
+    def _in_eager(
+        self, call: Rerun, node: Any, gradients: Sequence[Any], purpose: str, has_effects: bool = True
+    ) -> tuple[Any, ...]:
+        inputs, outputs = self._again(call, purpose, self._used(gradients), has_effects)
+        by_slot = dict(zip(self._input_of_slot, self._to_inputs(inputs, outputs, gradients), strict=True))
         return tuple(map(by_slot.get, range(len(node.needs_input_grad))))
+
+    def _to_inputs(self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]) -> Sequence[Any]:
+        """The inputs' gradients in a run of eager, given those of the node's results."""
+        results = {}
+        for index in self._used(gradients):
+            is_view = index in self._views
+            results[self._slot_of_output[index]] = _torch.base_of(outputs[index]) if is_view else outputs[index]
+        wanted = [inputs[index] for index in self._input_of_slot.values()]
+        return _gradients(list(results.values()), wanted, [gradients[slot] for slot in results])
 
     def _reached(self, unused: Sequence[int]) -> frozenset[int]:
         """The inputs that the other outputs depend on."""
@@ -186,17 +213,23 @@ class EagerGradients:
     ) -> tuple[Any, ...]:
         """The compiled backward, given zeros for the outputs that have no gradient."""
         paths = self._graph.gradient_paths
-        used = [index for index in self._slot_of_output if index not in unused]
+        used = self._used(gradients)
+        if not (call.saves_through_hooks or _torch.can_unpack(node)) and self._is_apart(call, used):
+            with contextlib.suppress(CannotRerun):  # then torch says what has become of its saved tensors
+                return self._in_eager(call, node, gradients, "a backward after another output's was run or spoilt")
+        if self._skips_users_backward(used, unused):
+            purpose = "an unused output that has a hook or a backward of yours"
+            try:
+                return self._in_eager(call, node, gradients, purpose)
+            except CannotRerun as obstacle:
+                if not self._are_zeros_harmless(call, node, gradients, unused):
+                    self._refuse(purpose, obstacle)
+
         reached = self._reached(unused)
         nodes_used = frozenset().union(*(paths[index].nonlinear_nodes for index in used))
         at_risk = frozenset().union(*(paths[i].inputs for i in unused if paths[i].nonlinear_nodes - nodes_used))
-
         given = list(gradients) if at_risk & reached else []
-        if given and self._has_users_backward:
-            with contextlib.suppress(CannotRerun):
-                return self._in_eager(call, node, given, "an unused output that may have a hook or a backward of yours")
-        for index in unused:
-            gradients[self._slot_of_output[index]] = _torch.zero_gradient(node, self._slot_of_output[index])
+        gradients[:] = self._with_zeros(node, gradients)
         found = list(compiled(gradients))
         slots = {index: slot for slot, index in self._input_of_slot.items()}
         for index in slots.keys() - reached:
@@ -206,13 +239,47 @@ class EagerGradients:
             return tuple(found)
         purpose = "a NaN gradient that may come from an unused output"
         try:
-            return self._in_eager(call, node, given, purpose)
+            return self._in_eager(call, node, given, purpose, has_effects=False)
         except CannotRerun as obstacle:
             # Loops that skip a bad batch, and loss scalers, count on seeing the NaN that eager has too.
             is_eagers_too = _may_have_nan([*given, *(found[slots[index]] for index in slots.keys() - at_risk)])
             if is_eagers_too or any(map(call.gave_non_finite, used)) or "float16" in self._graph.facts.dtypes:
                 return tuple(found)
             self._refuse(purpose, obstacle)
+
+    def _with_zeros(self, node: Any, gradients: Sequence[Any]) -> list[Any]:
+        filled = list(gradients)
+        for slot in self._slot_of_output.values():
+            if filled[slot] is None:
+                filled[slot] = _torch.zero_gradient(node, slot)
+        return filled
+
+    def _skips_users_backward(self, used: Sequence[int], unused: Sequence[int]) -> bool:
+        """Whether eager may skip a hook or an `autograd.Function`, whose run on zeros could be noticed."""
+        paths = self._graph.gradient_paths
+        run = frozenset().union(*(paths[index].function_nodes for index in used))
+        skipping = [index for index in unused if self._has_hook or paths[index].function_nodes - run]
+        reached = self._reached(unused)
+        return any(self._graph.mutated_in_backward or paths[index].inputs & reached for index in skipping)
+
+    def _are_zeros_harmless(self, call: Rerun, node: Any, gradients: Sequence[Any], unused: Sequence[int]) -> bool:
+        """Whether zeros for the unused outputs change none of eager's gradients, in a call with other draws."""
+        if tuple(unused) in self._harmless_unused:
+            return True
+        if self._graph.mutated_in_backward:
+            return False
+        try:
+            without, with_zeros = (
+                self._to_inputs(*call.run_with_other_draws(list(self._input_of_slot.values()), self._autocast), each)
+                for each in (gradients, self._with_zeros(node, gradients))
+            )
+        except CannotRerun:
+            return False
+        for want, got in zip(without, with_zeros, strict=True):
+            if want is not None and not is_close(torch.where(got.isnan(), want, got), want):  # a NaN is noticed later
+                return False
+        self._harmless_unused.add(tuple(unused))
+        return True
 
 
 _first_calls = threading.Lock()
@@ -238,11 +305,7 @@ def _backward(node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any,
     if not hasattr(node, "compilehub_call"):
         return compiled(gradients)
     build, call = node.compilehub_call
-    try:
-        return build.backward(call, node, gradients, compiled)  # type: ignore[no-any-return]
-    finally:
-        if not _torch.keeps_graph():
-            call.release()
+    return build.backward(call, node, gradients, compiled)  # type: ignore[no-any-return]
 
 
 class _FirstOrder(torch.autograd.Function):

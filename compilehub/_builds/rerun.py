@@ -2,16 +2,18 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
 from .. import _torch
+from .._graphs import fx
 from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes
 from .._verify.compare import coarsest, plain_tolerance
+from .._verify.randomness import PrivateRandom, SharedGenerator
 
 Autocast = Mapping[str, torch.dtype | None]  # by the type of device; None where it is off
 
@@ -26,22 +28,30 @@ class CannotRerun(Exception):
 
 
 class Rerun:
-    """What eager needs to run one call again. It is made just before that call."""
+    """What eager needs to run one call again. It is made just before that call.
+
+    Attributes:
+        spent: The outputs whose backward has run without `retain_graph`.
+        saves_through_hooks: The call's saved tensors went to a hook, as under checkpointing.
+    """
 
     def __init__(self, graph: Graph, args: Sequence[Any]) -> None:
         self._graph = graph
         self._args = list(args)
         self._outputs: dict[int, torch.Tensor] = {}
-        self._obstacle = "it draws random numbers" if graph.facts.random else None
+        self._obstacle = None
+        self.spent: set[int] = set()
+        changed = graph.mutated_in_forward
         if graph.held or not graph.auditable:
             self._obstacle = "it has a hook or another effect, which must happen only once"
-        if graph.mutated and size_in_bytes(args[index] for index in graph.mutated) > _MOST_BYTES_COPIED:
+        if changed and size_in_bytes(args[index] for index in changed) > _MOST_BYTES_COPIED:
             self._obstacle = "it changes large tensors in place"
         elif not self._obstacle:
-            for index in graph.mutated:
+            for index in changed:
                 self._args[index] = args[index].detach().clone()
         self._versions = _torch.versions_of(self._args)
-        if _torch.has_saved_tensor_hooks():  # they are there to free such tensors
+        self.saves_through_hooks = _torch.has_saved_tensor_hooks()
+        if self.saves_through_hooks:  # they are there to free such tensors
             for index, value in enumerate(args):
                 if torch.is_tensor(value) and self._args[index] is value:
                     self._args[index] = weakref.ref(value)
@@ -63,25 +73,64 @@ class Rerun:
     def arguments(self) -> list[Any]:
         return [value() if type(value) is weakref.ref else value for value in self._args]
 
-    def run(self, module: GraphModule, differentiable: Sequence[int], autocast: Autocast) -> tuple[list[Any], Any]:
-        """The inputs and the outputs of the call in eager, with the history of those that were `differentiable`."""
+    def run(
+        self,
+        module: GraphModule,
+        differentiable: Sequence[int],
+        autocast: Autocast,
+        needed: Collection[int],
+        has_effects: bool = False,
+    ) -> tuple[list[Any], Any]:
+        """The inputs and the outputs of the call in eager, with the history of those that were `differentiable`.
+
+        Args:
+            needed: The outputs that must be as they were.
+            has_effects: Its backward stands for the compiled one, and so changes the caller's tensors.
+        """
+        graph = self._graph
+        if graph.facts.random and not self._obstacle:
+            raise CannotRerun("it draws random numbers")
+        if has_effects and not graph.mutated_in_forward.isdisjoint(graph.mutated_in_backward):
+            raise CannotRerun("its forward and its backward change one tensor")
+        copied = graph.mutated_in_forward if has_effects else graph.mutated
+        inputs, outputs = self._forward(module, differentiable, autocast, needed, copied)
+        if not self._are_same(outputs, needed):
+            raise CannotRerun("it gives other results now, so one of its inputs has been written to since")
+        return inputs, outputs
+
+    def run_with_other_draws(self, differentiable: Sequence[int], autocast: Autocast) -> tuple[list[Any], Any]:
+        """The same for a call like this one, with any random numbers. It has no effect."""
+        devices = {value.device for value in self.arguments() if torch.is_tensor(value)}
+        try:
+            with PrivateRandom(0, devices).active():
+                return self._forward(self._graph.reference, differentiable, autocast, (), self._graph.mutated)
+        except SharedGenerator as obstacle:
+            raise CannotRerun(str(obstacle)) from None
+
+    def _forward(
+        self,
+        module: GraphModule,
+        differentiable: Sequence[int],
+        autocast: Autocast,
+        needed: Collection[int],
+        copied: Collection[int],
+    ) -> tuple[list[Any], Any]:
         inputs = self.arguments()
         if self._obstacle:
             raise CannotRerun(self._obstacle)
         if any(value is None for value in inputs):
             raise CannotRerun("a saved-tensor hook has freed one of its inputs")
-        if _torch.versions_of(inputs) != self._versions:
+        versions = _torch.versions_of(inputs)
+        changed = {index for index, version in enumerate(versions) if version != self._versions[index]}
+        if changed and needed and not changed.isdisjoint(fx.inputs_behind(module, needed)):
             raise CannotRerun("one of its inputs has been changed in place since")
         with _as_in_forward(self._graph.device.type, autocast):
             inputs = [_as_input(value, index in differentiable) for index, value in enumerate(inputs)]
-            for index in self._graph.mutated:
+            for index in copied:
                 inputs[index] = inputs[index].clone()
-            outputs = module.forward(*inputs)
-        if not self._are_same(outputs):
-            raise CannotRerun("it gives other results now, so one of its inputs has been written to since")
-        return inputs, outputs
+            return inputs, module.forward(*inputs)
 
-    def _are_same(self, outputs: Sequence[Any]) -> bool:
+    def _are_same(self, outputs: Sequence[Any], needed: Collection[int]) -> bool:
         dtypes = [getattr(torch, name) for name in self._graph.facts.dtypes]
         if self._graph.device != "cpu":  # TF32 has as few digits
             dtypes.append(torch.float16)
@@ -89,7 +138,7 @@ class Rerun:
         versions = _torch.versions_of(list(self._outputs.values()))
         for (index, kept), version, was in zip(self._outputs.items(), versions, self._output_versions, strict=True):
             distance = (_sample(outputs[index].detach()) - kept).norm()
-            if version == was and distance > tolerance * (kept.norm() + tolerance**0.5):
+            if index in needed and version == was and distance > tolerance * (kept.norm() + tolerance**0.5):
                 return False
         return True
 

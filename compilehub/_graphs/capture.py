@@ -42,6 +42,8 @@ class _Effects:
     """What a graph does besides computing its outputs."""
 
     mutated: set[int] = field(default_factory=set)
+    mutated_in_forward: frozenset[int] = frozenset()
+    mutated_in_backward: frozenset[int] = frozenset()
     held: tuple[str, ...] = ()  # the graph's own tensors that it changes
     random: bool = False
     gradient_paths: dict[int, GradientPath] = field(default_factory=dict)
@@ -123,6 +125,8 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         device=device,
         facts=facts,
         mutated=frozenset(effects.mutated),
+        mutated_in_forward=effects.mutated_in_forward,
+        mutated_in_backward=effects.mutated_in_backward,
         weights=tuple(weights),
         symbols=symbols,
         floats=tuple(floats),
@@ -241,6 +245,7 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             interpreter.extra_traceback = False
             edges = input_edges(inputs)
             outputs = _torch.leaves(interpreter.run(*inputs, initial_env=dict(stand_ins)))
+            forward_writes = len(written)
             effects.gradient_paths = gradient_paths(edges, outputs)
             effects.links = links_between(effects.gradient_paths, inputs, outputs)
             roots = [value for value in outputs if getattr(value, "requires_grad", False)]
@@ -251,11 +256,18 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
         return _Effects()
     finally:
         restore_modes()
-    effects.mutated = {index for index, storage in enumerate(storages) if storage in touched}
+    effects.mutated_in_forward = _positions_of(written[:forward_writes], storages)
+    effects.mutated_in_backward = _positions_of(written[forward_writes:], storages)
+    effects.mutated = {*effects.mutated_in_forward, *effects.mutated_in_backward}
     changed = {storage_key(held[node]) for node, stand_in in stand_ins.items() if storage_key(stand_in) in touched}
     effects.held = tuple({str(node.target): None for node in stand_ins if storage_key(held[node]) in changed})
     effects.are_known = True
     return effects
+
+
+def _positions_of(tensors: Sequence[torch.Tensor], storages: Sequence[int | None]) -> frozenset[int]:
+    keys = set(map(storage_key, tensors))
+    return frozenset(index for index, storage in enumerate(storages) if storage in keys)
 
 
 def _like(value: Any) -> Any:

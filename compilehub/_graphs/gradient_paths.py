@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd.function import BackwardCFunction
 
 from .tensors import storage_key
 
@@ -23,6 +24,7 @@ class GradientPath(NamedTuple):
     inputs: frozenset[int]
     outputs: frozenset[int]
     nonlinear_nodes: frozenset[int]
+    function_nodes: frozenset[int]  # those of them that are an `autograd.Function`'s
 
 
 def input_edges(inputs: Sequence[Any]) -> dict[Edge, int]:
@@ -39,10 +41,12 @@ def gradient_paths(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> dict[i
     for index, start in edges.items():
         reached = _edges_from(start, inputs)
         nodes = {node for node, _ in reached.difference(inputs) if not _is_linear(node)}
+        functions = {node for node in nodes if isinstance(node, BackwardCFunction)}
         paths[index] = GradientPath(
             inputs=frozenset(inputs[edge] for edge in reached.intersection(inputs)),
             outputs=frozenset(other for other, edge in edges.items() if edge != start and edge in reached),
             nonlinear_nodes=frozenset(numbers.setdefault(node, len(numbers)) for node in nodes),
+            function_nodes=frozenset(numbers[node] for node in functions),
         )
     return paths
 

@@ -28,6 +28,8 @@ class Graph:
     auditable: bool  # eager can repeat a call of it on copies, with no effect
     recompile_reason: str | None = None
     mutated: frozenset[int] = frozenset()
+    mutated_in_forward: frozenset[int] = frozenset()
+    mutated_in_backward: frozenset[int] = frozenset()  # by an `autograd.Function`
     weights: tuple[int, ...] = ()
     symbols: tuple[int, ...] = ()  # integers that vary between calls
     floats: tuple[int, ...] = ()  # Python floats, passed as 0-dim tensors

@@ -90,6 +90,14 @@ def _with_own_storage(tensor: torch.Tensor) -> torch.Tensor:
     )
 
 
+def can_unpack(node: Any) -> bool:
+    """Whether the node's saved tensors are still there, and unchanged."""
+    try:
+        return node.saved_tensors is not None
+    except RuntimeError:
+        return False
+
+
 def zero_gradient(node: Any, slot: int) -> torch.Tensor:
     """Zeros for one of the node's results."""
     wanted = node._input_metadata[slot]

@@ -58,7 +58,7 @@ class OtherLayouts:
             outputs = serve(*tensors)
             with _torch.unobserved():
                 trial = Trial(graph, tensors)
-                verdict = None if trial.eager.error else trial.check(lambda *_: outputs)
+                verdict = None if trial.eager.error else trial.check(lambda *_: outputs, is_replay=True)
             would_part = verdict and verdict.output_orders and len(alias_groups(outputs)) < len(outputs)
             self._orders[layout] = None if not verdict or verdict.rejects or would_part else verdict.output_orders
             if self._orders[layout] is not None:

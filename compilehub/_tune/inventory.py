@@ -9,12 +9,12 @@ import contextlib
 import contextvars
 import gc
 import logging
+import os
 import sys
 import types
 import warnings
 import weakref
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy
@@ -28,6 +28,7 @@ from .._verify.reach import attributes_of, has_open_attributes, is_users_own, sl
 from . import builtin_objects
 from .bytecode import ANY_KEY, Mentions, mentions_in
 from .identity import Keys, Opaque
+from .interest import Interest
 from .places import ABSENT, Places, read_buffer
 from .reads import Reads, StandIn
 
@@ -39,22 +40,6 @@ _OF_EVERY_TENSOR = set(dir(nn.Parameter)) - {"requires_grad"}
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 _HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
 _OF_EVERY_MODULE = {"forward", "__call__", "_call_impl", "__getattr__"}
-
-
-@dataclass
-class Interest:
-    """What of a model matters. It goes by path, so it holds for a copy of the model too."""
-
-    mentions: Mentions = field(default_factory=Mentions)
-    code: dict[types.CodeType, dict[str, Any]] = field(default_factory=dict)
-    names_asked: set[str] = field(default_factory=set)
-    asked_of: dict[str, set[str]] = field(default_factory=dict)
-    tensors: set[str] = field(default_factory=set)
-    read_whole: set[str] = field(default_factory=set)
-    iterated: set[str] = field(default_factory=set)
-    functions: list[Any] = field(default_factory=list)  # that the calls are given
-    warns: bool = False
-    is_part: bool = False  # of a larger model, for which any hook may be collecting
 
 
 class Inventory:
@@ -110,6 +95,9 @@ class Inventory:
             self.places.add_attribute(warnings, "filters")
             self.places.add_collection(warnings.filters)
             self.values[WARNING_FILTERS] = [each for each in warnings.filters if each[0] in ("error", "always")]
+        for name in sorted(self._interest.environment):
+            self.places.add_environment_variable(name)
+            self._pending.append((f"the environment variable {name}", os.environ.get(name), False))
         for namespace, names in by_namespace.values():
             names = {name for name in names if _is_watched(namespace, name)}
             self.places.add_entries(namespace, names, is_open_ended=False)
@@ -130,6 +118,8 @@ class Inventory:
         kind = type(value)
         if kind in _PLAIN:
             return kind, repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0
+        if value is os.environ:  # the variables that were read are watched by name
+            return kind
         if issubclass(kind, torch.Tensor):
             return self._describe_tensor(path, value)
         if issubclass(kind, types.ModuleType):
@@ -173,9 +163,11 @@ class Inventory:
 
     def _describe_python_module(self, path: str, module: types.ModuleType) -> Any:
         namespace = vars(module)
-        asked = self._interest.mentions.chains.get(_last_name(path), set()) | self._interest.names_asked
-        if module.__name__.partition(".")[0] in sys.stdlib_module_names:  # only a patch of its functions matters
+        named = self._interest.mentions.chains.get(_last_name(path), set())
+        asked = named | self._interest.names_asked
+        if module.__name__.partition(".")[0] in sys.stdlib_module_names:
             asked = {name for name in asked if isinstance(namespace.get(name), _FUNCTIONS)}
+            asked |= {name for name in named if _is_setting(namespace.get(name))}
         elif is_users_own(namespace):  # it may be a file of settings, which goes by any name
             asked = self._names
         followed = self._followed_in_modules[module.__name__]
@@ -376,6 +368,12 @@ class Inventory:
 def _is_watched(namespace: dict[str, Any], name: str) -> bool:
     is_registry = f"{namespace.get('__name__')}:{name}" in defaults()["harmless_globals"]
     return not (is_registry or isinstance(namespace.get(name), StandIn))
+
+
+def _is_setting(value: Any) -> bool:
+    """Whether a value in one of Python's own modules is data, as `sys.argv` is, and no part of its machinery."""
+    is_pythons = str(type(value).__module__).partition(".")[0] in sys.stdlib_module_names
+    return not is_pythons or isinstance(value, (*_PLAIN, list, types.SimpleNamespace))
 
 
 def _is_written_in_python(kind: type) -> bool:

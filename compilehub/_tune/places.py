@@ -3,6 +3,7 @@
 import contextvars
 import itertools
 import operator
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -28,6 +29,7 @@ class Places:
         self._empty: list[Any] = []
         self._variables: list[contextvars.ContextVar[Any]] = []
         self._buffers: list[Any] = []
+        self._environment: list[str] = []
         self._objects: list[Any] = []
         self._hook_dicts: list[tuple[nn.Module, list[Any]]] = []
 
@@ -51,6 +53,9 @@ class Places:
     def add_variable(self, variable: contextvars.ContextVar[Any]) -> None:
         self._variables.append(variable)
 
+    def add_environment_variable(self, name: str) -> None:
+        self._environment.append(name)
+
     def add_class_of(self, value: Any) -> None:
         self._objects.append(value)
 
@@ -66,6 +71,7 @@ class Places:
         self._held = list(self._contents())
         self._lengths = list(map(len, self._collections))
         self._bytes = self._read_buffers()
+        self._texts = list(map(os.environ.get, self._environment))
         self._last_keys = self._last_keys_but_marks()
 
     def are_same(self) -> bool:
@@ -83,6 +89,7 @@ class Places:
                 and list(map(len, self._collections)) == self._lengths
                 and (self._read_last_keys() == self._last_keys or self._last_keys_but_marks() == self._last_keys)
                 and (not self._buffers or self._read_buffers() == self._bytes)
+                and (not self._environment or list(map(os.environ.get, self._environment)) == self._texts)
             )
         except (ValueError, RuntimeError):  # a closure's cell was emptied, or another thread is changing a dict
             return False

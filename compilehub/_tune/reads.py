@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import inspect
+import os
 import sys
 import threading
 import time
@@ -28,7 +29,7 @@ Instructions = set[tuple[types.CodeType, int]]
 # The parts of Python's library that compute, and neither read nor change anything outside their arguments.
 _PURE_MODULES = {
     *("builtins", "math", "cmath", "operator", "itertools", "functools", "collections", "contextlib", "contextvars"),
-    *("abc", "typing", "types", "enum", "dataclasses", "copy", "numbers", "fractions", "decimal", "statistics"),
+    *("abc", "typing", "types", "enum", "dataclasses", "copy", "numbers", "fractions", "statistics"),
     *("re", "string", "textwrap", "json", "bisect", "heapq", "weakref", "inspect", "importlib", "frozen_importlib"),
     *("warnings", "logging", "thread", "collections_abc", "py_abc", "weakrefset"),
 }
@@ -54,6 +55,7 @@ class Reads:
     read_whole: dict[int, Any] = field(default_factory=dict)  # objects of which any attribute may have been read
     iterated: dict[int, Any] = field(default_factory=dict)  # modules whose members were gone through
     instructions: Instructions = field(default_factory=set)  # those that ran, outside the libraries that we trust
+    environment: set[str] = field(default_factory=set)  # the names of the variables
     warns: bool = False
     effect: str | None = None  # something that the call does and an export would not
 
@@ -170,13 +172,17 @@ class _Recorder:
         package = _package_of(frame)
         if package == "logging" and code.co_name == "callHandlers":
             self.reads.effect = "it writes to a log"
+        if package == "os" and frame.f_locals.get("self") is os.environ:
+            self._on_environment_call(frame)
+            return
         if package in sys.stdlib_module_names and frame.f_back and is_users_own(frame.f_back.f_globals):
             self._require_pure(package, code.co_name, frame.f_back)
         if package == "copy" or (package in ("dataclasses", "inspect") and code.co_name in _READING_EVERY_ATTRIBUTE):
             self._note_read_whole(frame)
         if package in _NOT_THE_MODELS and not _is_torchs(frame):
             owner = frame.f_locals.get("self") if package != "compilehub" and "self" in code.co_varnames[:1] else None
-            if owner is not None and not isinstance(owner, torch.nn.Module | torch.Tensor | type):
+            is_watched_otherwise = owner is os.environ or isinstance(owner, torch.nn.Module | torch.Tensor | type)
+            if owner is not None and not is_watched_otherwise:
                 self.reads.read_whole[id(owner)] = owner  # a method of a library's object, such as a `UserDict`
             return
         mentions = mentions_in(code)
@@ -200,6 +206,19 @@ class _Recorder:
             if _is_torchs(frame):  # its own members are what such code goes through
                 self.reads.mentions.names -= set(_torch.MEMBERS) - was_mentioned
 
+    def _on_environment_call(self, frame: types.FrameType) -> None:
+        """Note the variable that the model's code reads. Any other use of `os.environ` is an effect."""
+        caller = frame
+        while caller.f_back and _package_of(caller) in sys.stdlib_module_names:
+            caller = caller.f_back
+        if caller.f_code not in self.reads.code:
+            return
+        if frame.f_code.co_name == "__getitem__":
+            self.reads.environment.add(frame.f_locals["key"])
+        else:
+            where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+            self.reads.effect = self.reads.effect or f"it changes or goes through os.environ, at {where}"
+
     def _on_builtin_call(self, frame: types.FrameType, function: Any) -> None:
         if function in (getattr, hasattr, vars, dir) and frame.f_code in self.reads.code and not _is_torchs(frame):
             self._note_read_whole(frame)
@@ -219,7 +238,8 @@ class _Recorder:
     def _require_pure(self, package: str, function: str, caller: types.FrameType) -> None:
         is_pythons = package in sys.stdlib_module_names
         is_impure_builtin = package == "builtins" and function in _IMPURE_BUILTINS
-        if is_impure_builtin or (is_pythons and package.removeprefix("_") not in _PURE_MODULES):
+        is_pure = package.removeprefix("_") in _PURE_MODULES or (package, function) == ("os", "getenv")
+        if is_impure_builtin or (is_pythons and not is_pure):
             where = f"{caller.f_code.co_filename}:{caller.f_lineno}"
             self.reads.effect = self.reads.effect or f"it calls {function} of {package}, at {where}"
 

@@ -15,7 +15,8 @@ from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
 from .._verify.reach import Reach, is_users_own
 from .identity import Keys, checksum_of
-from .inventory import WARNING_FILTERS, Interest, Inventory
+from .interest import Interest
+from .inventory import WARNING_FILTERS, Inventory
 from .places import Places
 from .reads import Reads
 
@@ -52,15 +53,10 @@ class ModelWatcher:
         Returns:
             Whether that call changed a tensor that it found in the model.
         """
-        interest = self._interest
         for key, names in self._asked_of.items():  # with more names to follow, an object may be met by another path
             reads.asked_of[key] |= names
         self._asked_of = reads.asked_of
-        interest.mentions.add(reads.mentions)
-        interest.code.update(reads.code)
-        interest.names_asked |= reads.names_asked
-        interest.warns |= reads.warns
-        interest.functions += [function for function in functions if function not in interest.functions]
+        self._interest.add(reads, functions)
         self.accept(reads)
         return not reads.written.isdisjoint(map(storage_key, self.weights))
 

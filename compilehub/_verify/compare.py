@@ -183,6 +183,13 @@ def typical_size(numbers: torch.Tensor) -> float:
     return float(unmasked.median()) if median >= _LEAST_FILL and unmasked.numel() else median
 
 
+def is_denormal(value: Any) -> bool:
+    """Whether a result's typical element is so small that flushing it to 0 passes for rounding."""
+    if not (isinstance(value, torch.Tensor) and is_numeric(value) and value.is_floating_point()):
+        return False
+    return value.dtype != torch.float16 and 0 < typical_size(numbers_of(value)) < torch.finfo(value.dtype).tiny
+
+
 def _sample(numbers: torch.Tensor) -> torch.Tensor:
     step = max(1, numbers.numel() // _SAMPLE_SIZE) | 1  # odd, so that it does not keep to one column
     sample = for_arithmetic(numbers.reshape(-1)[::step])

@@ -22,6 +22,7 @@ from .compare import (
     equal,
     identical,
     is_close,
+    is_denormal,
     is_numeric,
     shape_of,
     structural_difference,
@@ -94,7 +95,11 @@ def _judge_values(got: Results, eager: Reference, labels: Collection[str], any_s
     for label in labels:
         if _is_update_skipped(got[label], eager.results[label], eager.results.before.get(label)):
             return Verdict(f"{label} is left as it was, and eager changes it", wrong=True)
+    denormal = [label for label in labels if is_denormal(eager.results[label])]
+    flushed = [label for label in denormal if not identical(got[label], eager.results[label])]
     labels = [label for label in labels if not _are_close(got, eager, [label])]
+    if flushed and not labels:
+        return Verdict(f"it matches eager, but for the denormal numbers of {flushed[0]}, which it may flush", "partial")
     if not labels:
         return Verdict("it matches eager", "full")
 

@@ -16,6 +16,7 @@ from .._graphs import fx
 from .._graphs.declines import declines
 from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, byte_span, copy_aliased, dense_order, overlap, storage_key
+from .._graphs.weights import can_watch
 from .compare import Results, compares_on, identical
 from .gradients import NotALeaf, folded, gradients_of
 from .reference import Modes
@@ -33,6 +34,7 @@ class Run:
     orders: dict[int, tuple[int, ...] | None] = field(default_factory=dict)  # of each fresh output's dimensions
     devices: dict[int, str] = field(default_factory=dict)  # of each output
     aliases: set[str] = field(default_factory=set)  # "output 0 shares memory with ..."
+    fresh: list[str] = field(default_factory=list)  # the labels of the plain outputs that have memory of their own
     declined: bool = False  # the backend left it, or a part of it, to eager
     error: Exception | None = None
     backward_error: Exception | None = None
@@ -191,8 +193,11 @@ class Sample:
         for index, value in enumerate(outputs):
             if isinstance(value, torch.Tensor):
                 run.devices[index] = value.device.type
-                if value.layout == torch.strided and value.numel() > 1 and storage_key(value) not in borrowed:
+                is_new = value.layout == torch.strided and storage_key(value) not in borrowed
+                if is_new and value.numel() > 1:
                     run.orders[index] = _significant_order(value)
+                if is_new and value.numel() and can_watch(value):
+                    run.fresh.append(f"output {index}")
         return run
 
     def _mutated(self, inputs: Sequence[Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Judging results that depend on random numbers of the backend's own, by eager's spread over several draws.
 
 Each result is reduced to a few statistics. A backend is wrong if one of them lies well outside the range that eager's
-draws give, and stays there when the backend draws again.
+draws give, and stays outside when the backend draws again.
 """
 
 import contextlib
@@ -57,7 +57,7 @@ def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build
         for seed in range(1, draws if build else 1):
             if outliers:
                 again = spread.outliers(drawn_again(seed), margin)
-                outliers = {key: side for key, side in outliers.items() if again.get(key) == side}
+                outliers = {key: side for key, side in outliers.items() if key in again}
         return outliers
 
     for count, margin in _MARGINS.items():

@@ -18,6 +18,7 @@ from .compare import Results, is_close, structural_difference
 from .judge import judge
 from .randomness import PrivateRandom, SharedGenerator, default_generators_kept
 from .reference import Modes, Reference, Runner
+from .reuse import reused_output
 from .sample import Run, Sample
 from .verdict import DECLINED, Verdict
 
@@ -81,11 +82,12 @@ class Trial(Sample):
             return default_generators_kept({torch.device("cpu"), *self.devices})
         return self._random.again().active()
 
-    def check(self, build: Callable[..., Any], on_cpu: "Trial | None" = None) -> Verdict:
+    def check(self, build: Callable[..., Any], on_cpu: "Trial | None" = None, *, is_replay: bool = False) -> Verdict:
         """Run `build` on copies, and judge it. What it raises comes out, unless that is a lack of memory.
 
         Args:
             on_cpu: The same call moved to the CPU, to compare with where the device cannot run it in eager.
+            is_replay: `build` only hands back what a real call returned.
         """
         standard = on_cpu or self
         eager = standard.eager
@@ -115,6 +117,9 @@ class Trial(Sample):
             return Verdict(damage, wrong=True)
 
         verdict = standard.judge(run, random, self._runner(build, eager), is_moved=on_cpu is not None)
+        reused = None if verdict.rejects or is_replay else reused_output(run, lambda: self._run_forward(build))
+        if reused:
+            return Verdict(f"it keeps the memory of {reused}, which a later call overwrites", wrong=True)
         if verdict.verified and eager.backward_error:
             reason = f"its outputs match, but eager's backward raised {summarize(eager.backward_error, 150)}"
             return replace(verdict, reason=reason, check="partial")
@@ -158,6 +163,10 @@ class Trial(Sample):
         if graph.device == "cpu":  # a device raises
             on_host += working
         return widening * on_host < free_memory()
+
+    def _run_forward(self, build: Callable[..., Any]) -> Run:
+        modes = [self._random.again().active()] if self._random else []
+        return self.run(build, self.shared or self.copies(), modes, backward=False)
 
     def _run_eager(self, *inputs: Any) -> Any:
         return self.graph.reference.forward(*inputs)

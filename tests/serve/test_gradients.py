@@ -226,3 +226,68 @@ def test_the_users_own_backward_adds_nothing_for_an_unused_output(backend, branc
     x = torch.ones(3, requires_grad=True)
     compiled(x)[1].sum().backward()
     assert x.grad.tolist() == [2, 2, 2] and compilehub.report(compiled).graphs[0].backend == backend
+
+
+@pytest.mark.parametrize("branch", [Penalty.apply, Cube.apply], ids=["adds to zeros", "keeps zeros"])
+def test_with_dropout_an_unused_backward_of_the_users_is_served_only_if_it_adds_nothing(backend, branch):
+    compiled = compilehub.compile(lambda x: (branch(nn.functional.dropout(x)), x * 2), backend=backend, strict=True)
+    x = torch.ones(64, requires_grad=True)
+    loss = compiled(x)[1].sum()
+    if branch == Penalty.apply:
+        with pytest.raises(CompilehubError, match=r"a backward of yours.*random numbers"):
+            loss.backward()
+    else:
+        loss.backward()
+        assert x.grad.eq(2).all() and not compilehub.report(compiled).graphs[0].uncovered
+
+
+class Counting(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, count):
+        ctx.count = count
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        ctx.count.add_(1)
+        return gradient * 2, None
+
+
+def test_a_backwards_effect_happens_only_for_a_used_output(backend):
+    count, x, w = torch.zeros(1), torch.ones(3, requires_grad=True), torch.ones(3, requires_grad=True)
+    compiled = compilehub.compile(lambda x, w: (x.sin(), Counting.apply(w, count)), backend=backend, strict=True)
+    counts = []
+    for index in (0, 0, 1, 1):
+        compiled(x, w)[index].sum().backward()
+        counts.append(int(count))
+    assert counts == [0, 0, 1, 2] and compilehub.report(compiled).graphs[0].backend == backend
+
+
+class ActorCritic(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.actor, self.critic = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.actor(x).square().sum(), self.critic(x).softmax(-1)
+
+
+def each_in_turn(model, x):
+    policy, values = model(x)
+    policy.backward()
+    with torch.no_grad():
+        model.actor.weight -= model.actor.weight.grad / 100
+    values.square().sum().backward()
+    with pytest.raises(RuntimeError, match="a second time"):
+        policy.backward()
+
+
+def edits_the_unused(model, x):
+    policy, values = model(x)
+    values.detach().mul_(100)
+    policy.backward()
+
+
+@pytest.mark.parametrize("use", [each_in_turn, edits_the_unused])
+def test_separate_branches_are_as_independent_as_in_eager(backend, use):
+    assert set(agree(backend, use, ActorCritic(), torch.randn(3, 4)).uncovered) == {"backward"}

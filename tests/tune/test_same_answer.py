@@ -5,7 +5,9 @@ import copy
 import gc
 import json
 import logging
+import os
 import shutil
+import sys
 import time
 import types
 import warnings
@@ -132,6 +134,7 @@ COUNTER = iter(range(99))
         (lambda x: SEEN.append(x) or x + 1, "own state"),
         (lambda x: x + next(COUNTER) * 0, "is an iterator"),
         (lambda x: x + float(numpy.random.rand() > 2), "random numbers"),
+        (lambda x: x + len([name for name in os.environ if name == "GAIN"]), "goes through os.environ"),
         (lambda x: print(end="") or x + 1, "calls print"),
         (lambda x: x + 1 if torch.compiler.is_exporting() else x + 1.0 + (x > 9), "another branch"),
     ],
@@ -318,3 +321,29 @@ def test_weights_can_still_be_swapped():
     torch.utils.swap_tensors(model.weight, nn.Parameter(torch.ones(4, 4)))
     with falls_back("model.weight has changed"):
         assert torch.equal(fast(x), model(x))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: os.environ.get("GAIN", "2"),
+        lambda: os.getenv("GAIN", "2"),
+        lambda: "5" if "GAIN" in os.environ else "2",
+    ],
+)
+def test_a_variable_of_the_environment_is_watched(read, monkeypatch):
+    fast = tuned(Calling(lambda x: x * int(read())), (x := torch.ones(2),))
+    monkeypatch.setenv("OTHER", "1")
+    assert fast(x)[0] == 2 and answered(fast) == 1
+    monkeypatch.setenv("GAIN", "5")
+    with falls_back("the environment variable GAIN has changed"):
+        assert fast(x)[0] == 5
+
+
+def test_data_in_pythons_own_modules_is_watched(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["serve"])
+    fast = tuned(Calling(lambda x: x * (5 if "--loud" in sys.argv else 2)), (x := torch.ones(2),))
+    assert fast(x)[0] == 2 and answered(fast) == 1
+    sys.argv.append("--loud")
+    with falls_back("sys.argv has changed"):
+        assert fast(x)[0] == 5

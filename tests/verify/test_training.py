@@ -253,3 +253,9 @@ def test_a_dropout_mask_with_the_right_rate_and_the_wrong_pattern_is_caught(wron
     )
     with pytest.warns(compilehub.FallbackWarning, match="is wrong"):
         compiled(torch.randn(90, 64, requires_grad=True))
+
+
+def test_drawing_with_replacement_for_a_permutation_is_caught():
+    backend("repeating", lambda run, x: [x[torch.randint(len(x), x.shape)]])
+    with falls_back("random draws of eager's"):
+        compilehub.compile(lambda x: x[torch.randperm(len(x))], backend="repeating")(torch.randn(2048))

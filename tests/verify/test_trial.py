@@ -1,5 +1,7 @@
 import copy
+import itertools
 
+import numpy
 import pytest
 import torch
 from helpers import backend, falls_back, gate, mlp, off_by_one, outcomes, same_gradients, served
@@ -151,3 +153,26 @@ def test_no_trial_where_a_containers_limit_leaves_no_room(tmp_path, monkeypatch,
     compiled(torch.ones(10)), compiled(torch.ones(1000))  # only the activation is large
     small, large = compilehub.report(compiled).graphs
     assert small.verified and "does not fit" in large.attempts[0].reason and seen.runs == 3
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("wrap", [lambda tensor: tensor, torch.Tensor.detach], ids=["itself", "an alias"])
+def test_a_backend_that_reuses_its_outputs_memory_is_wrong(count, wrap):
+    buffers = itertools.cycle([torch.empty(3, 4) for _ in range(count)])
+    backend("thrifty", lambda run, x: [wrap(next(buffers).copy_(run(x)[0]))])
+    with falls_back("keeps the memory of output 0"):
+        compilehub.compile(gate, backend="thrifty")(torch.randn(3, 4))
+
+
+def test_a_runtimes_own_buffer_is_noticed_too():
+    array = numpy.empty((3, 4), "float32")
+    backend("thrifty", lambda run, x: [torch.from_numpy(array).copy_(run(x)[0])])
+    with falls_back("keeps the memory of output 0"):
+        compilehub.compile(gate, backend="thrifty")(torch.randn(3, 4))
+
+
+def test_a_result_that_is_flushed_to_zero_is_not_verified():
+    backend("flushing", lambda run, x: [run(x)[0] * 0])
+    compiled = compilehub.compile(lambda x: x * 1e-40, backend="flushing")
+    compiled(torch.ones(3))
+    assert compilehub.report(compiled).graphs[0].check == "partial"

@@ -1,0 +1,35 @@
+"""The record of what of a model its calls depend on."""
+
+import types
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .bytecode import Mentions
+from .reads import Reads
+
+
+@dataclass
+class Interest:
+    """What of a model matters. It goes by path, so it holds for a copy of the model too."""
+
+    mentions: Mentions = field(default_factory=Mentions)
+    code: dict[types.CodeType, dict[str, Any]] = field(default_factory=dict)
+    names_asked: set[str] = field(default_factory=set)
+    asked_of: dict[str, set[str]] = field(default_factory=dict)
+    tensors: set[str] = field(default_factory=set)
+    read_whole: set[str] = field(default_factory=set)
+    iterated: set[str] = field(default_factory=set)
+    functions: list[Any] = field(default_factory=list)  # that the calls are given
+    environment: set[str] = field(default_factory=set)  # the names of the variables
+    warns: bool = False
+    is_part: bool = False  # of a larger model, for which any hook may be collecting
+
+    def add(self, reads: Reads, functions: Iterable[Any]) -> None:
+        """Add what one more call has read by name, and the `functions` that it was given."""
+        self.mentions.add(reads.mentions)
+        self.code.update(reads.code)
+        self.names_asked |= reads.names_asked
+        self.environment |= reads.environment
+        self.warns |= reads.warns
+        self.functions += [function for function in functions if function not in self.functions]
