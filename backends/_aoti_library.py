@@ -1,6 +1,7 @@
 """Calling an AOTInductor library through its C interface. torch's own loader holds the GIL for the whole call."""
 
 import ctypes
+import mmap
 import shutil
 import tempfile
 import weakref
@@ -10,6 +11,7 @@ from typing import IO, Any
 
 import torch
 
+_ENDS = ("start", "end")
 _pointer_in = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 _capsule_of = ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", ctypes.pythonapi))
 
@@ -49,4 +51,10 @@ def _check(status: int) -> None:
 
 def _close(library: ctypes.CDLL, model: c_void_p) -> None:
     library.AOTInductorModelContainerDelete(model)
+    # A library of C++ seldom really unloads, so the pages of its weights are given back first.
+    start, end = (ctypes.addressof(ctypes.c_char.in_dll(library, f"_binary_constants_bin_{at}")) for at in _ENDS)
+    start += -start % mmap.PAGESIZE
+    if end - start >= mmap.PAGESIZE:
+        length = (end - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(c_void_p(start), c_size_t(length), mmap.MADV_DONTNEED)
     ctypes.CDLL(None).dlclose(c_void_p(library._handle))

@@ -21,7 +21,7 @@ from torch.fx import GraphModule
 from .. import _torch
 from .._errors import CompilehubError
 from .._graphs import fx
-from .._graphs.gradient_paths import input_edges, next_edges
+from .._graphs.gradient_paths import Edge, input_edges, next_edges
 from .._graphs.graph import Graph
 from .._graphs.second_order import differentiable_twice
 from .._verify.compare import is_close
@@ -49,6 +49,7 @@ class EagerGradients:
         self._input_of_slot: dict[int, int] = {}  # for each gradient that the node gives, the graph's input
         self._slot_of_output: dict[int, int] = {}  # for each output, the gradient that the node takes
         self._views: set[int] = set()  # the outputs that are only views of the node's results
+        self._output_count = 0  # without the inputs that it changes
         self._finds_node_at: int | None = None
         self._harmless_unused: set[tuple[int, ...]] = set()  # sets of outputs whose zeros were seen to add nothing
 
@@ -58,7 +59,7 @@ class EagerGradients:
         if self._finds_node_at is None or _torch.uses_compiled_autograd() or _torch.is_transformed():
             return self._run(*args)
         call = Rerun(self._graph, args)
-        return self._attach(call, self._run(*args))
+        return self._attach(call, args, self._run(*args))
 
     def _first_call(self, args: Sequence[Any]) -> Any:
         """Find AOTAutograd's node, if the backend has made one, and how its gradients map to the graph's."""
@@ -74,18 +75,26 @@ class EagerGradients:
                 for node in {type(node): node for node in nodes}.values():
                     _torch.intercept_backward(node, _backward)
                 if len(nodes) == 1 and self._graph.gradient_paths:
-                    self._map(nodes[0], edges, outputs)
+                    self._map(nodes[0], edges, self._with_changed(outputs, args))
                 self._has_looked = True
-        return outputs if self._finds_node_at is None else self._attach(call, outputs)
+        return outputs if self._finds_node_at is None else self._attach(call, args, outputs)
 
-    def _map(self, node: Any, edges: Mapping[Any, int], outputs: Sequence[Any]) -> None:
+    def _with_changed(self, outputs: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        return [*outputs, *(args[index] for index in self._graph.changed)] if self._graph.changed else outputs
+
+    def _map(self, node: Any, edges: Mapping[Any, int], results: Sequence[Any]) -> None:
         slots = [slot for slot, is_needed in enumerate(node.needs_input_grad) if is_needed]
         inputs = [edges.get(edge) for edge in next_edges(node)]
-        results = {index: _result_of(node, outputs[index]) for index in self._graph.gradient_paths}
-        self._slot_of_output = {index: each.output_nr for index, each in results.items() if each is not None}
-        self._views = {index for index, each in results.items() if each is not outputs[index]}
-        changes_differentiable_input = not self._graph.mutated.isdisjoint(edges.values())
-        if len(slots) != len(inputs) or None in inputs or changes_differentiable_input or not self._slot_of_output:
+        self._output_count = len(results) - len(self._graph.changed)
+        for index in self._graph.gradient_paths:
+            source, slot = self._edge_behind(results, index, type(node))
+            if source is node:
+                self._slot_of_output[index] = slot
+                if index < self._output_count and results[index].grad_fn is not node:
+                    self._views.add(index)
+        # Inputs that share memory are one to AOTAutograd, so it has fewer results than there are changed inputs.
+        has_each_change = all(index in self._slot_of_output for index in range(self._output_count, len(results)))
+        if len(slots) != len(inputs) or None in inputs or not has_each_change or not self._slot_of_output:
             return
         self._input_of_slot = dict(zip(slots, inputs, strict=True))  # type: ignore[arg-type]
         devices = [name for name in {"cpu", self._graph.device.type} if torch.amp.is_autocast_available(name)]
@@ -94,18 +103,27 @@ class EagerGradients:
         self._node_type = type(node)
         self._finds_node_at = next(iter(self._slot_of_output))
 
-    def _attach(self, call: Rerun, outputs: Any) -> Any:
+    def _edge_behind(self, results: Sequence[Any], index: int, node_type: Any) -> Edge:
+        """The edge of the node's result that an output is or is a view of, or that was copied into an input."""
+        tensor = results[index]
+        if index >= self._output_count:
+            return next(reversed(next_edges(_torch.base_of(tensor).grad_fn)), (None, 0))
+        if type(tensor.grad_fn) is not node_type:
+            tensor = _torch.base_of(tensor)
+        return tensor.grad_fn, tensor.output_nr
+
+    def _attach(self, call: Rerun, args: Sequence[Any], outputs: Any) -> Any:
         assert self._finds_node_at is not None
-        node: Any = outputs[self._finds_node_at].grad_fn
-        if type(node) is not self._node_type:
-            node = _torch.base_of(outputs[self._finds_node_at]).grad_fn
-        if type(node) is not self._node_type:  # eager has answered this call
+        results = self._with_changed(outputs, args)
+        node, _ = self._edge_behind(results, self._finds_node_at, self._node_type)
+        if type(node) is not self._node_type or hasattr(node, "compilehub_call"):  # eager has answered this call
             return outputs
-        call.keep_outputs(outputs)
         node.compilehub_call = self, call
         if len(self._slot_of_output) > 1:
             node.set_materialize_grads(False)
-        return link_outputs(self._graph, outputs, functools.partial(self._gradients_between, call))
+        linked = link_outputs(self._graph, results, functools.partial(self._gradients_between, call))
+        call.keep_outputs(results)
+        return tuple(linked[: self._output_count]) if self._graph.changed else linked
 
     def _again(self, call: Rerun, purpose: str, needed: list[int], has_effects: bool) -> tuple[list[Any], Any]:
         module = self._differentiable_twice if torch.is_grad_enabled() else self._graph.reference
@@ -283,11 +301,6 @@ class EagerGradients:
 
 
 _first_calls = threading.Lock()
-
-
-def _result_of(node: Any, output: torch.Tensor) -> torch.Tensor | None:
-    """The node's result that an output is, or is a view of."""
-    return next((each for each in (output, _torch.base_of(output)) if each.grad_fn is node), None)
 
 
 def _gradients(outputs: list[torch.Tensor], inputs: list[torch.Tensor], given: list[Any]) -> Sequence[Any]:

@@ -18,7 +18,7 @@ Between = Callable[[int, torch.Tensor, Sequence[int]], Sequence[Any]]  # an outp
 
 
 def link_outputs(graph: Graph, outputs: Sequence[Any], between: Between) -> Sequence[Any]:
-    """The outputs, with those of `graph.links` in new tensors that have the edges."""
+    """The outputs, with those of `graph.links` in new tensors that have the edges. A changed input stays itself."""
     if not graph.links:
         return outputs
     below = list(outputs)
@@ -29,15 +29,21 @@ def link_outputs(graph: Graph, outputs: Sequence[Any], between: Between) -> Sequ
     for index, earlier in graph.links.items():
         output = outputs[index]
         base = linked.get(id(_torch.base_of(output)))
-        if base is not None:  # it stays a view, so that a change in place reaches both
+        ends = [end[other] for other in earlier for end in (above, below)]
+        shares = functools.partial(_shares, between, index, {other: observers[other] for other in earlier})
+        is_input = index >= len(outputs) - len(graph.changed)
+        if base is not None and not is_input:  # it stays a view, so that a change in place reaches both
             below[index] = above[index] = above[base].as_strided(output.shape, output.stride(), output.storage_offset())
         elif earlier:
-            ends = [end[other] for other in earlier for end in (above, below)]
-            shares = functools.partial(_shares, between, index, {other: observers[other] for other in earlier})
-            below[index] = above[index] = _Link.apply(shares, output, *ends)
+            below[index] = above[index] = (_LinkInPlace if is_input else _Link).apply(shares, output, *ends)
         if index in sources:
-            is_view = _torch.base_of(below[index]) is not below[index]
-            above[index] = below[index].view_as(output) if is_view else _Link.apply(None, below[index])
+            if is_input:
+                below[index] = _Link.apply(None, output)
+                _LinkInPlace.apply(None, output)
+            elif _torch.base_of(below[index]) is below[index]:
+                above[index] = _Link.apply(None, below[index])
+            else:
+                above[index] = below[index].view_as(output)
             observers[index] = _Observer(above[index])
         linked[id(output)] = index
     return tuple(above)
@@ -57,6 +63,7 @@ class _Observer:
         return tensor.retains_grad or any(each is tensor for each in _torch.inputs_of_running_backwards())
 
 
+@torch.compiler.disable
 def _shares(between: Between, index: int, observers: dict[int, _Observer], gradient: Any) -> list[Any]:
     """For each earlier output, the gradients of the ends above and below it."""
     observed = [other for other, observer in observers.items() if gradient is not None and observer.is_observed()]
@@ -77,3 +84,13 @@ class _Link(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         return None, gradient, *(ctx.shares(gradient) if ctx.shares else ())
+
+
+class _LinkInPlace(_Link):
+    """The same, after which the tensor itself has the edges."""
+
+    @staticmethod
+    def forward(ctx: Any, shares: Any, tensor: torch.Tensor, *ends: torch.Tensor) -> torch.Tensor:
+        ctx.shares = shares
+        ctx.mark_dirty(tensor)
+        return tensor

@@ -48,7 +48,7 @@ class Rerun:
             self._obstacle = "it changes large tensors in place"
         elif not self._obstacle:
             for index in changed:
-                self._args[index] = args[index].detach().clone()
+                self._args[index] = args[index].clone() if index in graph.changed else args[index].detach().clone()
         self._versions = _torch.versions_of(self._args)
         self.saves_through_hooks = _torch.has_saved_tensor_hooks()
         if self.saves_through_hooks:  # they are there to free such tensors
@@ -126,9 +126,9 @@ class Rerun:
             raise CannotRerun("one of its inputs has been changed in place since")
         with _as_in_forward(self._graph.device.type, autocast):
             inputs = [_as_input(value, index in differentiable) for index, value in enumerate(inputs)]
-            for index in copied:
-                inputs[index] = inputs[index].clone()
-            return inputs, module.forward(*inputs)
+            given = [value.clone() if index in copied else value for index, value in enumerate(inputs)]
+            outputs = module.forward(*given)
+        return inputs, [*outputs, *(given[index] for index in self._graph.changed)]
 
     def _are_same(self, outputs: Sequence[Any], needed: Collection[int]) -> bool:
         dtypes = [getattr(torch, name) for name in self._graph.facts.dtypes]

@@ -6,7 +6,7 @@ import importlib
 import importlib.metadata
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -140,6 +140,17 @@ def register(name: str, manifest: Mapping[str, Any]) -> None:
         _registered[name] = Backend(name, parse_manifest(manifest), "compilehub.register", dict(manifest))
     except CompilehubError as error:
         raise CompilehubError(f"backend {name!r}: {error}") from None
+
+
+@contextlib.contextmanager
+def registrations_undone() -> Iterator[None]:
+    """A context after which the registered backends are those of before."""
+    before = dict(_registered)
+    try:
+        yield
+    finally:
+        _registered.clear()
+        _registered.update(before)
 
 
 def list_backends() -> list[Backend]:

@@ -1,5 +1,7 @@
 """The check that each operator in `[operators]` is really handed to the backend, and is right on its own."""
 
+import math
+import time
 from collections.abc import Sequence
 
 import torch
@@ -16,30 +18,28 @@ from .._verify.observation import fixed_arguments
 from . import coverage
 from .checks import check
 from .context import CheckContext
-from .finding import Finding, Mismatch, Unjudged
+from .finding import Finding, Mismatch, Unjudged, bisect
 from .varied_calls import calls_of
 
 UNTESTED = Problem("no_graph", "eager or torch's own tracing fails on it")
+_SECONDS_AFTER_A_FAILURE = 20.0
 
 
 @check("operators", is_generated=True)
 def declared_operators(context: CheckContext) -> str:
-    """Each operator alone, on all the calls that the manifest claims."""
+    """Each operator alone, on all the calls that the manifest claims. After a failure, its time is limited."""
     table = coverage.operator_table(context.manifest)
     assert table
-    findings = []
-    exercised = []
-    for name in overloads_of(table):
-        try:
-            calls = claimed_calls(context, name)
-        except MissingExtra as error:
-            raise Unjudged(str(error)) from None
-        # A guard that declines one call would keep the others in its graph from the backend.
-        batches = [[call for call in calls if call.can_be_guarded == choice] for choice in (False, True)]
-        outcomes = [_first_failure(context, batch) for batch in batches if batch]
-        findings += [outcome for outcome in outcomes if isinstance(outcome, Finding)][:1]
-        if any(outcomes):
-            exercised.append(name)
+    findings: list[Finding] = []
+    exercised: set[str] = set()
+    deadline = math.inf
+    names = overloads_of(table)
+    for done, name in enumerate(names):
+        if time.monotonic() > deadline:
+            raise Mismatch(f"{len(names) - done} more operators were not reached; --write-manifest tries all", findings)
+        findings += _findings_for(context, name, exercised)
+        if findings and deadline == math.inf:
+            deadline = time.monotonic() + _SECONDS_AFTER_A_FAILURE
 
     missed = [pattern for pattern in table.supported or () if not any(matches(name, [pattern]) for name in exercised)]
     note = _note_on_unexercised(missed)
@@ -48,6 +48,34 @@ def declared_operators(context: CheckContext) -> str:
     if note or not exercised:
         raise Unjudged(f"{len(exercised)} operators are right; {note}".removesuffix("; "))
     return f"{len(exercised)} operators exercised"
+
+
+def _findings_for(context: CheckContext, name: str, exercised: set[str]) -> list[Finding]:
+    """The first call of an overload that the backend fails on. It joins `exercised` once the backend has had one."""
+    try:
+        calls = claimed_calls(context, name)
+    except MissingExtra as error:
+        raise Unjudged(str(error)) from None
+
+    def try_calls(group: Sequence[AtenCall]) -> Problem | None:
+        problem = problem_of(context, group)
+        if problem is None or not problem.backend_never_ran:
+            exercised.add(name)
+        return None if problem and problem.code == "no_operators" else problem
+
+    def finding_for(group: Sequence[AtenCall], problem: Problem) -> Finding | None:
+        if problem.backend_never_ran or is_torchs_fault(context, group):
+            return None
+        whole = minimize_graph(*graph_of(group, context.device), lambda program: True, seconds=0)
+        return Finding(problem, whole.program if whole else None, blamed=(name,))
+
+    # A guard that declines one call would keep the others in its graph from the backend.
+    for can_be_guarded in (False, True):
+        batch = [call for call in calls if call.can_be_guarded == can_be_guarded]
+        first = next(bisect(batch, try_calls, finding_for), None) if batch else None
+        if first:
+            return [first]
+    return []
 
 
 def overloads_of(table: Operators) -> list[str]:
@@ -122,27 +150,6 @@ def _problem_at_other_sizes(subject: Subject, inputs: Sequence[torch.Tensor]) ->
     except BadInput:  # the operator's other arguments fix those sizes
         return None
     return None if problem and problem.backend_never_ran else problem
-
-
-def _first_failure(context: CheckContext, calls: Sequence[AtenCall]) -> Finding | bool:
-    """The finding for the first of the calls that the backend fails on, or else whether it has answered any."""
-    problem = problem_of(context, calls)
-    if problem is None:
-        return True
-    if problem.code == "no_operators":
-        return False
-    has_answered = False
-    middle = len(calls) // 2
-    for half in (calls[:middle], calls[middle:]) if middle else ():
-        outcome = _first_failure(context, half)
-        if isinstance(outcome, Finding):
-            return outcome
-        has_answered |= outcome
-    if problem.backend_never_ran or is_torchs_fault(context, calls):
-        return has_answered
-    module, inputs = graph_of(calls, context.device)
-    whole = minimize_graph(module, inputs, lambda program: True, seconds=0)
-    return Finding(problem, whole.program if whole else None, blamed=(calls[0].name,))
 
 
 def is_torchs_fault(context: CheckContext, calls: Sequence[AtenCall], gradients: bool = False) -> bool:

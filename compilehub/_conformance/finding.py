@@ -1,7 +1,7 @@
 """How a backend failed a check, and the bisection that finds which of many items it failed on."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from .._fuzz.problem import Problem
@@ -67,7 +67,7 @@ def bisect(
     items: Sequence[_Item],
     problem_of: Callable[[Sequence[_Item]], Problem | None],
     finding_for: Callable[[Sequence[_Item], Problem], Finding | None],
-) -> list[Finding]:
+) -> Iterator[Finding]:
     """Find each smallest group of `items` that fails, so that no fault hides another.
 
     Args:
@@ -76,15 +76,17 @@ def bisect(
     """
     problem = problem_of(items)
     if problem is None:
-        return []
-    if len(items) > 1:
-        middle = len(items) // 2
-        findings = bisect(items[:middle], problem_of, finding_for) + bisect(items[middle:], problem_of, finding_for)
-        if findings:
-            return findings
+        return
+    has_found = False
+    middle = len(items) // 2
+    for half in (items[:middle], items[middle:]) if middle else ():
+        for found in bisect(half, problem_of, finding_for):
+            has_found = True
+            yield found
     # Where neither half fails alone, as with a fault in a fusion, the whole group is the finding.
-    finding = finding_for(items, problem)
-    return [finding] if finding else []
+    finding = None if has_found else finding_for(items, problem)
+    if finding:
+        yield finding
 
 
 def _summarize(kind: str, findings: Sequence[Finding]) -> str:

@@ -1,7 +1,6 @@
 """The graphs that a backend is really handed for a program, which a stand-in with its manifest records."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -57,15 +56,7 @@ def handed_graphs(backend: Backend, program: Program, gradients: bool) -> list[H
         manifest = replace(manifest, export=Export(build=build))
     else:
         manifest = replace(manifest, compile=compile_graph)
-    with _registered(Backend(_STAND_IN, manifest, "compilehub")):
+    with registry.registrations_undone():
+        registry._registered[_STAND_IN] = Backend(_STAND_IN, manifest, "compilehub")
         problem_of(program, gradients, backend=_STAND_IN, dynamic=False)
     return list(handed.values())
-
-
-@contextlib.contextmanager
-def _registered(backend: Backend) -> Iterator[None]:
-    registry._registered[backend.name] = backend
-    try:
-        yield
-    finally:
-        del registry._registered[backend.name]

@@ -59,11 +59,17 @@ def kept_within(call: AtenCall, limit: Limit) -> AtenCall | None:
     return None
 
 
+def default_for(call: AtenCall, name: str) -> Any:
+    """The default of one of the call's arguments. A list has the length of the one that is given."""
+    default = defaults_of(call.operator)[name]
+    given = call.arguments.get(name)
+    is_repeated = isinstance(default, list) and len(default) == 1 and isinstance(given, list | tuple)
+    return default * len(given) if is_repeated else default  # type: ignore[arg-type]
+
+
 def _changed_for(call: AtenCall, limit: Limit) -> AtenCall | None:
     if limit.key == "default_arguments":
-        default, given = defaults_of(call.operator)[limit.value], call.arguments[limit.value]
-        is_repeated = isinstance(default, list) and len(default) == 1
-        return call.with_arguments(**{limit.value: default * len(given) if is_repeated else default})
+        return call.with_arguments(**{limit.value: default_for(call, limit.value)})
     if limit.key == "non_negative" and type(call.arguments[limit.value]) in (int, float):
         value = call.arguments[limit.value]
         return call.with_arguments(**{limit.value: value + call.tensors[0].dim() if "dim" in limit.value else -value})

@@ -12,7 +12,7 @@ from .. import _torch
 from .._fuzz.aten_calls import AtenCall, Values
 from .._fuzz.values import LAYOUTS, laid_out
 from .._lower.limits import defaults_of
-from .limits import DTYPES, limits_against
+from .limits import DTYPES, default_for, limits_against
 from .recorded_calls import recorded_calls
 
 _MOST_RECORDED = 20
@@ -41,12 +41,11 @@ def calls_of(name: str) -> list[AtenCall]:
 
 
 def _with_defaults(call: AtenCall) -> Iterator[AtenCall]:
-    """The call with each number and switch at its default, if any is not. A list keeps its length."""
+    """The call with each number and switch at its default, if any is not."""
     changes = {}
-    for name, default in defaults_of(call.operator).items():
+    for name in defaults_of(call.operator):
+        default = default_for(call, name)
         given = call.arguments.get(name, default)
-        if isinstance(default, list) and len(default) == 1 and isinstance(given, list | tuple):
-            default = default * len(given)
         if not _torch.tensors_in(given) and default not in (given, []) and name not in _NOT_VARIED:
             changes[name] = default
     if changes and "backward" not in call.name:

@@ -48,6 +48,7 @@ class _Effects:
     random: bool = False
     gradient_paths: dict[int, GradientPath] = field(default_factory=dict)
     links: dict[int, list[int]] = field(default_factory=dict)
+    changed: tuple[int, ...] = ()
     are_known: bool = False  # a run on fake tensors has shown them all
 
 
@@ -145,6 +146,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         output_bytes=sum(map(_bytes, outputs)),
         gradient_paths=effects.gradient_paths,
         links=effects.links,
+        changed=effects.changed,
     )
 
 
@@ -246,8 +248,11 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             edges = input_edges(inputs)
             outputs = _torch.leaves(interpreter.run(*inputs, initial_env=dict(stand_ins)))
             forward_writes = len(written)
-            effects.gradient_paths = gradient_paths(edges, outputs)
-            effects.links = links_between(effects.gradient_paths, inputs, outputs)
+            effects.mutated_in_forward = _positions_of(written, storages)
+            effects.changed = tuple(index for index in sorted(effects.mutated_in_forward) if inputs[index].grad_fn)
+            new_values = [inputs[index] for index in effects.changed]
+            effects.gradient_paths = gradient_paths(edges, [*outputs, *new_values])
+            effects.links = links_between(effects.gradient_paths, inputs, outputs, new_values)
             roots = [value for value in outputs if getattr(value, "requires_grad", False)]
             if roots and any("autograd_function_apply" in node.name for node in fx.all_nodes(module)):
                 torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one
@@ -256,7 +261,6 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
         return _Effects()
     finally:
         restore_modes()
-    effects.mutated_in_forward = _positions_of(written[:forward_writes], storages)
     effects.mutated_in_backward = _positions_of(written[forward_writes:], storages)
     effects.mutated = {*effects.mutated_in_forward, *effects.mutated_in_backward}
     changed = {storage_key(held[node]) for node, stand_in in stand_ins.items() if storage_key(stand_in) in touched}

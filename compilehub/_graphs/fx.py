@@ -1,7 +1,7 @@
 """Copying and editing FX graphs."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -70,10 +70,10 @@ def placeholders(module: GraphModule) -> list[Node]:
     return [node for node in module.graph.nodes if node.op == "placeholder"]
 
 
-def inputs_behind(module: GraphModule, outputs: Iterable[int]) -> set[int]:
+def inputs_behind(module: GraphModule, outputs: Collection[int]) -> set[int]:
     """The positions of the inputs that these outputs are computed from, or that a step without a result takes."""
     returned = _torch.leaves(module.graph.output_node().args)
-    needed = {returned[index] for index in outputs}
+    needed = {returned[index] for index in outputs} if max(outputs) < len(returned) else set(module.graph.nodes)
     for node in reversed(module.graph.nodes):
         if node in needed or (node.op.startswith("call") and not node.users):
             needed.update(node.all_input_nodes)

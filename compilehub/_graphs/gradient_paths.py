@@ -52,15 +52,21 @@ def gradient_paths(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> dict[i
 
 
 def links_between(
-    paths: Mapping[int, GradientPath], inputs: Sequence[Any], outputs: Sequence[Any]
+    paths: Mapping[int, GradientPath], inputs: Sequence[Any], outputs: Sequence[Any], changed: Sequence[Any]
 ) -> dict[int, list[int]]:
-    """`Graph.links`. No new tensor can take the place of an input, or of memory that is viewed as two dtypes."""
+    """`Graph.links`. No new tensor can take the place of an input, or of memory that is viewed as two dtypes.
+
+    An input that the graph has `changed` is linked in place, unless an output is a view of it.
+    """
+    returned = [index for index in paths if index < len(outputs)]
     given = {storage_key(value) for value in inputs if torch.is_tensor(value)}
-    dtypes = Counter(key for key, _ in {(storage_key(outputs[index]), outputs[index].dtype) for index in paths})
-    linkable = {index for index in paths if dtypes[storage_key(outputs[index])] == 1}
-    linkable -= {index for index in paths if any(outputs[index] is value for value in inputs)}
-    earlier = {index: sorted(paths[index].outputs & linkable) for index in linkable}
-    earlier.update({index: [] for index in linkable if storage_key(outputs[index]) in given})
+    dtypes = Counter(key for key, _ in {(storage_key(outputs[index]), outputs[index].dtype) for index in returned})
+    linkable = {index for index in returned if dtypes[storage_key(outputs[index])] == 1}
+    linkable -= {index for index in returned if any(outputs[index] is value for value in inputs)}
+    views = {index for index in linkable if storage_key(outputs[index]) in given}
+    viewed = {storage_key(outputs[index]) for index in views}
+    linkable |= {index for index, value in enumerate(changed, len(outputs)) if storage_key(value) not in viewed}
+    earlier = {index: [] if index in views else sorted(paths[index].outputs & linkable) for index in linkable}
     linked = [index for index in linkable if earlier[index] or any(index in each for each in earlier.values())]
     return {index: earlier[index] for index in sorted(linked, key=lambda index: len(earlier[index]))}
 

@@ -47,6 +47,8 @@ class Graph:
     output_bytes: int = 0
     # Results that agree to this precision need no explanation, which for a large model takes dozens of slow runs.
     rough_precision: torch.dtype | None = None
+    # The differentiable inputs that it changes. Below, their new values count as further outputs, in this order.
+    changed: tuple[int, ...] = ()
     gradient_paths: Mapping[int, GradientPath] = field(default_factory=dict)  # of each output that has one, if known
     # The outputs that are computed from others, or the reverse: the earlier ones of each, which also come first here.
     links: Mapping[int, Sequence[int]] = field(default_factory=dict)

@@ -34,6 +34,8 @@ _LARGEST_OPERAND = {
 _INTEGER_DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
 _ACCUMULATING = {"sum", "cumsum", "mm", "bmm", "addmm", "dot", "mv", "convolution", "scatter_add", "index_add", "trace"}
 _KEEPING_ELEMENTS = {"view", "_unsafe_view", "unsqueeze", "squeeze", "expand", "clone", "alias", "permute", "t"}
+# Their weights only add to sums, where a denormal is lost anyway. Trained ones have many, in channels that have died.
+_LAYERS = {"convolution", "conv1d", "conv2d", "conv3d", "_native_batch_norm_legit_no_training"}
 _SIZES_AS_VALUES = ("self", "other", "start", "end", "s", "fill_value", "value")
 
 
@@ -86,7 +88,9 @@ class _Guards:
             if found is None or found != found.within(*allowed):
                 found = allowed
                 self._in_eager(declines.require_between, node, int(allowed.low), int(allowed.high))
-        if nodes.is_float(node) and not self._values.tiny_numbers and not self._weights.is_free_of_denormals(node):
+        is_layers_weight = self._weights.has(node) and all(nodes.short_name(each) in _LAYERS for each in node.users)
+        may_be_flushed = nodes.is_float(node) and not self._values.tiny_numbers and not is_layers_weight
+        if may_be_flushed and not self._weights.is_free_of_denormals(node):
             self._in_eager(declines.require_no_denormal, node)
         self._ranges[node] = found
 

@@ -84,14 +84,10 @@ class Sweep:
     @contextlib.contextmanager
     def _examining(self, draft: Draft) -> Iterator[Examination]:
         """An examination of the backend with the draft for its manifest."""
-        before = dict(registry._registered)
-        try:
+        with registry.registrations_undone():
             registry.register(self._name, draft.as_table())
             with contextlib.closing(Examination(self._name, self._device, self._seconds, self._in_process)) as made:
                 yield made
-        finally:
-            registry._registered.clear()
-            registry._registered.update(before)
 
     def _measure(
         self, manifest: Manifest, runner: "_ChildRunner", sampler: Examination, journal: Journal

@@ -61,7 +61,7 @@ def intercept_backward(node: Any, handle: Callable[[Any, Gradients, CompiledBack
 
         return handle(node, arguments[0] if is_boxed else list(arguments), compiled)
 
-    function.backward = staticmethod(backward)
+    function.backward = staticmethod(torch.compiler.disable(backward))  # it may run inside a compiled function
 
 
 class _WithCopies:

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import inspect
 import sys
+import sysconfig
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -173,7 +174,38 @@ def _why_backward_cannot_be_traced(function: Any) -> str | None:
     return None
 
 
+def _read_caches_of_functions(call_function: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.source import CallFunctionNoArgsSource, GlobalSource
+    from torch._dynamo.variables import VariableTracker
+
+    def call_through_cache(variable: Any, translator: Any, args: Any, kwargs: Any) -> Any:
+        cached = variable.wrapper_obj
+        given = [*variable.self_args(), *args, *kwargs.values()]
+        is_users = hasattr(cached, "cache_info") and not _is_installed(cached.__wrapped__)
+        if not (is_users and all(each.is_python_constant() for each in given)):
+            return call_function(variable, translator, args, kwargs)
+        constants = [each.as_python_constant() for each in (*variable.self_args(), *args)]
+        look_up = functools.partial(cached, *constants, **{k: each.as_python_constant() for k, each in kwargs.items()})
+        name = translator.output.install_global_by_id("___cached", look_up)
+        return VariableTracker.build(translator, look_up(), CallFunctionNoArgsSource(GlobalSource(name)))
+
+    return call_through_cache
+
+
+def _is_installed(function: Any) -> bool:
+    file = getattr(getattr(function, "__code__", None), "co_filename", None)
+    return file is None or file.startswith(tuple(map(sysconfig.get_path, ("purelib", "platlib", "stdlib"))))
+
+
 WORKAROUNDS = (
+    Workaround(
+        name="cached_functions",
+        bug="A function behind functools.lru_cache is traced as if it had no cache, so each call gets a new result.",
+        upstream=None,
+        versions=("2.13",),
+        target="torch._dynamo.variables.functions.WrapperUserFunctionVariable.call_function",
+        wrap=_read_caches_of_functions,
+    ),
     Workaround(
         name="late_backwards",
         bug="An autograd.Function's backward is traced with the Python values of its forward, and never with None.",

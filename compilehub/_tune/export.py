@@ -24,6 +24,7 @@ from . import trees
 from .arguments import properties_read_by
 from .examples import Example
 from .flat_call import FlatCall, ResultLayout, graph_of
+from .host_checks import checked_on_host
 from .purity import NotExportable, model_kept, require_pure
 from .reads import same_branches
 from .signature import CallSignature
@@ -158,12 +159,15 @@ class Export(RecordedCall):
             return False
         if self.sizes.admit(example.shapes):
             return True
+        run = _torch.unchecked(self.program)
         try:
+            with checked_on_host(example.tensors):  # first, so that the model meets no size that it has no answer for
+                run(*example.tensors)
             with same_branches(self.reads):  # another branch may agree here by chance, and have conditions of its own
                 self.flat(*example.tensors)
         except Exception:
             return False
-        return self.agrees(_torch.unchecked(self.program), example)
+        return self.agrees(run, example)
 
     def agrees(self, run: Callable[..., Any], example: Example) -> bool:
         """Whether `run` gives the plain model's results for `example`."""

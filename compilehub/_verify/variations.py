@@ -32,7 +32,7 @@ class Perturbed(_torch.OperatorMode):
         pair, place = divmod(number, 2)
         self._sign = (1, -1)[place]
         self._strength = pair % 2
-        self._offsets = random.Random(pair)
+        self._pair = pair
         self._products_in = products_in
 
     def handle(self, call: _torch.OperatorCall) -> Any:
@@ -59,7 +59,7 @@ class Perturbed(_torch.OperatorMode):
         if not (is_dense and tensor.dtype.to_real().is_floating_point and tensor.dtype.itemsize > 1):
             return tensor
         values = tensor if tensor.is_complex() else for_arithmetic(tensor)
-        error = values * (self._noise(tensor) * (self._sign * self._step(tensor.dtype.to_real(), call)))
+        error = values * (self._noise(values, call.name) * (self._sign * self._step(tensor.dtype.to_real(), call)))
         moved = torch.empty_like(tensor).copy_(values + error)
         return torch.where(moved.isfinite(), moved, tensor, out=moved)  # a mask's fill must not overflow
 
@@ -71,8 +71,10 @@ class Perturbed(_torch.OperatorMode):
             ulps = _HALF_ULPS
         return ulps[self._strength] * torch.finfo(dtype).eps
 
-    def _noise(self, tensor: torch.Tensor) -> torch.Tensor:
-        start = self._offsets.randrange(_NOISE_LENGTH)
+    def _noise(self, tensor: torch.Tensor, operator: str) -> torch.Tensor:
+        """One operator's equal tensors get equal noise, as a backend that computes a thing twice gets one result."""
+        total = tensor.nan_to_num(0, 0, 0).sum().item()
+        start = random.Random(f"{self._pair} {operator} {total}").randrange(_NOISE_LENGTH)
         count = tensor.numel()
         noise = _noise_table(tensor.device)[start : start + _NOISE_LENGTH]
         if count > _NOISE_LENGTH:

@@ -241,3 +241,11 @@ def test_inputs_are_aligned_and_outputs_copied_for_a_runtime_that_needs_it():
     with torch.no_grad():
         torch.testing.assert_close([compiled(row) for row in rows], list(rows.sin()))
     assert compilehub.report(compiled).graphs[0].calls == 4
+
+
+def test_a_runtime_that_flushes_denormals_serves_a_model_with_dead_channels(speed_up):
+    register(values={"tiny_numbers": False})
+    model, x = nn.Conv1d(2, 3, 1), torch.randn(2, 2, 5)
+    model.weight[0] = 1e-41
+    fast = speed_up(model, x)
+    answers(fast, model, x)

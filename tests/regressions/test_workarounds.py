@@ -1,5 +1,6 @@
 """The bugs of torch's that we work around: each is avoided under the hub, and still there without it."""
 
+import functools
 import subprocess
 import sys
 import textwrap
@@ -117,8 +118,20 @@ def shadowed_child(compile):
     return compiled(x) == 0
 
 
+def cached_functions(compile):
+    @functools.cache
+    def total(size):
+        return torch.zeros(size)
+
+    compiled = compile(lambda x: total(2).add_(x) * 1, backend="aot_eager", fullgraph=True)
+    sums = [compiled(torch.ones(2))[0].item() for _ in range(3)]
+    total.cache_clear()
+    return [*sums, compiled(torch.ones(2))[0].item()] == [1, 2, 3, 1]
+
+
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
 IN_DYNAMO = (
+    cached_functions,
     late_backwards,
     move_to_end,
     nested_regions,

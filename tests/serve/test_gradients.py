@@ -291,3 +291,51 @@ def edits_the_unused(model, x):
 @pytest.mark.parametrize("use", [each_in_turn, edits_the_unused])
 def test_separate_branches_are_as_independent_as_in_eager(backend, use):
     assert set(agree(backend, use, ActorCritic(), torch.randn(3, 4)).uncovered) == {"backward"}
+
+
+class InPlace(Net):
+    def forward(self, x, total):
+        early = self.first(x.relu_())
+        total += early.sin()
+        return self.used(early * total).sum(), early, self.idle(x), total.sqrt()
+
+
+def in_place(use, view):
+    def call(model, x):
+        given, total = view(x * 1), view(x.square() * 0)
+        return use(given, total, *model(given, total))
+
+    return call
+
+
+def only_a_head(given, total, score, *others):
+    score.backward()
+
+
+def a_penalty_on_all(given, total, score, early, *others):
+    slopes = torch.autograd.grad(score, [given, total, early], create_graph=True)
+    sum(slope.square().sum() for slope in slopes).backward()
+    return slopes
+
+
+def from_a_changed_input(given, total, score, early, *others):
+    given.retain_grad(), early.retain_grad()
+    total.square().sum().backward()
+    return given.grad, early.grad
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[1:]], ids=["whole", "view"])
+@pytest.mark.parametrize("use", [only_a_head, a_penalty_on_all, from_a_changed_input])
+def test_an_input_that_is_changed_in_place_counts_as_an_output(backend, use, view):
+    agree(backend, in_place(use, view), InPlace(), torch.randn(3, 4))
+
+
+def test_a_backward_inside_a_compiled_function_is_not_traced(backend):
+    model = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
+
+    def forces(x):
+        return torch.autograd.grad(model(x).sum(), x, create_graph=True)[0]
+
+    compiled, x = compilehub.compile(forces, backend=backend, strict=True), torch.randn(3, 4, requires_grad=True)
+    torch.testing.assert_close(compiled(x), forces(x))
+    assert [graph.backend for graph in compilehub.report(compiled).graphs] == [backend]

@@ -347,3 +347,17 @@ def test_data_in_pythons_own_modules_is_watched(monkeypatch):
     sys.argv.append("--loud")
     with falls_back("sys.argv has changed"):
         assert fast(x)[0] == 5
+
+
+def test_the_model_meets_no_invented_size_that_it_cannot_take():
+    refused = []
+
+    def second_column(rows):
+        try:
+            return rows[:, 0] + rows[:, 1]
+        except IndexError:
+            refused.append(rows.shape)
+            raise
+
+    fast = tuned(Calling(second_column), (x := torch.ones(5, 2),))
+    assert torch.equal(fast(x), x.sum(1)) and answered(fast) == 1 and not refused

@@ -176,3 +176,10 @@ def test_a_result_that_is_flushed_to_zero_is_not_verified():
     compiled = compilehub.compile(lambda x: x * 1e-40, backend="flushing")
     compiled(torch.ones(3))
     assert compilehub.report(compiled).graphs[0].check == "partial"
+
+
+def test_a_tie_of_an_expression_with_itself_is_exact():
+    backend("strict", lambda run, x: [x * (x.sigmoid() > x.sigmoid().amax(-1, keepdim=True))])
+    compiled = compilehub.compile(lambda x: x * (x.sigmoid() >= x.sigmoid().amax(-1, keepdim=True)), backend="strict")
+    with falls_back("is off by"):
+        compiled(torch.randn(64, 8))
