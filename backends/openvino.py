@@ -16,7 +16,7 @@ from torch.export import ExportedProgram
 from ._openvino_16_bits import narrow_weights
 from ._openvino_model import MODEL_FILE, PRECISION_FILE, core
 from ._runtimes.arrays import NUMPY_TYPES
-from ._runtimes.editing import Editor
+from ._runtimes.editing import Editor, value_of
 from ._runtimes.explicit import make_explicit
 from ._runtimes.logs import only_errors_from
 
@@ -54,9 +54,23 @@ def _avoid_faults(program: ExportedProgram) -> None:
         elif node.target is aten.exp.default:  # its own gives 0 in place of a denormal
             root = editor.call(aten.exp.default, editor.call(aten.mul.Tensor, x, editor.cast(0.5, torch.float32)))
             editor.become(node, aten.mul.Tensor, root, root)
+        elif node.target is aten.cat.default and _rotates_halves(node):
+            node.update_arg(1, -1)  # only so does it fuse a rotary embedding
         elif node.target is aten.erf.default:
             _erf_by_series_near_0(editor, node)
     program.graph_module.recompile()
+
+
+def _rotates_halves(node: Any) -> bool:
+    """Whether it is `cat([-x2, x1], -1)`, in a product with a table of its own width."""
+    parts = node.args[0]
+    if len(parts) != 2 or parts[0].target is not aten.neg.default or node.args[1] != 3 or value_of(node).dim() != 4:
+        return False
+    sums = [user for product in node.users for user in product.users]
+    products = [product for user in sums for product in user.all_input_nodes]
+    operands = [value_of(each) for product in products for each in product.all_input_nodes]
+    half = value_of(parts[1]).shape[3]
+    return isinstance(half, int) and all(torch.is_tensor(each) and each.shape[3:] == (2 * half,) for each in operands)
 
 
 def _erf_by_series_near_0(editor: Editor, node: Any) -> None:

@@ -176,7 +176,12 @@ def _var(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = Fal
 
 @_rewrite(aten.var_mean.correction)
 def _var_mean(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    return _var(x, dim, correction, keepdim), x.mean(_all_dims(x, dim), keepdim)
+    """A runtime's long sums drift, which a normalization magnifies. A second pass finds what the first one lost."""
+    dims = _all_dims(x, dim)
+    rough = x.mean(dims, True)
+    centered = x - rough
+    mean = rough + centered.mean(dims, True)
+    return _var(centered, dim, correction, keepdim), mean if keepdim else mean.squeeze(dims)
 
 
 @_rewrite(aten.linalg_vector_norm.default)

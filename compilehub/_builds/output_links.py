@@ -63,7 +63,7 @@ class _Observer:
         return tensor.retains_grad or any(each is tensor for each in _torch.inputs_of_running_backwards())
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _shares(between: Between, index: int, observers: dict[int, _Observer], gradient: Any) -> list[Any]:
     """For each earlier output, the gradients of the ends above and below it."""
     observed = [other for other, observer in observers.items() if gradient is not None and observer.is_observed()]

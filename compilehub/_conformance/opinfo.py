@@ -117,7 +117,7 @@ def operator_samples(context: CheckContext) -> str:
         return problem
 
     finding_for = functools.partial(_finding_for, context=context, gradients=False)
-    findings = []
+    findings: list[Finding] = []
     done = 0
     deadline = time.monotonic() + min(_COMMON_SECONDS, context.seconds / 3)
     while done < len(by_operator) or (done < len(calls) and time.monotonic() < deadline):

@@ -108,7 +108,7 @@ class _FamilyCheck:
         is_long = generator is self._long_generator
         templates = [template for template in FAMILIES[self._family]["steps"] if template not in self._failed_templates]
         specs = [StepSpec(template, number, operand_age=None, is_long=is_long) for template in templates]
-        findings = []
+        findings: list[Finding] = []
         for start in range(0, len(specs), _STEPS_AT_ONCE):
             findings += bisect(specs[start : start + _STEPS_AT_ONCE], problem_of, finding_for)
         return findings

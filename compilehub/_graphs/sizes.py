@@ -1,7 +1,9 @@
 """The sizes that an export holds for. Its formulas are nested tuples, which are walked and never passed to `eval`."""
 
+import functools
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,28 +60,38 @@ class Sizes:
 
         At a size of 0 or 1, a condition may be false only if it was false in a case of that pattern that was right.
         """
-        if not self.fit(shapes):
+        broken = self._broken_conditions(shapes)
+        if broken is None:
             return False
-        sizes = self.sizes_in(shapes)
-        if min(sizes, default=2) >= 2:
+        pattern = pattern_of(self.sizes_in(shapes))
+        if min(pattern, default=2) == 2:
             return True
-        broken = [condition for condition in self.conditions if not _holds(condition, sizes)]
-        alike = [tried for tried in self.small if pattern_of(tried) == pattern_of(sizes)]
-        return any(not any(_holds(condition, tried) for condition in broken) for tried in alike)
+        return any(not any(_holds(each, tried) for each in broken) for tried in self._small_by_pattern.get(pattern, ()))
 
     def fit(self, shapes: Shapes) -> bool:
         """Whether the shapes meet the conditions, or would if each size of 0 or 1 were 2, and so are worth trying."""
+        return self._broken_conditions(shapes) is not None
+
+    def _broken_conditions(self, shapes: Shapes) -> list[Formula] | None:
+        """The conditions that are false only for a size of 0 or 1. None where the shapes do not fit."""
         if list(map(len, shapes)) != list(map(len, self.shapes)):
-            return False
+            return None
         sizes = self.sizes_in(shapes)
         try:
             if self.shapes_at(sizes) != list(map(tuple, shapes)):
-                return False
+                return None
         except ArithmeticError:
-            return False
+            return None
         larger = [max(size, 2) for size in sizes]
         broken = [condition for condition in self.conditions if not _holds(condition, sizes)]
-        return all(condition[0] != "Equality" and _holds(condition, larger) for condition in broken)
+        return broken if all(each[0] != "Equality" and _holds(each, larger) for each in broken) else None
+
+    @functools.cached_property
+    def _small_by_pattern(self) -> dict[tuple[int, ...], list[tuple[int, ...]]]:
+        grouped = defaultdict(list)
+        for tried in self.small:
+            grouped[pattern_of(tried)].append(tried)
+        return grouped
 
     def includes(self, other: "Sizes") -> bool:
         """Whether this is known to admit all that the other does."""
@@ -97,7 +109,8 @@ class Sizes:
         return [shapes[index][dim] for index, dim in self.free]
 
     def shapes_at(self, sizes: Sequence[int]) -> list[tuple[int, ...]]:
-        return [tuple([_value_of(size, sizes) for size in shape]) for shape in self.shapes]
+        values = {shape: tuple([_value_of(size, sizes) for size in shape]) for shape in set(self.shapes)}
+        return [values[shape] for shape in self.shapes]  # a decoder has dozens of each
 
 
 def pattern_of(sizes: Sequence[int]) -> tuple[int, ...]:

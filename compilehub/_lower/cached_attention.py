@@ -39,8 +39,10 @@ def read_cache_in_place(graph: Graph, cached: Collection[Node], takes_infinity: 
         is_plain = not (given["is_causal"] or given["dropout_p"]) and nodes.dtype_of(node) == torch.float32
         if not (is_plain and keys and values and _are_alike(given, keys, values)):
             continue
-        capacity = fx.example(keys.parts[0]).shape[2]
-        sharing = given["attn_mask"], str(fx.example(keys.length)), str(capacity)
+        sharing = (
+            given["attn_mask"],
+            str((fx.example(keys.length), *(fx.example(each).shape[:3] for each in (given["query"], keys.parts[0])))),
+        )
         if sharing not in masks and (given["attn_mask"] is not None or keys.length is not None):
             call = Call(
                 _widened_mask, (given["attn_mask"], given["query"], keys.parts, keys.length, takes_infinity), {}
@@ -108,12 +110,24 @@ def _widened_mask(
     if length is not None:
         mask = _over_whole_buffer(mask, keys[0].shape[2], length, keys[1].shape[2], query.device)
     assert mask is not None
+    sees = None
     if mask.dtype == torch.bool:
-        return torch.where(mask, 0.0, torch.finfo(torch.float32).min), mask.float().amax(-1, keepdim=True)
-    if not takes_infinity:  # a guard then declines such a row
-        return mask, None
-    sees = (mask != -math.inf).any(-1, keepdim=True)
-    return torch.where(sees, mask, 0.0), sees.float()
+        sees = mask.float().amax(-1, keepdim=True)
+        mask = torch.where(mask, 0.0, torch.finfo(torch.float32).min)
+    elif takes_infinity:  # otherwise a guard declines such a row
+        sees = (mask != -math.inf).any(-1, keepdim=True)
+        mask = torch.where(sees, mask, 0.0)
+
+    def by_group(tensor: Tensor, columns: Any) -> Tensor:
+        return tensor.expand(*query.shape[:3], columns).reshape(*_groups_and_rows(query, keys[0]), columns)
+
+    return by_group(mask, sum(part.shape[2] for part in keys)), None if sees is None else by_group(sees.float(), 1)
+
+
+def _groups_and_rows(query: Tensor, keys: Tensor) -> tuple[Any, Any]:
+    """The shape in which the queries of all the heads that share one of the keys' are one matrix."""
+    batch, heads, count, _ = query.shape
+    return batch * keys.shape[1], heads // keys.shape[1] * count
 
 
 def _over_whole_buffer(mask: Tensor | None, capacity: Any, length: Any, count: Any, device: torch.device) -> Tensor:
@@ -138,8 +152,7 @@ def _attend(
     sees: Tensor | None,
 ) -> Tensor:
     batch, heads, count, width = query.shape
-    groups = batch * keys[0].shape[1]
-    rows = heads // keys[0].shape[1] * count  # the queries of all the heads that share one of the keys'
+    groups, rows = _groups_and_rows(query, keys[0])
 
     def by_group(tensor: Tensor) -> Tensor:
         return tensor.reshape(groups, tensor.shape[2], tensor.shape[3])
@@ -147,9 +160,10 @@ def _attend(
     grouped = (query * (width**-0.5 if scale is None else scale)).reshape(groups, rows, width)
     scores = torch.cat([grouped.bmm(by_group(part).permute(0, 2, 1)) for part in keys], 2)
     if mask is not None:
-        scores = (scores.view(batch, heads, count, scores.shape[2]) + mask).view(scores.shape)
+        scores = scores + mask
     weights = scores.softmax(-1).split_with_sizes([part.shape[2] for part in keys], 2)
     first, *others = (share.bmm(by_group(part)) for share, part in zip(weights, values, strict=True))
     total: Tensor = sum(others, first)
-    output = total.view(batch, heads, count, values[0].shape[3])
-    return output if sees is None else output * sees
+    if sees is not None:
+        total = total * sees
+    return total.view(batch, heads, count, values[0].shape[3])

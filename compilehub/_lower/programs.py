@@ -16,6 +16,7 @@ from .._graphs.sizes import Sizes, read_sizes
 from .support import ExportSupport
 
 aten = torch.ops.aten
+_DEPENDING_ON_DATA = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
 def with_only_tensor_inputs(piece: GraphModule) -> tuple[Graph, list[Node]]:
@@ -83,6 +84,7 @@ class PieceProgram:
     def __init__(self, piece: GraphModule, held: Mapping[str, torch.Tensor], support: ExportSupport) -> None:
         self._support = support
         self._fakes = _torch.FreshFakes()
+        self._values: dict[Any, Any] = {}  # layers repeat, and computing with symbolic sizes is slow
         attributes = [node for node in piece.graph.nodes if node.op == "get_attr"]
         own = [node for node in attributes if node.target in held]
         taken = [*(node for node in attributes if node not in own), *fx.placeholders(piece)]
@@ -136,11 +138,24 @@ class PieceProgram:
 
     def _call(self, graph: Graph, target: Any, args: Any, kwargs: Any) -> Node:
         fake_args, fake_kwargs = torch.fx.map_arg((args, kwargs), fx.example)
-        with self._fakes.computing():
-            value = target(*fake_args, **fake_kwargs)
+        key = target, *torch.fx.node.map_aggregate((fake_args, tuple(fake_kwargs.items())), _summary_of)
+        value = self._values.get(key)
+        if value is None:
+            with self._fakes.computing():
+                value = target(*fake_args, **fake_kwargs)
+            if getattr(target, "namespace", None) == "aten" and _DEPENDING_ON_DATA.isdisjoint(target.tags):
+                self._values[key] = value
         node = graph.call_function(target, args, kwargs)
         node.meta["val"] = value
         return node
+
+
+def _summary_of(value: Any) -> Any:
+    """All of an argument that the sizes of a result can depend on."""
+    if torch.is_tensor(value):
+        layout = (*value.shape, *value.stride(), value.storage_offset())
+        return value.dtype, value.device, tuple(map(_torch.expression_of, layout))
+    return _torch.expression_of(value) if isinstance(value, torch.SymInt) else repr(value)
 
 
 def _zeros_like(fake: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Lowering a graph to ATen operators, and what torch knows of each operator."""
 
 import contextlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -112,8 +113,24 @@ def compute_size(graph: torch.fx.Graph, size: torch.SymInt, known: Mapping[Any, 
         return known[size.node.expr]
     tracer = _SizeTracer(graph)
     proxies = {symbol: Proxy(known[symbol], tracer) for symbol in size.node.expr.free_symbols}
-    result = sympy_interp(PythonReferenceAnalysis, proxies, size.node.expr)
+    result = sympy_interp(_SizeArithmetic, proxies, size.node.expr)
     return result.node if isinstance(result, Proxy) else result
+
+
+def _traced(rounding: Callable[[Any], int]) -> Any:
+    def handle(x: Any, dtype: torch.dtype) -> Any:
+        return x.tracer.create_proxy("call_function", rounding, (x,), {}) if isinstance(x, Proxy) else rounding(x)
+
+    return staticmethod(handle)
+
+
+class _SizeArithmetic(PythonReferenceAnalysis):
+    """torch's own, which cannot round a proxy."""
+
+    trunc_to_int = _traced(math.trunc)
+    floor_to_int = _traced(math.floor)
+    ceil_to_int = _traced(math.ceil)
+    round_to_int = _traced(round)
 
 
 class _SizeTracer(GraphAppendingTracer):

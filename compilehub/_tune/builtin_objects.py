@@ -22,6 +22,7 @@ _NAMED_PARTS: dict[type, tuple[str, ...]] = {
     functools.cached_property: ("func",),
 }
 _VIEWS_OF_DICTS: tuple[type, ...] = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
+_CACHED_FUNCTION = type(functools.cache(len))
 _GENERATORS = (numpy.random.RandomState, numpy.random.Generator, random.Random)
 
 
@@ -46,6 +47,24 @@ def parts_of(value: Any) -> dict[str, Any] | None:
             return {"referent": value.__getattribute__.__self__}
         return {}
     return None
+
+
+def cache_of(wrapper: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
+    """The dict in which `functools.lru_cache` keeps an entry for each key, and the results by key."""
+    if type(wrapper) is not _CACHED_FUNCTION:
+        return {}, {}
+    held = gc.get_referents(wrapper)
+    entries = [each for each in held if type(each) is dict and each is not vars(wrapper)][-1]
+    if wrapper.cache_info().maxsize is None:
+        return entries, dict(entries)
+    # With a limit, an entry is a link that shows nothing. The wrapper itself tells of each one's key and result.
+    keys = {id(key) for key in entries}
+    results = {}
+    remaining = iter(held)
+    for each in remaining:
+        if id(each) in keys and each not in results:
+            results[each] = next(remaining)
+    return entries, results
 
 
 def names_got_by(value: Any) -> Iterator[str]:

@@ -21,6 +21,7 @@ class Interest:
     read_whole: set[str] = field(default_factory=set)
     iterated: set[str] = field(default_factory=set)
     functions: list[Any] = field(default_factory=list)  # that the calls are given
+    cache_keys: dict[str, list[Any]] = field(default_factory=dict)  # of each function behind `functools.lru_cache`
     environment: set[str] = field(default_factory=set)  # the names of the variables
     warns: bool = False
     is_part: bool = False  # of a larger model, for which any hook may be collecting

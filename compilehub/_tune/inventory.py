@@ -11,6 +11,7 @@ import gc
 import logging
 import os
 import sys
+import threading
 import types
 import warnings
 import weakref
@@ -195,7 +196,7 @@ class Inventory:
             self.places.add_collection(value)
             self.places.add_entries(value, dict.keys(value), is_open_ended=False)
             self._pending.extend((f"{path}[{key!r}]", item, whole) for key, item in list(dict.items(value)))
-            self._add_members(f"a key of {path}", dict.keys(value), whole)
+            self._add_members(f"{path}[a key]", dict.keys(value), whole)
             if isinstance(value, collections.defaultdict):
                 self._add_attributes_by_name(path, value, ["default_factory"])
             return Keys(value)
@@ -206,12 +207,12 @@ class Inventory:
             return len(value)
         if isinstance(value, set | frozenset):
             self.places.add_collection(value)
-            self._add_members(f"a member of {path}", value, whole)
+            self._add_members(f"{path}[a member]", value, whole)
             return frozenset(value)
         if isinstance(value, numpy.ndarray) or builtin_objects.has_bytes(value):
             self.places.add_buffer(value)
             if isinstance(value, numpy.ndarray) and value.dtype.hasobject:
-                self._add_members(f"an element of {path}", value.flat, whole)
+                self._add_members(f"{path}[an element]", value.flat, whole)
             return read_buffer(value)
         if isinstance(value, logging.Logger):
             return self._describe_logger(path, value)
@@ -233,6 +234,7 @@ class Inventory:
 
     def _describe_logger(self, path: str, logger: logging.Logger) -> Any:
         """What decides whether it writes, if the calls have asked it to."""
+        self._add_attributes_by_name(path, logger, sorted(self._names & {"level", "disabled", "name"}))
         if path not in self._interest.read_whole:
             return ()
         self.places.add_attribute(logger.manager, "_disable")
@@ -276,14 +278,8 @@ class Inventory:
             wrapped = attributes_of(function).get("__wrapped__")
             if type(wrapped) is types.FunctionType:  # as behind `functools.cache`, where it may not have run
                 self._pending.append((f"{path}.__wrapped__", wrapped, False))
-                if (
-                    self._is_recording
-                    and is_users_own(wrapped.__globals__)
-                    and wrapped.__code__ not in self._interest.code
-                ):
-                    self._interest.code[wrapped.__code__] = wrapped.__globals__
-                    self._learn(mentions_in(wrapped.__code__))
-                    self.has_learned = True
+                if is_users_own(wrapped.__globals__):
+                    self._add_cached_function(path, function, wrapped)
             return None
         is_wrapper = hasattr(function, "__wrapped__")
         if function.__code__ not in self._interest.code and not is_wrapper:
@@ -298,6 +294,19 @@ class Inventory:
                 self.places.add_attribute(cell, "cell_contents")
         return ()
 
+    def _add_cached_function(self, path: str, wrapper: Any, function: types.FunctionType) -> None:
+        """Follow what the function reads, and those of its results that the calls may have been given."""
+        if self._is_recording and function.__code__ not in self._interest.code:
+            self._interest.code[function.__code__] = function.__globals__
+            self._learn(mentions_in(function.__code__))
+            self.has_learned = True
+        entries, results = builtin_objects.cache_of(wrapper)
+        keys = self._interest.cache_keys.setdefault(path, [])
+        if self._is_recording:
+            keys += [key for key in results if key not in keys and self._reads.may_have_used(results[key], key)]
+        self.places.add_entries(entries, keys, is_open_ended=False)
+        self._pending.extend((f"{path}({key!r})", results.get(key, ABSENT), False) for key in keys)
+
     def _add_attributes(self, path: str, value: Any, whole: bool) -> None:
         self._pending.append((type(value).__qualname__, type(value), False))
         self.places.add_class_of(value)
@@ -306,7 +315,7 @@ class Inventory:
         attributes = attributes_of(value)
         if isinstance(value, nn.Module):
             self._add_module(path, value, read, whole)
-        elif type(value).__dictoffset__ or attributes:
+        elif type(value).__dictoffset__ or attributes or isinstance(value, threading.local):
             self.places.add_attribute(value, "__dict__")  # each thread has its own of a `threading.local`
             self._add_entries(f"{path}.", attributes, attributes.keys() if whole else read, whole)
 

@@ -59,6 +59,14 @@ class Reads:
     warns: bool = False
     effect: str | None = None  # something that the call does and an export would not
 
+    def may_have_used(self, result: Any, key: Any) -> bool:
+        """Whether a function's cached result matters. A number for some arguments follows from those and its code."""
+        leaves = [leaf for _, leaf in walk(result)]
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        if tensors:
+            return not self.storages.isdisjoint(map(storage_key, tensors))
+        return key == () or not isinstance(result, int | float | str | tuple | None)
+
 
 def record_call(call: Callable[[], object], scratch: Sequence[torch.Tensor] = ()) -> Reads:
     """Make the call, and return what it read. It overwrites the `scratch` tensors before it reads them."""
@@ -196,6 +204,8 @@ class _Recorder:
         self._note_own_attributes(frame, mentions)
         if code not in self.reads.code:
             self.reads.code[code] = frame.f_globals
+            if "modules" in mentions.chains.get("sys", ()) and is_users_own(frame.f_globals):
+                self.reads.effect = f"it reads sys.modules, in {code.co_filename}"
             for function in (getattr, hasattr, vars):
                 if function.__name__ in mentions.globals and function.__name__ not in frame.f_globals:
                     record = self._vars if function is vars else functools.partial(self._ask, function)

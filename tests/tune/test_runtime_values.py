@@ -57,6 +57,11 @@ LARGE = torch.tensor([3, 1 << 40, (1 << 24) + 1])
         (lambda x: x[:, -x.shape[1] // 2 :].sum(1), [[1.0, 2, 3, 4, 5]]),
         (lambda x: nn.functional.interpolate(x[None], scale_factor=1.3) + 1, [list(map(float, range(20)))]),
         (lambda x: nn.functional.interpolate(x[None, None], scale_factor=2.0), [[1.0, 2, 3, 4, 5]]),
+        (
+            lambda x: nn.functional.interpolate(x[None, None] * 2, scale_factor=1.5, mode="bilinear") + 1,
+            [[1.0, 2, 3, 4, 5]],
+        ),
+        (lambda x: nn.functional.instance_norm(x[None]), [[0.75 + 2**-20] * 2**14]),
         (lambda x: x.long().sum(), [[2.0**24, 1, -(2.0**24)]]),
         (lambda x: nn.functional.interpolate(x[None], 7, mode="linear"), [[1.0, torch.inf, 2]]),
         (attend, [[1.0, torch.nan, 2]]),

@@ -2,12 +2,14 @@
 
 import collections
 import copy
+import functools
 import gc
 import json
 import logging
 import os
 import shutil
 import sys
+import threading
 import time
 import types
 import warnings
@@ -135,6 +137,7 @@ COUNTER = iter(range(99))
         (lambda x: x + next(COUNTER) * 0, "is an iterator"),
         (lambda x: x + float(numpy.random.rand() > 2), "random numbers"),
         (lambda x: x + len([name for name in os.environ if name == "GAIN"]), "goes through os.environ"),
+        (lambda x: x + ("plugin" in sys.modules), "reads sys.modules"),
         (lambda x: print(end="") or x + 1, "calls print"),
         (lambda x: x + 1 if torch.compiler.is_exporting() else x + 1.0 + (x > 9), "another branch"),
     ],
@@ -265,6 +268,12 @@ def held(value, read, edit):
         held(torch.distributions.Normal(torch.ones(3), 1, False), lambda it: it.mean, lambda it: it.loc.add_(2)),
         held(types.ModuleType("settings"), lambda it: getattr(it, "gain", 2), lambda it: setattr(it, "gain", 5)),
         held(Settings(), lambda it: float("{0.gain}".format(it)), lambda it: setattr(it, "gain", 5)),  # noqa: UP030, UP032
+        held(threading.local(), lambda it: getattr(it, "gain", 2), lambda it: setattr(it, "gain", 5)),
+        held(functools.cache(lambda: {"gain": 2}), lambda it: it()["gain"], lambda it: it().update(gain=5)),
+        held(functools.lru_cache(lambda n: [n]), lambda it: it(2)[0], lambda it: it(2).insert(0, 5)),
+        held(functools.lru_cache(lambda n: torch.ones(n)), lambda it: it(3), lambda it: it(3).add_(1)),
+        held(numpy.array([{"gain": 2}]), lambda it: it[0]["gain"], lambda it: it[0].update(gain=5)),
+        held(logging.getLogger("quiet"), lambda it: 5 if it.level else 2, lambda it: it.setLevel(5)),
         held(logging.getLogger("model"), lambda it: 5 if it.isEnabledFor(5) else 2, lambda it: it.setLevel(5)),
     ],
 )
