@@ -19,7 +19,9 @@ from torch import nn
 import compilehub
 from compilehub._bench.suites import workloads
 from compilehub._util.memory import release_memory
+from compilehub.metrics import kl_divergence
 
+DISTILGPT2 = "distilbert/distilgpt2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -158,7 +160,30 @@ def plot(name: str, attempts: list[compilehub.Attempt]) -> None:
     figure.savefig(f"{name}.png", dpi=90)
 
 
-PARTS = {"mlp": mlp, "encode": encode, "budget": budget}
+def decoder() -> None:
+    """Generate with distilgpt2 on OpenVINO: what int8 buys within a KL divergence, and memory over 1,000 requests."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    def complete(texts: list[str], count: int, each: Any) -> None:
+        for text in texts:
+            prompt = tokenizer(text, return_tensors="pt", truncation=True, max_length=32)
+            each.generate(**prompt, min_new_tokens=count, max_new_tokens=count, pad_token_id=0)
+
+    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2)
+    model = AutoModelForCausalLM.from_pretrained(DISTILGPT2).eval()
+    texts = sentences(100)
+    use = partial(complete, texts[:8], 4)
+    exact = compilehub.tune(model, use, backend="openvino")
+    for hundreds in range(1, 11):
+        complete([" ".join(text.split()[: 2 * hundreds]) for text in texts], 2, exact)
+        print(f"after {100 * hundreds} requests: {resident_megabytes():.0f} MB", flush=True)
+    rough = compilehub.tune(model, use, backend="openvino", tolerance=0.05, metric=kl_divergence)
+    print(compilehub.report(rough))
+    models = {"budget": rough, "float32": exact, "eager": model}
+    compare("24 tokens", {name: partial(complete, texts[9:10], 24, each) for name, each in models.items()})
+
+
+PARTS = {"decoder": decoder, "mlp": mlp, "encode": encode, "budget": budget}
 
 if __name__ == "__main__":
     part, *arguments = sys.argv[1:]

@@ -8,15 +8,27 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._api.reporting import report
 from .._api.saving import load, save
 from .._api.tune import tune
+from .._errors import CompilehubError
 from .checks import check
 from .context import CheckContext
+from .finding import Unjudged
 from .models import Decoder, convnet
 
 
 def _tuned(context: CheckContext, model: nn.Module, example: torch.Tensor) -> Any:
-    return tune(context.place(model.eval()), [(example.to(context.device),)], backend=context.name, strict=True)
+    model, example = context.place(model.eval()), example.to(context.device)
+    try:
+        return tune(model, [(example,)], backend=context.name, strict=True)
+    except CompilehubError:
+        compiled = context.compile(model)
+        with torch.no_grad():
+            compiled(example)
+        if any(attempt.code == "no_operators" for graph in report(compiled).graphs for attempt in graph.attempts):
+            raise Unjudged("the backend declares none of the operators of one of this check's models") from None
+        raise
 
 
 def _sizes(context: CheckContext, *sizes: Any) -> list[Any]:

@@ -135,7 +135,7 @@ def _in_other_types(call: AtenCall) -> Iterator[AtenCall]:
             yield call.with_arguments(dtype=dtype)
     if len(call.tensors) > 1 and (_is_pointwise(call) or "tensors" in call.arguments):
         yield _with_first(call, lambda tensor: _cast(tensor, torch.int64))
-    if call.tensors and "other" in call.arguments and _is_pointwise(call):
+    if torch.is_tensor(call.arguments.get("self")) and "other" in call.arguments and _is_pointwise(call):
         for number in (1.0, 0.0, 2.5):  # a compiler may drop the first two, and with them the promotion
             yield _with_first(call.with_arguments(other=number), lambda tensor: _cast(tensor, torch.int64))
 

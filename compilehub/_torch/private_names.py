@@ -55,6 +55,7 @@ ATTRIBUTES = {
     "torch._dynamo.utils.CompilationMetrics": "fail_reason recompile_reason",
     "torch._dynamo.utils.get_metrics_context()": "_metrics",
     "torch._dynamo.variables.ConstantVariable": "create",
+    "torch._dynamo.variables.VariableTracker": "build",
     "torch._functorch._aot_autograd.graph_compile": "collect_bw_donated_buffer_idxs",
     "torch._functorch.config": "donated_buffer enable_autograd_cache fake_tensor_allow_unsafe_data_ptr_access patch",
     "torch._inductor.config": "freezing patch",
