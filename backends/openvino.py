@@ -21,6 +21,8 @@ from ._runtimes.explicit import make_explicit
 from ._runtimes.logs import only_errors_from
 
 aten = torch.ops.aten
+_SUMS = (aten.add.Tensor, aten.sub.Tensor)
+_SCALING = (aten.mul.Tensor, aten.div.Tensor, aten.neg.default, aten.clone.default, aten.alias.default)
 _converted = weakref.WeakKeyDictionary[ExportedProgram, Any]()  # for a program's variants to share
 
 
@@ -54,11 +56,35 @@ def _avoid_faults(program: ExportedProgram) -> None:
         elif node.target is aten.exp.default:  # its own gives 0 in place of a denormal
             root = editor.call(aten.exp.default, editor.call(aten.mul.Tensor, x, editor.cast(0.5, torch.float32)))
             editor.become(node, aten.mul.Tensor, root, root)
+        elif node.target in _SUMS:
+            _keep_apart_from_earlier_sum(editor, node)
         elif node.target is aten.cat.default and _rotates_halves(node):
             node.update_arg(1, -1)  # only so does it fuse a rotary embedding
         elif node.target is aten.erf.default:
             _erf_by_series_near_0(editor, node)
     program.graph_module.recompile()
+
+
+def _keep_apart_from_earlier_sum(editor: Editor, node: Any) -> None:
+    """It would fold the numbers of `1 - p + eps` into one, and so lose `eps`. It does not see through a `where`."""
+    operand = _beside_a_number(node)
+    source = operand
+    while source is not None and source.target in _SCALING:
+        source = _beside_a_number(source)
+    if source is not None and source.target in _SUMS and value_of(node).is_floating_point():
+        is_nan = editor.call(aten.ne.Tensor, operand, operand)
+        node.replace_input_with(operand, editor.call(aten.where.self, is_nan, operand, operand))
+
+
+def _beside_a_number(node: Any) -> Any:
+    """The node's one operand that is neither a number nor a weight of one element, or None."""
+
+    def is_number(operand: Any) -> bool:
+        is_held = operand.op == "placeholder" and all(str(size) == "1" for size in value_of(operand).shape)
+        return is_held or operand.target is aten.scalar_tensor.default
+
+    others = [operand for operand in node.args if isinstance(operand, torch.fx.Node) and not is_number(operand)]
+    return others[0] if len(others) == 1 else None
 
 
 def _rotates_halves(node: Any) -> bool:

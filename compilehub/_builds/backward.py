@@ -119,8 +119,7 @@ class EagerGradients:
         if type(node) is not self._node_type or hasattr(node, "compilehub_call"):  # eager has answered this call
             return outputs
         node.compilehub_call = self, call
-        if len(self._slot_of_output) > 1:
-            node.set_materialize_grads(False)
+        node.set_materialize_grads(False)  # even an only output may feed an unused one of the next graph
         linked = link_outputs(self._graph, results, functools.partial(self._gradients_between, call))
         call.keep_outputs(results)
         return tuple(linked[: self._output_count]) if self._graph.changed else linked

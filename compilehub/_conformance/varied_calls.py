@@ -12,6 +12,7 @@ from .. import _torch
 from .._fuzz.aten_calls import AtenCall, Values
 from .._fuzz.values import LAYOUTS, laid_out
 from .._lower.limits import defaults_of
+from .._verify.compare import is_close
 from .limits import DTYPES, default_for, limits_against
 from .recorded_calls import recorded_calls
 
@@ -172,8 +173,17 @@ def _in_other_layouts(call: AtenCall) -> Iterator[AtenCall]:
         return
     for layout in LAYOUTS:
         tensors = [laid_out(tensor, layout) for tensor in call.tensors]
-        if not all(tensor.is_contiguous() for tensor in tensors):
+        if not all(tensor.is_contiguous() for tensor in tensors) and _heeds_strides(call.with_tensors(tensors)):
             yield call.with_tensors(tensors)
+
+
+def _heeds_strides(call: AtenCall) -> bool:
+    """Whether eager gives the same for contiguous copies. Some of its inner kernels take any tensor for one."""
+    dense = call.with_tensors([tensor.contiguous() for tensor in call.tensors])
+    try:
+        return all(map(is_close, _torch.tensors_in(call.run()), _torch.tensors_in(dense.run())))
+    except Exception:
+        return False
 
 
 def _with_other_values(call: AtenCall) -> Iterator[AtenCall]:

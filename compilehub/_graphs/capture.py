@@ -31,6 +31,7 @@ _TRANSPARENT = {
     *("wrap", "wrap_with_autocast", "wrap_with_set_grad_enabled", "hints_wrapper", "autograd_function_apply"),
     *("tag_activation_checkpoint", "wrap_activation_checkpoint"),
 }
+_USERS_BACKWARDS = {("higher_order", "autograd_function_apply"), ("higher_order", "register_hook")}
 _UNMASKED = (
     "Eager cannot take over: it reads only a BlockMask's mask_mod, and this flex_attention has none, so its attention "
     "would be unmasked. Give the mask a mask_mod, or mend the backend."
@@ -254,7 +255,7 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             effects.gradient_paths = gradient_paths(edges, [*outputs, *new_values])
             effects.links = links_between(effects.gradient_paths, inputs, outputs, new_values)
             roots = [value for value in outputs if getattr(value, "requires_grad", False)]
-            if roots and any("autograd_function_apply" in node.name for node in fx.all_nodes(module)):
+            if roots and any(_torch.operator_name(node.target) in _USERS_BACKWARDS for node in fx.all_nodes(module)):
                 torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one
         touched = set(map(storage_key, written))
     except Exception:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.autograd.function import BackwardCFunction
 
+from .. import _torch
 from .tensors import storage_key
 
 Edge = tuple[Any, int]  # an autograd node, and which of its results; for a leaf, its id
@@ -71,9 +72,9 @@ def links_between(
     return {index: earlier[index] for index in sorted(linked, key=lambda index: len(earlier[index]))}
 
 
-def next_edges(node: Any) -> list[Edge]:
-    """The edges that a node's gradients go to."""
-    following = [(each, slot) for each, slot in getattr(node, "next_functions", ()) if each is not None]
+def next_edges(node: Any, among: Sequence[Any] | None = None) -> list[Edge]:
+    """The edges that a node's gradients go to, or those for some of its `next_functions`."""
+    following = [(each, slot) for each, slot in among or getattr(node, "next_functions", ()) if each is not None]
     return [_edge_of(each.variable) if hasattr(each, "variable") else (each, slot) for each, slot in following]
 
 
@@ -88,10 +89,20 @@ def _edges_from(start: Edge, inputs: Mapping[Edge, int]) -> set[Edge]:
     while pending:
         edge = pending.pop()
         if edge not in inputs:
-            new = set(next_edges(edge[0])) - reached
+            new = set(_edges_after(edge)) - reached
             reached |= new
             pending += new
     return reached
+
+
+def _edges_after(edge: Edge) -> list[Edge]:
+    """The edges that one result's gradient goes to. A foreach operator's results each have their own operands."""
+    node, slot = edge
+    if not hasattr(node, "next_functions") or not node.name().startswith("Foreach"):
+        return next_edges(node)
+    count = _torch.count_results(node)
+    in_lists = len(node.next_functions) - len(node.next_functions) % count
+    return next_edges(node, [*node.next_functions[slot:in_lists:count], *node.next_functions[in_lists:]])
 
 
 def _is_linear(node: Any) -> bool:

@@ -98,6 +98,10 @@ def can_unpack(node: Any) -> bool:
         return False
 
 
+def count_results(node: Any) -> int:
+    return len(node._input_metadata)
+
+
 def zero_gradient(node: Any, slot: int) -> torch.Tensor:
     """Zeros for one of the node's results."""
     wanted = node._input_metadata[slot]

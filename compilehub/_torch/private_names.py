@@ -42,7 +42,7 @@ ATTRIBUTES = {
     "torch._dynamo.exc": "BackendCompilerFailed unimplemented",
     "torch._dynamo.guards": "_get_closure_vars",
     "torch._dynamo.guards.GuardBuilder": """
-        CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT NOT_PRESENT_IN_GENERIC_DICT
+        CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT NOT_PRESENT_IN_GENERIC_DICT SEQUENCE_LENGTH
         add_python_lambda_leaf_guard_to_root arg_ref get
     """,
     "torch._dynamo.symbolic_convert.InstructionTranslator": "current_tx",

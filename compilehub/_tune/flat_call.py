@@ -12,7 +12,7 @@ from .. import _torch
 from .._catalog.plan import Facts
 from .._graphs import own_operators
 from .._graphs.graph import Graph
-from .._graphs.tensors import size_in_bytes
+from .._graphs.tensors import size_in_bytes, storage_key
 from .._util.device import Device
 from . import trees
 from .host_checks import checked_on_host
@@ -110,7 +110,10 @@ class FlatCall(nn.Module):
             refills=tuple((i, trees.contents_of(containers[i], slot_of, containers)) for i in refilled),
             writes=tuple((i, slot_of(slots[i].clone())) for i in changed),
         )
-        return tuple(slots[len(inputs) :]), layout
+        outputs = tuple(slots[len(inputs) :])
+        if changed and not {storage_key(slots[i]) for i in changed}.isdisjoint(map(storage_key, outputs)):
+            raise trees.NotCovered("results", "it returns a view of an argument that it changes in place")
+        return outputs, layout
 
 
 def graph_of(

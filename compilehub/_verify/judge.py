@@ -52,7 +52,7 @@ def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, b
         assert eager.random
         if random and random.drew_as(eager.random):
             return _judge_same_draws(got, eager, build)
-        return _judge_other_draws(got, eager, build)
+        return _judge_other_draws(got, eager, build, has_drawn=bool(random and random.draws))
 
 
 def _judge_same_draws(got: Results, eager: Reference, build: Runner | None) -> Verdict:
@@ -65,14 +65,14 @@ def _judge_same_draws(got: Results, eager: Reference, build: Runner | None) -> V
         random = eager.random.again(restarts=True)
         restarted = Reference(eager.run([random.active()]), eager.run, random)
         if not _judge_values(build([random.again().active()]), restarted, restarted.results).rejects:
-            verdict = _judge_other_draws(got, eager, build)
+            verdict = _judge_other_draws(got, eager, build, has_drawn=True)
             return replace(verdict, reason=f"it draws eager's numbers in another order: {verdict.reason}")
     if verdict.rejects:
         return verdict
     return replace(verdict, reason=f"it draws eager's random numbers, and {verdict.reason}")
 
 
-def _judge_other_draws(got: Results, eager: Reference, build: Runner | None) -> Verdict:
+def _judge_other_draws(got: Results, eager: Reference, build: Runner | None, has_drawn: bool) -> Verdict:
     """Judge a build with random numbers of its own: by value what does not depend on them, and the rest by spread."""
     if not structural_difference(got, eager.results) and _are_close(got, eager, eager.results):
         return Verdict("it draws eager's random numbers, and it matches eager", "full")
@@ -80,7 +80,7 @@ def _judge_other_draws(got: Results, eager: Reference, build: Runner | None) -> 
     verdict = _judge_values(got, eager, [label for label in eager.results if label not in drawn], any_size=drawn)
     if verdict.rejects or not drawn:
         return verdict
-    by_spread = spread.judge_by_spread(got, eager, drawn, build)
+    by_spread = spread.judge_by_spread(got, eager, drawn, build, has_drawn)
     if by_spread.rejects or build is None:
         return by_spread
     steady = spread.steady_differences(got, eager, drawn, build)

@@ -26,6 +26,7 @@ _LEAST_FOR_A_PATTERN = 256  # elements
 _MOST_IN_A_PATTERN = 1 << 16
 _BUILD_DRAWS = 5
 _DRAWS_FOR_STEADINESS = 24
+_DRAWS_FOR_SAMENESS = 10
 # A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
 _SINGLE_DRAW_MARGIN = 10.0
 _SINGLE_DRAW_LEAST_ELEMENTS = 256
@@ -34,8 +35,15 @@ _SINGLE_DRAW_STATISTICS = ("mean", "typical size", "likeness to eager's")
 Statistics = dict[tuple[str, str], float]  # by a result's label and a statistic's name
 
 
-def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build: Runner | None) -> Verdict:
-    """Judge the results with these labels. `build` draws them again, where that is allowed."""
+def judge_by_spread(
+    got: Results, eager: Reference, labels: Sequence[str], build: Runner | None, has_drawn: bool
+) -> Verdict:
+    """Judge the results with these labels.
+
+    Args:
+        build: It draws them again, where that is allowed.
+        has_drawn: The build has taken numbers from torch's generator.
+    """
     assert eager.random
     undefined = eager.undefined_elements(labels)
     if undefined:  # where the draws decide which elements are written, no two draws can be compared
@@ -64,6 +72,11 @@ def judge_by_spread(got: Results, eager: Reference, labels: Sequence[str], build
         spread.draw_up_to(count)
         if is_large and not lasting_outliers(margin, draws=2):
             break
+
+    # A further run of a large graph is worth its time only if the build was seen to draw nothing.
+    for label in spread.always_new() if build and not (is_large and has_drawn) else ():
+        if all(_of(drawn_again(seed), label) == _of(mine, label) for seed in range(1, _DRAWS_FOR_SAMENESS)):
+            return Verdict(f"{label} is the same on every call, where each of eager's draws gives another", wrong=True)
 
     if build is None:
         outliers = spread.outliers(mine, _SINGLE_DRAW_MARGIN)
@@ -115,14 +128,20 @@ class _Spread:
         self._anchors = {label: self._defined(eager.results, label) for label in labels}
         self._scales = {label: typical_size(anchor) or 1.0 for label, anchor in self._anchors.items()}
         self._ranges: dict[tuple[str, str], tuple[float, float]] = {}
+        self._drawn: list[Statistics] = []
         self.count = 0
 
     def draw_up_to(self, count: int) -> None:
         while self.count < count:
             self.count += 1
-            for key, value in self.measure(self._draw(self.count)).items():
+            self._drawn.append(self.measure(self._draw(self.count)))
+            for key, value in self._drawn[-1].items():
                 low, high = self._ranges.get(key, (value, value))
                 self._ranges[key] = min(low, value), max(high, value)
+
+    def always_new(self) -> list[str]:
+        """The labels of the results of which no two draws were alike."""
+        return [label for label in self._scales if len({_of(each, label) for each in self._drawn}) == self.count]
 
     def _draw(self, seed: int) -> Results:
         """One more draw. Some round otherwise, since a result that is all rounding error differs by backend."""
@@ -182,6 +201,10 @@ class _Spread:
         if name.startswith("number of"):
             return 0.0
         return 2 * rounding_tolerance(self._eager.origins[label].precision or torch.float32)
+
+
+def _of(statistics: Statistics, label: str) -> tuple[float, ...]:
+    return tuple(value for (own, _), value in statistics.items() if own == label)
 
 
 def _zeros_in(result: torch.Tensor) -> torch.Tensor | None:

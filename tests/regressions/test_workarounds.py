@@ -1,10 +1,12 @@
 """The bugs of torch's that we work around: each is avoided under the hub, and still there without it."""
 
 import functools
+import os
 import subprocess
 import sys
 import textwrap
 from collections import OrderedDict, deque
+from unittest import mock
 
 import pytest
 import torch
@@ -129,8 +131,44 @@ def cached_functions(compile):
     return [*sums, compiled(torch.ones(2))[0].item()] == [1, 2, 3, 1]
 
 
+def late_hooks(compile):
+    settings = {"scale": 1.0}
+
+    def scaled(x):
+        hidden = x * 2
+        hidden.register_hook(lambda gradient: gradient * settings["scale"])
+        return hidden + 1
+
+    x = torch.ones(1, requires_grad=True)
+    loss = compile(scaled, backend="aot_eager")(x)
+    settings["scale"] = -2.0
+    loss.backward()
+    return x.grad.item() == -4
+
+
+def absent_key(compile):
+    compiled = compile(lambda x: x * int(os.environ.get("GAIN", "1")), backend="aot_eager")
+    compiled(torch.ones(1))
+    with mock.patch.dict(os.environ, GAIN="2"):
+        return compiled(torch.ones(1)).item() == 2
+
+
+def global_hooks(compile):
+    def doubled(module, args, output):
+        return output * 2 if module is layer else None
+
+    layer = torch.nn.ReLU()
+    compiled = compile(lambda x: layer(x), backend="aot_eager")
+    compiled(torch.ones(1))
+    with torch.nn.modules.module.register_module_forward_hook(doubled):
+        return compiled(torch.ones(1)).item() == 2
+
+
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
 IN_DYNAMO = (
+    late_hooks,
+    absent_key,
+    global_hooks,
     cached_functions,
     late_backwards,
     move_to_end,

@@ -339,3 +339,11 @@ def test_a_backward_inside_a_compiled_function_is_not_traced(backend):
     compiled, x = compilehub.compile(forces, backend=backend, strict=True), torch.randn(3, 4, requires_grad=True)
     torch.testing.assert_close(compiled(x), forces(x))
     assert [graph.backend for graph in compilehub.report(compiled).graphs] == [backend]
+
+
+def test_a_graph_that_feeds_only_an_unused_output_gets_no_gradient(backend):
+    used, idle = torch.ones(2, requires_grad=True), torch.zeros(2, requires_grad=True)
+    encode = compilehub.compile(lambda x: x.sqrt(), backend=backend, strict=True)
+    heads = compilehub.compile(lambda a, b: torch._foreach_mul([a, b], 2.0), backend=backend, strict=True)
+    heads(encode(used), encode(idle))[0].sum().backward()
+    assert used.grad.tolist() == [1, 1] and idle.grad is None and compilehub.report(encode).graphs[0].calls == 2

@@ -49,6 +49,7 @@ LARGE = torch.tensor([3, 1 << 40, (1 << 24) + 1])
     ("function", "later"),
     [
         (lambda x: (x.softmax(-1) + 1e-8).log(), [[30.0, 0, -20]]),
+        (lambda x: (2 * (1 - x.sigmoid()) + 1e-8).log(), [[30.0, 0, -20]]),
         (lambda x: nn.functional.rms_norm(x, [3], eps=1e-8), [[0.0, 0, 0]]),
         (lambda x: (-x).exp().argmax(-1), [[95.0, 93, 97]]),
         (lambda x: x.argmax(-1), [[1e-42, 3e-42, 2e-42]]),

@@ -138,6 +138,7 @@ COUNTER = iter(range(99))
         (lambda x: x + float(numpy.random.rand() > 2), "random numbers"),
         (lambda x: x + len([name for name in os.environ if name == "GAIN"]), "goes through os.environ"),
         (lambda x: x + ("plugin" in sys.modules), "reads sys.modules"),
+        (lambda x: (x.mul_(2).sin(), x[0]), "a view of an argument that it changes"),
         (lambda x: print(end="") or x + 1, "calls print"),
         (lambda x: x + 1 if torch.compiler.is_exporting() else x + 1.0 + (x > 9), "another branch"),
     ],

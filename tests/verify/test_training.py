@@ -259,3 +259,29 @@ def test_drawing_with_replacement_for_a_permutation_is_caught():
     backend("repeating", lambda run, x: [x[torch.randint(len(x), x.shape)]])
     with falls_back("random draws of eager's"):
         compilehub.compile(lambda x: x[torch.randperm(len(x))], backend="repeating")(torch.randn(2048))
+
+
+@pytest.mark.parametrize(
+    ("draw", "steady"),
+    [
+        (lambda x: torch.multinomial(x.softmax(-1), 1), lambda x: x.argmax(-1, keepdim=True)),
+        (lambda x: x[torch.randperm(len(x))], torch.clone),
+    ],
+)
+def test_a_backend_that_draws_nothing_is_caught(draw, steady):
+    backend("steady", lambda run, x: [steady(x)])
+    with falls_back("the same on every call"):
+        compilehub.compile(draw, backend="steady")(torch.randn(64, 16))
+
+
+def test_a_hook_that_draws_numbers_draws_them_once():
+    def noisy(x):
+        hidden = x * 2
+        hidden.register_hook(lambda gradient: gradient + torch.randn_like(gradient))
+        return hidden + 1
+
+    gradients = []
+    for function in (noisy, compilehub.compile(noisy, backend="aot_eager")):
+        torch.manual_seed(0)
+        gradients += torch.autograd.grad(function(x := torch.ones(2, requires_grad=True)).sum(), x)
+    assert torch.equal(*gradients) and "aot_eager" in served()

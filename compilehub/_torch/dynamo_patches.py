@@ -1,0 +1,222 @@
+"""The patches of `workarounds`. Each takes one of Dynamo's functions, and returns its replacement for one frame."""
+
+import argparse
+import collections
+import functools
+import inspect
+import sys
+import sysconfig
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_GLOBAL_HOOKS = [f"_global_{way}_{kind}" for way in ("forward", "backward") for kind in ("hooks", "pre_hooks")]
+_NEVER_EDITED = {"torch", "compilehub", *sys.stdlib_module_names}
+
+
+def never_reuse_nested_regions(is_reuse_eligible: Callable[..., Any]) -> Callable[..., Any]:
+    contains_region = False  # an inner region is always asked about just before the region around it
+
+    def is_eligible_unless_nested(translator: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal contains_region
+        is_inner = translator.output.current_tracer.parent is not None
+        is_nested = is_inner or contains_region
+        contains_region = is_inner
+        if is_nested and not kwargs.get("has_reuse_hash_fn"):
+            return False
+        return is_reuse_eligible(translator, *args, **kwargs)
+
+    return is_eligible_unless_nested
+
+
+def write_back_reordered_dicts(call_method: Callable[..., Any]) -> Callable[..., Any]:
+    def call_method_keeping_order(variable: Any, translator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        if name == "move_to_end":
+            items = getattr(variable, "_base_vt", None)
+            if items is not None:
+                items.should_reconstruct_all = True
+        return call_method(variable, translator, name, *args, **kwargs)
+
+    return call_method_keeping_order
+
+
+def guard_inlined_functions(bind_args: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import GlobalSource
+    from torch._dynamo.variables import UserFunctionVariable
+
+    guarded = set()
+
+    def bind_args_with_guard(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
+        function = variable.fn
+        package = str(getattr(function, "__module__", "")).partition(".")[0]
+        if isinstance(function, types.FunctionType) and package not in _NEVER_EDITED:
+            if variable.get_source() is None and function.__closure__:  # its cells then get sources too
+                name = translator.output.install_global_by_id("___function", function)
+                variable = UserFunctionVariable(function, source=GlobalSource(name))
+            source = variable.get_source()
+            if source is not None and function not in guarded:
+                guarded.add(function)
+                install_guard(source.make_guard(GuardBuilder.CLOSURE_MATCH))
+        return bind_args(variable, translator, *args, **kwargs)
+
+    return bind_args_with_guard
+
+
+def keep_bounds_of_deques(wrap: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import AttrSource
+    from torch._dynamo.variables import ConstantVariable
+
+    def wrap_with_bound(builder: Any, value: Any) -> Any:
+        variable = wrap(builder, value)
+        if type(value) is collections.deque:
+            install_guard(AttrSource(builder.source, "maxlen").make_guard(GuardBuilder.CONSTANT_MATCH))
+            variable.maxlen = ConstantVariable.create(value.maxlen)
+        return variable
+
+    return wrap_with_bound
+
+
+def copy_bounds_of_deques(modified: Callable[..., Any]) -> Callable[..., Any]:
+    def modified_with_bound(variable: Any, *args: Any, **kwargs: Any) -> Any:
+        copy = modified(variable, *args, **kwargs)
+        if variable.python_type() is collections.deque:
+            copy.maxlen = variable.maxlen
+        return copy
+
+    return modified_with_bound
+
+
+def guard_sign_of_zero(equals_match: Callable[..., Any]) -> Callable[..., Any]:
+    from .hooks import add_guard, value_of
+
+    @functools.wraps(equals_match)
+    def match_sign_too(builder: Any, guard: Any, *args: Any, **kwargs: Any) -> None:
+        equals_match(builder, guard, *args, **kwargs)
+        value = value_of(builder, guard.originating_source)
+        if type(value) is float and value == 0:
+            add_guard(builder, guard.originating_source, f"___repr({{}}) == '{value}'", {"___repr": repr})
+
+    return match_sign_too
+
+
+def guard_against_shadowing(get_member: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+
+    def get_unshadowed_member(variable: Any, translator: Any, name: str) -> Any:
+        if variable.source and name not in vars(variable.value):
+            is_absent = functools.partial(GuardBuilder.NOT_PRESENT_IN_GENERIC_DICT, attr=name)
+            install_guard(variable.source.make_guard(is_absent))
+        return get_member(variable, translator, name)
+
+    return get_unshadowed_member
+
+
+def _break_graph(kind: str, name: str, reason: str) -> None:
+    from torch._dynamo import exc
+
+    break_graph = getattr(exc, "unimplemented_v2", None) or exc.unimplemented
+    break_graph(gb_type=kind, context=name, explanation=reason, hints=[])
+
+
+def leave_late_hooks_to_eager(register_hook: Callable[..., Any]) -> Callable[..., Any]:
+    def register_unless_late(tensor: Any, translator: Any, name: str, hook: Any) -> Any:
+        reason = not tensor.source and _why_read_too_early(_variables_of(hook, translator))
+        if reason:
+            _break_graph("A tensor's hook", name, reason)
+        return register_hook(tensor, translator, name, hook)
+
+    return register_unless_late
+
+
+def _variables_of(function: Any, translator: Any) -> dict[str, Any]:
+    """What a traced function reads from outside the frame, by name. A stand-in has only the value's type."""
+    if inspect.isfunction(getattr(function, "fn", None)):
+        found = inspect.getclosurevars(function.fn)
+        return {**found.globals, **found.nonlocals}
+    if not hasattr(function, "closure"):
+        return {}
+    code = function.get_code()
+    variables = {name: function.f_globals[name] for name in code.co_names if name in function.f_globals}
+    for name, cell in zip(code.co_freevars, function.closure.items if function.closure else (), strict=True):
+        contents = translator.output.side_effects.load_cell(cell)
+        if contents.source and contents.python_type() in (dict, list, types.SimpleNamespace, argparse.Namespace):
+            variables[name] = contents.python_type()()
+    return variables
+
+
+def guard_absent_keys(get_item: Callable[..., Any]) -> Callable[..., Any]:
+    def get_item_with_guard(variable: Any, translator: Any, key: Any) -> Any:
+        if key not in variable:
+            variable.install_dict_contains_guard(translator, [key])
+        return get_item(variable, translator, key)
+
+    return get_item_with_guard
+
+
+def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+
+    def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
+        for name in _GLOBAL_HOOKS:
+            hooks = translator.nn_modules_globals_vt.var_getattr(translator, name)
+            install_guard(hooks.source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+        return call_module(variable, translator, *args, **kwargs)
+
+    return call_with_guards
+
+
+def leave_late_backwards_to_eager(call_apply: Callable[..., Any]) -> Callable[..., Any]:
+    def apply_unless_late(variable: Any, *args: Any, **kwargs: Any) -> Any:
+        reason = torch.is_grad_enabled() and _why_backward_cannot_be_traced(variable.fn_cls)
+        if reason:
+            _break_graph("autograd.Function", variable.fn_cls.__name__, reason)
+        return call_apply(variable, *args, **kwargs)
+
+    return apply_unless_late
+
+
+def _why_backward_cannot_be_traced(function: Any) -> str | None:
+    """What the backward of an `autograd.Function` may do that its trace, which is made before the forward, cannot."""
+    methods = [inspect.unwrap(getattr(function, name)) for name in ("forward", "setup_context", "backward")]
+    if function.__module__.partition(".")[0] == "torch" or not all(map(inspect.isfunction, methods)):
+        return None
+    if any("set_materialize_grads" in method.__code__.co_names for method in methods):
+        return "Its backward may be given None for a gradient."
+    variables = inspect.getclosurevars(methods[-1])
+    own = {name: vars(function)[name] for name in methods[-1].__code__.co_names if name in vars(function)}
+    return _why_read_too_early({**variables.globals, **variables.nonlocals, **own})
+
+
+def _why_read_too_early(variables: dict[str, Any]) -> str | None:
+    for name, value in variables.items():
+        is_setting = isinstance(value, int | float) and not name.isupper()
+        if is_setting or isinstance(value, dict | list | types.SimpleNamespace | argparse.Namespace):
+            return f"Its backward reads {name}, which may change after the forward."
+    return None
+
+
+def read_caches_of_functions(call_function: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.source import CallFunctionNoArgsSource, GlobalSource
+    from torch._dynamo.variables import VariableTracker
+
+    def call_through_cache(variable: Any, translator: Any, args: Any, kwargs: Any) -> Any:
+        cached = variable.wrapper_obj
+        given = [*variable.self_args(), *args, *kwargs.values()]
+        is_users = hasattr(cached, "cache_info") and not _is_installed(cached.__wrapped__)
+        if not (is_users and all(each.is_python_constant() for each in given)):
+            return call_function(variable, translator, args, kwargs)
+        constants = [each.as_python_constant() for each in (*variable.self_args(), *args)]
+        look_up = functools.partial(cached, *constants, **{k: each.as_python_constant() for k, each in kwargs.items()})
+        name = translator.output.install_global_by_id("___cached", look_up)
+        return VariableTracker.build(translator, look_up(), CallFunctionNoArgsSource(GlobalSource(name)))
+
+    return call_through_cache
+
+
+def _is_installed(function: Any) -> bool:
+    file = getattr(getattr(function, "__code__", None), "co_filename", None)
+    return file is None or file.startswith(tuple(map(sysconfig.get_path, ("purelib", "platlib", "stdlib"))))
