@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 _MOST_GRAPHS = 16  # each holds its own working memory
+_WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
 class _Recording(NamedTuple):
@@ -59,8 +61,24 @@ class Replayed:
         with torch.inference_mode(False), torch.no_grad():
             copies = [None if index in self._in_place else _copy_of(value) for index, value in enumerate(args)]
             inputs = [value if copy is None else copy for copy, value in zip(copies, args, strict=True)]
-            _require_independent(inputs, self._function(*inputs))
+            with _WithoutWaiting():
+                outputs = self._function(*inputs)
+            _require_independent(inputs, outputs)
             return _Recording(copies, *capture(self._function, inputs))
+
+
+class _WithoutWaiting(TorchDispatchMode):
+    """A mode that refuses the operators which wait for the GPU. A capture that fails may leave its generator broken."""
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = str(operator)
+        if name.startswith(("aten.index.", "aten.index_put", "aten._index_put")):
+            waits = any(torch.is_tensor(index) and index.dtype == torch.bool for index in args[1])
+        else:
+            waits = not _WAITING.isdisjoint(operator.tags) or ("linalg" in name and "norm" not in name)
+        if waits:
+            raise NotImplementedError(f"{name} waits for the GPU, which a CUDA graph cannot")
+        return operator(*args, **(kwargs or {}))
 
 
 def _describe(value: Any, is_in_place: bool) -> Any:

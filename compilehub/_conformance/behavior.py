@@ -248,8 +248,14 @@ def mutated_inputs(context: CheckContext) -> None:
         cache.index_copy_(0, position, y[:1])
         return before + x
 
+    def keep_last(x: Tensor, state: Tensor) -> Tensor:
+        result = x + state
+        state.copy_(x * 2)  # nothing in the graph reads this
+        return result
+
     calls = [[*context.floats((4, 6), (4, 6), (5, 6)), torch.tensor([row])] for row in (0, 4, 3)]
     context.compare(update, calls)
+    context.compare(keep_last, [context.floats((4, 6), (4, 6))])
     for layout in ("transposed", "sliced"):
         context.compare(lambda x: x.add_(1) * 2, [context.floats((4, 6))], layout=layout)
 

@@ -1,6 +1,7 @@
 """A whole sweep: each operator on its own, and then the conformance suite, until the manifest passes that."""
 
 import contextlib
+import functools
 import hashlib
 import re
 from collections import Counter
@@ -65,7 +66,7 @@ class Sweep:
             manifest = harness.backend_named(self._name)._manifest
             measurements = self._measure(manifest, _ChildRunner(examination), sampler, journal)
         claims = Claims(manifest, self._platform, measurements)
-        failures = self._confirm(claims) if claims.claimed else []
+        failures = self._confirm(claims, journal) if claims.claimed else []
         if not overwrites:
             require_absent(path)
         write_atomically(path, str(self._draft_with(claims)))
@@ -107,14 +108,16 @@ class Sweep:
         unmeasured = [Measurement(pattern, "torch has no functional operator of this name") for pattern in unknown]
         return [*(journal.measurements[name] for name in names), *unmeasured]
 
-    def _confirm(self, claims: Claims) -> list[Result]:
+    def _confirm(self, claims: Claims, journal: Journal) -> list[Result]:
         """Run each check, and claim less until it passes. Returns the failures that are left."""
         waiting = [name for name in CHECKS if name != "declared_operators"]  # the sweep has made all its calls
         failures = []
         with progress("is checking the manifest") as begin:
             while waiting and claims.claimed:
-                with self._examining(self._draft_with(claims)) as examination:
-                    failures += _run_until_narrowed(examination, waiting, claims, begin)
+                draft = self._draft_with(claims)
+                with self._examining(draft) as examination:
+                    run = functools.partial(_run_once, examination, journal, self._identity_of(draft))
+                    failures += _run_until_narrowed(run, waiting, claims, begin)
         return failures
 
     def _draft_with(self, claims: Claims) -> Draft:
@@ -123,14 +126,25 @@ class Sweep:
         return draft
 
 
+def _run_once(examination: Examination, journal: Journal, identity: str, check: str) -> Result:
+    """Run a check, unless it passed with this very manifest before an interruption."""
+    entry = f"{check} {identity}"
+    if entry in journal.passed:
+        return Result(check, "passed")
+    result = examination.run(check)
+    if result.status == "passed":
+        journal.add_passed(entry)
+    return result
+
+
 def _run_until_narrowed(
-    examination: Examination, waiting: list[str], claims: Claims, begin: Callable[[str], None]
+    run: Callable[[str], Result], waiting: list[str], claims: Claims, begin: Callable[[str], None]
 ) -> list[Result]:
     """Take checks off the list until one changes the claims. That one stays, to be run again."""
     failures = []
     while waiting:
         begin(waiting[0])
-        result = examination.run(waiting[0])
+        result = run(waiting[0])
         if result.status == "failed":
             if claims.narrow_for(result):
                 break

@@ -135,6 +135,13 @@ def test_replayed_calls_have_outputs_of_their_own_and_follow_their_weights(recor
         _cuda_graphs.Replayed(lambda x: [x.t()])(weight)
 
 
+@pytest.mark.parametrize("waiting", [torch.nonzero, torch.linalg.inv, lambda x: x[x > 0], lambda x: x * x.sum().item()])
+def test_what_waits_for_the_gpu_is_never_captured(recordings, waiting):
+    with pytest.raises(NotImplementedError, match="waits for the GPU"):
+        _cuda_graphs.Replayed(lambda x: [waiting(x)])(torch.eye(3))
+    assert not recordings
+
+
 @pytest.mark.slow
 def test_inductors_replayed_variant_through_the_hub(recordings):
     model, inputs = mlp().eval(), torch.randn(3, 5, 4)

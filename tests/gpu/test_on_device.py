@@ -89,7 +89,7 @@ def test_replayed_calls_keep_their_outputs_and_a_failed_capture_does_no_harm(inf
     assert {graph.backend for graph in compilehub.report(compiled).graphs} == {"inductor"}
     with pytest.raises(RuntimeError):
         Replayed(lambda x: [x.nonzero()])(inputs[0])
-    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    assert torch.cuda.current_stream() == torch.cuda.default_stream() and torch.randn(9, device=DEVICE).any()
     torch.testing.assert_close(compiled(inputs[0]), model(inputs[0]), rtol=1e-3, atol=1e-3)
 
 

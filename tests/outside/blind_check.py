@@ -1,6 +1,6 @@
 """How many faulty backends the conformance suite catches: python tests/outside/blind_check.py [NAME ...]
 
-Each is examined up to its first failing check. The checks that are written by hand come first, as they are quick.
+Each is examined up to its first failing check. The quick ones come first, and the sweep of all operators last.
 """
 
 import contextlib
@@ -18,7 +18,9 @@ LEAST_SHARE = 0.9
 def first_failure(name):
     compilehub.register(name, MANIFESTS[name])
     with contextlib.closing(Examination(name, "cpu", TIMEOUT)) as examination:
-        results = map(examination.run, sorted(CHECKS, key=lambda check: check in GENERATED))
+        results = map(
+            examination.run, sorted(CHECKS, key=lambda check: (check in GENERATED, check == "declared_operators"))
+        )
         return next((result for result in results if result.status == "failed"), None)
 
 
