@@ -167,6 +167,22 @@ REWRITES[aten.argmax.default] = lambda *args, **kwargs: _first_extreme(torch.ama
 REWRITES[aten.argmin.default] = lambda *args, **kwargs: _first_extreme(torch.amin, *args, **kwargs)[1]
 
 
+@_rewrite(aten.max_pool2d.default)
+def _max_pool(x: Tensor, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil: bool = False) -> Any:
+    """With `ceil_mode`, by repeating the edges. torch's own pads with infinity, which a guard would decline."""
+    kernel, stride, padding, dilation = map(_pair, (kernel, stride or kernel, padding, dilation))
+    if not ceil or dilation != [1, 1]:
+        return NotImplemented
+    for dim, size, step, before in zip((-2, -1), kernel, stride, padding, strict=True):
+        after = min(before + step, size) - 1  # no window starts past the end
+        x = torch.cat([*[x.narrow(dim, 0, 1)] * before, x, *[x.narrow(dim, x.shape[dim] - 1, 1)] * after], dim)
+    return aten.max_pool2d(x, kernel, stride)
+
+
+def _pair(numbers: Any) -> list[int]:
+    return [numbers] * 2 if isinstance(numbers, int) else [numbers[0], numbers[-1]]
+
+
 @_rewrite(aten.var.correction)
 def _var(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Tensor:
     dims = _all_dims(x, dim)

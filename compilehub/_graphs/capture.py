@@ -249,7 +249,9 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             edges = input_edges(inputs)
             outputs = _torch.leaves(interpreter.run(*inputs, initial_env=dict(stand_ins)))
             forward_writes = len(written)
-            effects.mutated_in_forward = _positions_of(written, storages)
+            # `x.data = ...` runs no operator.
+            moved = {i for i, key in enumerate(storages) if key is not None and storage_key(inputs[i]) != key}
+            effects.mutated_in_forward = _positions_of(written, storages) | moved
             effects.changed = tuple(index for index in sorted(effects.mutated_in_forward) if inputs[index].grad_fn)
             new_values = [inputs[index] for index in effects.changed]
             effects.gradient_paths = gradient_paths(edges, [*outputs, *new_values])

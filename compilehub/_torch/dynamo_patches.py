@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import dis
 import functools
 import inspect
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 
 _GLOBAL_HOOKS = [f"_global_{way}_{kind}" for way in ("forward", "backward") for kind in ("hooks", "pre_hooks")]
+_HANDLING = {"PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH"}  # the instructions of `try` and `with`
 _NEVER_EDITED = {"torch", "compilehub", *sys.stdlib_module_names}
 
 
@@ -146,6 +148,23 @@ def _variables_of(function: Any, translator: Any) -> dict[str, Any]:
         if contents.source and contents.python_type() in (dict, list, types.SimpleNamespace, argparse.Namespace):
             variables[name] = contents.python_type()()
     return variables
+
+
+def leave_abandoned_generators_to_python(initialize: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo import exc
+
+    def initialize_and_watch(generator: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(generator, *args, **kwargs)
+        tracer = generator.inline_tracer
+
+        def require_finished(module: Any) -> None:
+            if tracer.instruction_pointer and not getattr(tracer, "generator_exhausted", False):
+                raise exc.SkipFrame(f"it leaves {generator.code.co_name} unfinished, whose cleanup must then run")
+
+        if any(each.opname in _HANDLING for each in dis.get_instructions(generator.code)):
+            tracer.output.add_graph_finalizer(require_finished)
+
+    return initialize_and_watch
 
 
 def guard_absent_keys(get_item: Callable[..., Any]) -> Callable[..., Any]:

@@ -39,7 +39,7 @@ ATTRIBUTES = {
     "torch._dynamo.eval_frame": "_set_stance cached_backends innermost_fn skip_code",
     "torch._dynamo.eval_frame.OptimizedModule": "__getattr__",
     "torch._dynamo.eval_frame._stance": "stance",
-    "torch._dynamo.exc": "BackendCompilerFailed unimplemented",
+    "torch._dynamo.exc": "BackendCompilerFailed SkipFrame unimplemented",
     "torch._dynamo.guards": "_get_closure_vars",
     "torch._dynamo.guards.GuardBuilder": """
         CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT NOT_PRESENT_IN_GENERIC_DICT SEQUENCE_LENGTH

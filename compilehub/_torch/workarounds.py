@@ -18,6 +18,7 @@ from .dynamo_patches import (
     guard_inlined_functions,
     guard_sign_of_zero,
     keep_bounds_of_deques,
+    leave_abandoned_generators_to_python,
     leave_late_backwards_to_eager,
     leave_late_hooks_to_eager,
     never_reuse_nested_regions,
@@ -50,6 +51,14 @@ class Workaround:
 
 
 WORKAROUNDS = (
+    Workaround(
+        name="abandoned_generator",
+        bug="A generator that a loop breaks out of is never closed, so its finally and the exit of its with never run.",
+        upstream=None,
+        versions=("2.13",),
+        target="torch._dynamo.variables.functions.LocalGeneratorObjectVariable.__init__",
+        wrap=leave_abandoned_generators_to_python,
+    ),
     Workaround(
         name="late_hooks",
         bug="A hook on a tensor that the frame computes is traced with the Python values of the forward.",

@@ -37,7 +37,7 @@ WARNING_FILTERS = "the filters of warnings"
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
 _BUILTINS = {name for name, value in vars(builtins).items() if getattr(value, "__module__", None) == "builtins"}
-_OF_EVERY_TENSOR = set(dir(nn.Parameter)) - {"requires_grad"}
+_OF_EVERY_TENSOR = set(dir(nn.Parameter)) - {"requires_grad", "grad"}
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 _HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
 _OF_EVERY_MODULE = {"forward", "__call__", "_call_impl", "__getattr__"}

@@ -289,6 +289,8 @@ class _Tensors(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._reads.storages.update(map(storage_key, _torch.tensors_in((args, kwargs))))
+        if getattr(function, "__self__", None) is torch.Tensor.grad:
+            self._reads.asked_of[id(args[0])].add("grad")
         return function(*args, **(kwargs or {}))
 
 

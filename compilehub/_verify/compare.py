@@ -26,6 +26,8 @@ _TOLERANCES = {
 _ROUNDING_IN_8_BITS = 0.25
 _UPDATE_ULPS = 2  # what storing an updated value may cost, however small the update is
 _LEAST_FILL = 1e3  # masks are filled with values of this size or more
+_MOST_COLUMNS = 128  # of more, each is a feature like any other
+_LEAST_IN_A_COLUMN = 8
 _SAMPLE_SIZE = 4099
 # Other devices may lack the operators of a comparison, or compile anew for each one.
 _COMPARING_DEVICES = {"cpu", "cuda", "xpu", "mps"}
@@ -210,6 +212,7 @@ class Comparison:
         self.want = numbers_of(want)
         self.got = numbers_of(got).to(self.want.device)
         self._before: torch.Tensor | None = None
+        self._tolerance = 0.0
         if self.want.is_floating_point():
             self._tolerance = max(map(rounding_tolerance, (self.want.dtype, precision or self.want.dtype)))
             self._typical = typical_size(self.want)
@@ -219,23 +222,40 @@ class Comparison:
 
     def differences(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
         """For each chunk: which elements differ by more than rounding, the errors, and what rounding allows."""
-        values = (self.want, self.got) if self._before is None else (self.want, self.got, self._before)
-        for want, got, *before in chunks(*values):
+        before = self.want if self._before is None else self._before
+        is_coarse = self._tolerance >= rounding_tolerance(torch.float16) and self.want.dtype.itemsize > 1
+        floors = _floors(self.want, self._typical) if is_coarse else None
+        for want, got, was, *floor in chunks(self.want, self.got, before, *([] if floors is None else [floors])):
             error = (got - want).abs()
-            slack = self._slack(want, *before)
+            slack = self._slack(want, was, *floor)
             yield ~is_within(got, want, slack), error, slack
 
-    def _slack(self, want: torch.Tensor, before: torch.Tensor | None = None) -> torch.Tensor:
+    def _slack(self, want: torch.Tensor, before: torch.Tensor, floor: torch.Tensor | None = None) -> torch.Tensor:
         if not want.is_floating_point():
             return torch.zeros_like(want)
         limits = torch.finfo(self.want.dtype)
-        slack = self._tolerance * (want.abs() + self._typical)
-        if before is not None:
+        slack = self._tolerance * (want.abs() + (self._typical if floor is None else floor))
+        if self._before is not None:
             of_update = self._tolerance * ((want - before).abs() + self._typical_update)
             slack = torch.fmin(slack, of_update + _UPDATE_ULPS * limits.eps * want.abs())
         # Backends may flush denormals, but not those of float16, which are ordinary numbers in float32.
         least = 2 * limits.tiny * limits.eps if self.want.dtype == torch.float16 else limits.tiny
         return slack.nan_to_num(0.0, 0.0) + least
+
+
+def _floors(numbers: torch.Tensor, typical: float) -> torch.Tensor | None:
+    """For each element, the size that its rounding is measured by. None where that is `typical` for all.
+
+    A column of scores beside columns of pixels has its own scale, which a coarse type's rounding would swallow.
+    """
+    for dim, size in reversed(list(enumerate(numbers.shape))):
+        if 1 < size <= _MOST_COLUMNS and numbers.numel() >= _LEAST_IN_A_COLUMN * size:
+            others = [other for other in range(numbers.dim()) if other != dim]
+            largest = torch.maximum(numbers.amax(others, keepdim=True), -numbers.amin(others, keepdim=True)).float()
+            is_small = (largest > 0) & (largest < typical / 8)
+            if is_small.any():
+                return torch.where(is_small, largest.clamp(min=typical / 512), typical).expand(numbers.shape)
+    return None
 
 
 def is_close(got: Any, want: Any, precision: torch.dtype | None = None, before: torch.Tensor | None = None) -> bool:

@@ -25,6 +25,8 @@ def _cotangent(seed: int, root: torch.Tensor) -> torch.Tensor:
     generator = torch.Generator().manual_seed(seed)
     drawn = torch.randint(-16, 17, (min(count, _MOST_DRAWN),), generator=generator, dtype=torch.int8, device="cpu")
     weights = drawn.to(root.dtype).add_(0.5).div_(16)
+    if count == 1:  # a loss's own gradient is 1, so a backward that assumes its sign would pass with a positive one
+        weights = weights * -1 if drawn.item() >= 0 else weights
     if count > _MOST_DRAWN:
         weights = weights.to(root.device if compares_on(root.device) else "cpu")
         weights = weights.repeat(math.ceil(count / _MOST_DRAWN))[:count]

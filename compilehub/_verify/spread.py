@@ -168,7 +168,8 @@ class _Spread:
         for label, mask in zeros.items():
             if mask is not None:
                 # These show a mask that is drawn once for all rows, or anew for the backward.
-                found[label, "share of zeros that two rows have in common"] = _share(mask[1:] & mask[:-1])
+                in_common = _share(mask[1:] & mask[:-1]) / (_share(mask) or 1.0)
+                found[label, "share of zeros that two rows have in common"] = in_common
                 first = next(other for other in zeros.values() if other is not None and other.shape == mask.shape)
                 found[label, "share of zeros in common with the first such result"] = _share(mask & first)
         return found

@@ -17,6 +17,8 @@ _NOISE_LENGTH = 65_521  # a prime, so that rows differ
 _HALF_ULPS = (1.0, 0.5)
 _POINTWISE_ULPS = (16.0, 2.0)
 _ACCUMULATING_ULPS = (64.0, 8.0)
+_UPDATE_ULPS = (1.0, 0.5)  # more would hide a wrong step of a large counter or weight
+_UPDATES = {"add_", "sub_", "_foreach_add_", "_foreach_sub_"}
 
 
 class Perturbed(_torch.OperatorMode):
@@ -67,6 +69,8 @@ class Perturbed(_torch.OperatorMode):
         if self._products_in and dtype == torch.float32 and operators.multiplies_matrices(call):
             dtype = self._products_in
         ulps = _POINTWISE_ULPS if call.is_pointwise else _ACCUMULATING_ULPS
+        if call.name in _UPDATES:
+            ulps = _UPDATE_ULPS
         if dtype.itemsize == 2:
             ulps = _HALF_ULPS
         return ulps[self._strength] * torch.finfo(dtype).eps

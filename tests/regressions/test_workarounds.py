@@ -164,8 +164,30 @@ def global_hooks(compile):
         return compiled(torch.ones(1)).item() == 2
 
 
+def abandoned_generator(compile):
+    closed = []
+
+    def doubled(x):  # this is compiled even where the frame that calls it is not
+        return x * 2
+
+    def steps(x):
+        try:
+            yield from (x, x)
+        finally:
+            closed.append(True)
+
+    def first(x):
+        for value in steps(x):
+            x = x + value
+            break
+        return doubled(x)
+
+    return compile(first, backend="aot_eager")(torch.ones(1)).item() == 4 and closed == [True]
+
+
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
 IN_DYNAMO = (
+    abandoned_generator,
     late_hooks,
     absent_key,
     global_hooks,

@@ -269,6 +269,9 @@ def held(value, read, edit):
         held(torch.distributions.Normal(torch.ones(3), 1, False), lambda it: it.mean, lambda it: it.loc.add_(2)),
         held(types.ModuleType("settings"), lambda it: getattr(it, "gain", 2), lambda it: setattr(it, "gain", 5)),
         held(Settings(), lambda it: float("{0.gain}".format(it)), lambda it: setattr(it, "gain", 5)),  # noqa: UP030, UP032
+        held(
+            nn.Parameter(torch.ones(1)), lambda it: 2 if it.grad is None else 5, lambda it: setattr(it, "grad", it * 1)
+        ),
         held(threading.local(), lambda it: getattr(it, "gain", 2), lambda it: setattr(it, "gain", 5)),
         held(functools.cache(lambda: {"gain": 2}), lambda it: it()["gain"], lambda it: it().update(gain=5)),
         held(functools.lru_cache(lambda n: [n]), lambda it: it(2)[0], lambda it: it(2).insert(0, 5)),

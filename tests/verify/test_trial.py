@@ -183,3 +183,37 @@ def test_a_tie_of_an_expression_with_itself_is_exact():
     compiled = compilehub.compile(lambda x: x * (x.sigmoid() >= x.sigmoid().amax(-1, keepdim=True)), backend="strict")
     with falls_back("is off by"):
         compiled(torch.randn(64, 8))
+
+
+def boxes_and_scores(x):
+    return torch.cat([x[:, :4].abs() * 300, x[:, 4:].sigmoid()], 1)
+
+
+def without_sign(run, x):
+    (loss,) = run(x)
+    loss.register_hook(torch.abs)
+    return [loss]
+
+
+@pytest.mark.parametrize(
+    ("function", "around", "x"),
+    [
+        (boxes_and_scores, lambda run, x: [run(x)[0] * x.new_tensor([1, 1, 1, 1, 0])], torch.ones(16, 5).bfloat16()),
+        (lambda x: x.add_(1) * 0, lambda run, x: run(x.add_(1)), torch.tensor(1e5)),
+        (lambda x: x.sin().sum(), without_sign, torch.zeros(3, requires_grad=True)),
+    ],
+    ids=["a small column", "a step of a large counter", "the sign of a loss's gradient"],
+)
+def test_a_fault_that_is_small_beside_its_neighbours_is_caught(function, around, x):
+    backend("wrong", around)
+    with falls_back("is off by"):
+        compilehub.compile(function, backend="wrong")(x)
+
+
+def test_assigning_to_data_is_a_change_of_the_input():
+    def double(x):
+        x.data = x.data * 2
+        return x + 1
+
+    compiled, x = compilehub.compile(double, backend="aot_eager", strict=True), torch.ones(2)
+    assert compiled(x).tolist() == [3, 3] and x.tolist() == [2, 2] and served(compiled) == ["aot_eager"]
