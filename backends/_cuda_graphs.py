@@ -37,7 +37,7 @@ class Replayed:
             return self._function(*args)
         key = (stream, *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
         with self._lock:
-            if key not in self._recordings and len(self._recordings) < _MOST_GRAPHS:
+            if key not in self._recordings and len(self._recordings) < _MOST_GRAPHS and _is_only_caller():
                 self._recordings[key] = self._try_to_record(args)
             recording = self._recordings.get(key)
             if recording is None:
@@ -79,6 +79,12 @@ class _WithoutWaiting(TorchDispatchMode):
         if waits:
             raise NotImplementedError(f"{name} waits for the GPU, which a CUDA graph cannot")
         return operator(*args, **(kwargs or {}))
+
+
+def _is_only_caller() -> bool:
+    """Whether no other thread is at work. One that waited for the GPU during a capture would get an error."""
+    working = [thread for thread in threading.enumerate() if not thread.daemon]
+    return working == [threading.current_thread()]
 
 
 def _describe(value: Any, is_in_place: bool) -> Any:

@@ -179,6 +179,16 @@ def _max_pool(x: Tensor, kernel: Any, stride: Any = (), padding: Any = 0, dilati
     return aten.max_pool2d(x, kernel, stride)
 
 
+@_rewrite(aten.max_pool1d.default)
+def _max_pool1d(
+    x: Tensor, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil: bool = False
+) -> Any:
+    if not ceil or _pair(dilation) != [1, 1]:
+        return NotImplemented
+    kernel, stride, padding = (_pair(each)[0] for each in (kernel, stride or kernel, padding))
+    return _max_pool(x.unsqueeze(-2), [1, kernel], [1, stride], [0, padding], ceil=True).squeeze(-2)
+
+
 def _pair(numbers: Any) -> list[int]:
     return [numbers] * 2 if isinstance(numbers, int) else [numbers[0], numbers[-1]]
 

@@ -17,7 +17,7 @@ from .._util.scratch import Scratch
 from . import conversions, nodes, pieces, prepare
 from .guards import add_guards, is_faithful
 from .pieces import Piece
-from .programs import PieceProgram, with_only_tensor_inputs
+from .programs import PieceProgram, views_that_may_need_a_copy, with_only_tensor_inputs
 from .runner import Runner, claim_runtime, require_callable
 from .split import Splitter
 from .support import ExportSupport
@@ -56,6 +56,12 @@ class ExportSplitter(Splitter):
         held = {**held, **_own_tensors(module)}
         self.support.exclude_large_integers({**held, **self.weight_inputs})
         return super().split(module, held, is_backward)
+
+    def _choose(self, candidates: list[Node]) -> set[Node]:
+        chosen = super()._choose(candidates)
+        if self.support.operators.declares(str(torch.ops.aten.clone.default)):
+            return chosen
+        return chosen - views_that_may_need_a_copy(candidates)
 
     def compile_piece(self, piece: Piece) -> GraphModule:
         """A graph that checks the piece's inputs, runs the backend's build of it, and looks at the alarm."""

@@ -1,7 +1,7 @@
 """Making an exported program of one piece: tensors in, tensors out, and sizes of its own."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,9 +13,12 @@ from .._graphs import fx
 from .._graphs.capture import varies
 from .._graphs.declines import CARRIER_OFFSET, carrier
 from .._graphs.sizes import Sizes, read_sizes
+from .._graphs.tensors import dense_order
+from . import nodes
 from .support import ExportSupport
 
 aten = torch.ops.aten
+_VIEWS = (aten.view.default, aten._unsafe_view.default)
 _DEPENDING_ON_DATA = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -66,6 +69,23 @@ def with_only_tensor_inputs(piece: GraphModule) -> tuple[Graph, list[Node]]:
             graph.erase_node(reader)
     piece.recompile()
     return outer, inputs
+
+
+def views_that_may_need_a_copy(candidates: Sequence[Node]) -> set[Node]:
+    """The views of a tensor that is contiguous only by an earlier one's strides, which a piece's input loses."""
+    uncertain: set[Node] = set()
+    found = set()
+    for node in candidates:
+        value = fx.example(node)
+        if not torch.is_tensor(value):
+            continue
+        sources = uncertain.intersection(node.all_input_nodes)
+        is_contiguous = dense_order(value) == tuple(range(value.dim()))
+        if sources and node.target in _VIEWS and is_contiguous:
+            found.add(node)
+        elif not is_contiguous or (sources and (nodes.is_view(node) or nodes.is_pointwise(node))):
+            uncertain.add(node)
+    return found
 
 
 def _size_of(tensor: Node, dim: int) -> Node:
@@ -130,7 +150,7 @@ class PieceProgram:
             return self._call(graph, original.target, args, kwargs)
         except (RuntimeError, ValueError):
             # The inputs are contiguous now, and the view was traced for other strides.
-            is_view = original.target in (aten.view.default, aten._unsafe_view.default)
+            is_view = original.target in _VIEWS
             if not (is_view and self._support.operators.declares(str(aten.clone.default))):
                 raise
         dense = self._call(graph, aten.clone.default, args[:1], {"memory_format": torch.contiguous_format})

@@ -19,6 +19,7 @@ from .interest import Interest
 from .inventory import WARNING_FILTERS, Inventory
 from .places import Places
 from .reads import Reads
+from .steps import bytes_of
 
 _dtype_of = operator.attrgetter("dtype")
 _NUMBERS = (bool, int, float)
@@ -144,6 +145,7 @@ class ModelWatcher:
         for path, tensor in zip(self._paths, self.weights, strict=False):
             if storage_key(tensor) not in stored:
                 texts[path] = _rough_contents(tensor)
+                texts[f"{path}, {_where_exact(tensor)},"] = _exact_contents(tensor)
         prefix = f"{part}: " if part else ""
         return {prefix + path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
 
@@ -193,6 +195,17 @@ def _rough_contents(tensor: torch.Tensor) -> str:
     values = values.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30)
     places = torch.linspace(1, 2, len(values), dtype=torch.float64, device="cpu")
     return f"{list(tensor.shape)} {float(((values.abs() + values / 2) * places).sum()):.3e}"
+
+
+def _exact_contents(tensor: torch.Tensor) -> str:
+    return hashlib.sha256(bytes_of(tensor)).hexdigest()
+
+
+def _where_exact(tensor: torch.Tensor) -> str:
+    """Where a table that the model has computed must come out the very same."""
+    if not tensor.dtype.to_real().is_floating_point:
+        return "of integers"
+    return f"as made by torch {torch.__version__} with {torch.backends.cpu.get_cpu_capability()}"
 
 
 def _only_tells_the_user(path: str, value: Any) -> bool:

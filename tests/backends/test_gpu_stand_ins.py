@@ -2,6 +2,8 @@
 
 import json
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -113,6 +115,8 @@ def recordings(monkeypatch):
         made.append(inputs)
         return lambda: torch._foreach_copy_(outputs, function(*inputs)), outputs
 
+    earlier = set(threading.enumerate()) - {threading.current_thread()}  # which other tests have left
+    monkeypatch.setattr(threading, "enumerate", lambda every=threading.enumerate: list(set(every()) - earlier))
     monkeypatch.setattr(_cuda_graphs, "capture", capture)
     monkeypatch.setattr(_cuda_graphs, "_stream_to_replay_on", lambda args: "a stream")
     return made
@@ -140,6 +144,13 @@ def test_what_waits_for_the_gpu_is_never_captured(recordings, waiting):
     with pytest.raises(NotImplementedError, match="waits for the GPU"):
         _cuda_graphs.Replayed(lambda x: [waiting(x)])(torch.eye(3))
     assert not recordings
+
+
+def test_nothing_is_captured_while_another_thread_works(recordings):
+    replayed = _cuda_graphs.Replayed(lambda x: [x * 2])
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(replayed, torch.ones(1)).result()[0] == 2
+        assert replayed(torch.ones(1))[0] == 2 and not recordings
 
 
 @pytest.mark.slow

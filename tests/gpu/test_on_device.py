@@ -81,13 +81,13 @@ def test_the_race_for_inference_keeps_earlier_outputs(inference, record_property
 
 
 @pytest.mark.skipif(ON_CPU, reason="tests/backends/test_gpu_stand_ins.py has a stand-in for CUDA graphs")
-def test_replayed_calls_keep_their_outputs_and_a_failed_capture_does_no_harm(inference):
+def test_replayed_calls_keep_their_outputs_and_a_refused_capture_does_no_harm(inference):
     model = mlp(64, 64, 8).to(DEVICE).eval()
     compiled = compilehub.compile(model, options={"replay_cuda_graphs": True}, strict=True)
     inputs = [torch.randn(rows, 64, device=DEVICE) for rows in (4, 4, 9, 4, 9)]
     torch.testing.assert_close([compiled(x) for x in inputs], [model(x) for x in inputs], rtol=1e-3, atol=1e-3)
     assert {graph.backend for graph in compilehub.report(compiled).graphs} == {"inductor"}
-    with pytest.raises(RuntimeError):
+    with pytest.raises(NotImplementedError, match="waits for the GPU"):
         Replayed(lambda x: [x.nonzero()])(inputs[0])
     assert torch.cuda.current_stream() == torch.cuda.default_stream() and torch.randn(9, device=DEVICE).any()
     torch.testing.assert_close(compiled(inputs[0]), model(inputs[0]), rtol=1e-3, atol=1e-3)

@@ -249,3 +249,13 @@ def test_a_runtime_that_flushes_denormals_serves_a_model_with_dead_channels(spee
     model.weight[0] = 1e-41
     fast = speed_up(model, x)
     answers(fast, model, x)
+
+
+def test_a_view_that_rests_on_strides_is_no_refusal_for_a_backend_without_clone(speed_up):
+    def merge_heads(x):
+        return x.transpose(1, 2).sin().transpose(1, 2).view(len(x), 3, -1) + 1
+
+    register(operators={"supported": ["aten.view", "aten.transpose", "aten.add"]})
+    fast = speed_up(merge_heads, x := torch.randn(2, 3, 4, 5))
+    answers(fast, merge_heads, x)
+    assert "aten.add.Tensor" not in decision(fast).eager_ops

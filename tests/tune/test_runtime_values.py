@@ -64,6 +64,7 @@ LARGE = torch.tensor([3, 1 << 40, (1 << 24) + 1])
         ),
         (lambda x: nn.functional.instance_norm(x[None]), [[0.75 + 2**-20] * 2**14]),
         (lambda x: nn.functional.max_pool2d(x[None, None], 2, 2, 1, ceil_mode=True), [[-1.0, -2, 3, 4, -5]]),
+        (lambda x: nn.functional.max_pool1d(x[None], 3, 2, 1, ceil_mode=True), [[-1.0, -2, 3, 4, -5, -6]]),
         (lambda x: x.long().sum(), [[2.0**24, 1, -(2.0**24)]]),
         (lambda x: nn.functional.interpolate(x[None], 7, mode="linear"), [[1.0, torch.inf, 2]]),
         (attend, [[1.0, torch.nan, 2]]),

@@ -374,3 +374,18 @@ def test_the_model_meets_no_invented_size_that_it_cannot_take():
 
     fast = tuned(Calling(second_column), (x := torch.ones(5, 2),))
     assert torch.equal(fast(x), x.sum(1)) and answered(fast) == 1 and not refused
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
+def test_load_refuses_a_model_whose_own_table_differs_in_one_entry(dtype, tmp_path):
+    class Remap(nn.Module):
+        def forward(self, ids):
+            return self.table[ids] * 2
+
+    model = Remap().eval()
+    model.register_buffer("table", torch.arange(1000).to(dtype), persistent=False)
+    compilehub.save(tuned(model, (torch.arange(4),)), tmp_path / "saved")
+    assert compilehub.load(tmp_path / "saved", model, strict=True)(torch.tensor([7, 8])).tolist() == [14, 16]
+    model.table[123] = 122
+    with pytest.raises(CompilehubError, match=r"model\.table.* has another value"):
+        compilehub.load(tmp_path / "saved", model)
