@@ -19,6 +19,7 @@ from zoo_models import PRETRAINED, TINY
 import compilehub
 from compilehub._search import timing
 
+BACKEND = os.environ.get("ZOO_BACKEND", "fastest")  # of the pretrained models
 FIRST_CALLS = range(3)
 LATER_CALLS = range(3, 9)
 LEAST_SHARE_SERVED = 0.9
@@ -49,7 +50,7 @@ def visit(name):
     torch.manual_seed(0)
     start = time.monotonic()
     model, use = {**TINY, **PRETRAINED}[name]()
-    tuned = compilehub.tune(model.eval(), backend=["openvino", "onnxruntime"] if name in TINY else "fastest")
+    tuned = compilehub.tune(model.eval(), backend=["openvino", "onnxruntime"] if name in TINY else BACKEND)
     for _ in range(2):  # a refusal shows the parts
         for number in FIRST_CALLS:
             use(tuned, number)
