@@ -26,7 +26,7 @@ from .finding import Finding, Mismatch, Unjudged
 from .handed import handed_graphs
 
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
-_MINIMIZING_SECONDS = 8
+_MINIMIZING_SECONDS = 8.0
 
 
 class CheckContext:
@@ -35,6 +35,7 @@ class CheckContext:
     Attributes:
         seconds: The time that one step of the check may take.
         excused: Patterns for the operators that generated programs leave out.
+        minimizing_seconds: The time to spend on making a failing program smaller.
         dtype: The floating-point type to test in: the first that the backend claims.
     """
 
@@ -46,6 +47,7 @@ class CheckContext:
         self.capabilities = self.manifest.capabilities_on(as_device(device))
         self.seconds = seconds
         self.excused = excused
+        self.minimizing_seconds = _MINIMIZING_SECONDS
         floats: list[torch.dtype] = [getattr(torch, name) for name in FLOAT_DTYPES]
         self.dtype = next(filter(self.claims, floats), torch.float32)
         self.is_frozen = self.manifest.weights == "baked"
@@ -156,7 +158,7 @@ class CheckContext:
         search = _Search(self, problem, gradients)
         smallest = None
         with contextlib.suppress(Exception):
-            smallest = minimize(model, args, {}, search.fails_alike, _MINIMIZING_SECONDS)
+            smallest = minimize(model, args, {}, search.fails_alike, self.minimizing_seconds)
         if smallest:
             return self.finding_in(smallest.program, search.problems[smallest.program], gradients, smallest.is_minimal)
         return Finding(problem, model if isinstance(model, Program) else None)
@@ -172,7 +174,7 @@ class CheckContext:
             handed = handed_graphs(self.backend, program, gradients)
         search = _Search(self, problem, gradients=False)
         for graph in handed:
-            smallest = minimize_graph(graph.module, graph.inputs, search.fails_alike, _MINIMIZING_SECONDS)
+            smallest = minimize_graph(graph.module, graph.inputs, search.fails_alike, self.minimizing_seconds)
             if smallest:
                 place = f"in the backward of {' + '.join(program.operators)}" if graph.is_backward else ""
                 part = smallest.program

@@ -65,6 +65,7 @@ class Examination:
         self._child: Child | _InProcess | None = None
         self._why_unusable: str | None = None
         self._fatal_checks: list[str] = []  # those in which the child died
+        self._failures = 0
         self._has_given_up = False
         self._slowest_seconds = 0.0  # of the checks that ran to their end
 
@@ -130,8 +131,10 @@ class Examination:
         if reason:
             return Result(name, "skipped", reason)
         result: Result = self._timed_call(
-            harness.run, name, self._backend.name, self.device, self._seconds, self._excused
+            harness.run, name, self._backend.name, self.device, self._seconds, self._excused, self._failures
         )
+        if result.status == "failed":
+            self._failures += 1
         return result
 
     def _note_crash(self, name: str) -> None:

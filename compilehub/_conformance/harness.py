@@ -20,6 +20,7 @@ from .finding import Finding, Mismatch, Unjudged
 
 # These have only ordinary calls. In another check, a backend that declines every call may be right to.
 _MUST_BE_ANSWERED = ("first_graph", "declared_operators", "random_programs")
+_MANY_FAILURES = 4
 
 
 def backend_named(name: str) -> Backend:
@@ -43,17 +44,22 @@ def unknown_operators(name: str) -> list[str]:
     return coverage.unknown_operator_notes(backend_named(name))
 
 
-def run(name: str, backend_name: str, device: str, seconds: float = TIMEOUT, excused: Sequence[str] = ()) -> Result:
-    """Run one check in this process."""
+def run(
+    name: str, backend_name: str, device: str, seconds: float = TIMEOUT, excused: Sequence[str] = (), failures: int = 0
+) -> Result:
+    """Run one check in this process. After many `failures`, of which most have one cause, less is minimized."""
     torch.compiler.reset()
     torch.manual_seed(0)
     process_decisions.clear()
     backend = backend_named(backend_name)
     function = CHECKS[name].run if name in CHECKS else functools.partial(opinfo.run, name)
+    context = CheckContext(backend, device, seconds, excused)
+    if failures >= _MANY_FAILURES:
+        context.minimizing_seconds /= 8
     settings = _global_settings()
     try:
         with _torch.no_recompile_limit(), coverage.no_min_piece(backend):
-            note = function(CheckContext(backend, device, seconds, excused))
+            note = function(context)
     except Unjudged as reason:
         return Result(name, "skipped", str(reason))
     except Mismatch as mismatch:
