@@ -14,6 +14,7 @@ python benchmarks/one_word.py openvino
 for model in distilbert/distilgpt2 HuggingFaceTB/SmolLM2-135M-Instruct; do
     python benchmarks/generate.py $model openvino ${OPTIMUM_PYTHON:-}  # that of an environment with optimum-intel
 done
+ZOO_BACKEND=openvino python tests/outside/zoo.py whisper flan_t5
 for part in mlp encode decoder "budget minilm" "budget distilgpt2" "budget resnet50" "budget vit"; do
     python benchmarks/tune.py $part
 done
