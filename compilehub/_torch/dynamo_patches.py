@@ -8,7 +8,6 @@ import inspect
 import sys
 import sysconfig
 import types
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -180,13 +179,14 @@ def guard_absent_keys(get_item: Callable[..., Any]) -> Callable[..., Any]:
 def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
     from torch._dynamo.guards import GuardBuilder, install_guard
 
-    guarded = weakref.WeakSet[Any]()  # the traces of this frame, which may be begun again
+    guarded: Any = None  # the latest trace, as Dynamo may begin a frame again
 
     def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
-        for name in () if translator.output in guarded else _GLOBAL_HOOKS:
+        nonlocal guarded
+        for name in () if translator.output is guarded else _GLOBAL_HOOKS:
             hooks = translator.nn_modules_globals_vt.var_getattr(translator, name)
             install_guard(hooks.source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
-        guarded.add(translator.output)
+        guarded = translator.output
         return call_module(variable, translator, *args, **kwargs)
 
     return call_with_guards

@@ -75,7 +75,9 @@ class Reach:
         if issubclass(kind, dict | list | set | collections.deque | numpy.ndarray | torch.Generator):
             self.holders.append(value)
         if issubclass(kind, dict):
-            yield from ((f"[{key!r}]", item) for key, item in list(dict.items(value)))
+            for place, (key, item) in enumerate(list(dict.items(value))):
+                # An optimizer's state goes by weight, whose text changes with its values.
+                yield f"[tensor {place}]" if isinstance(key, torch.Tensor) else f"[{key!r}]", item
         elif issubclass(kind, list | tuple | collections.deque):
             yield from ((f"[{index}]", item) for index, item in enumerate(list(value)))
         elif kind is types.FunctionType:

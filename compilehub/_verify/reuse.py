@@ -11,12 +11,14 @@ from .sample import Run
 _RUNS_IF_HELD = 4  # it may take turns among several buffers
 
 
-def reused_output(run: Run, run_again: Callable[[], Run]) -> str | None:
+def reused_output(run: Run, eager: Run, run_again: Callable[[], Run]) -> str | None:
     """The label of an output whose memory a later run returns again, or None.
 
     Further runs are made only where the build may still hold that memory.
     """
     outputs = {label: run.results[label] for label in run.fresh}
+    held = {_torch.storage_address(eager.results[label]) for label in eager.fresh}  # as a constant of the graph is
+    outputs = {label: output for label, output in outputs.items() if _torch.storage_address(output) not in held}
     labels = {_torch.storage_address(output): label for label, output in outputs.items()}
     for _ in range(_count_runs_needed(list(outputs.values()))):
         later = run_again()

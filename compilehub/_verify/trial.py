@@ -117,7 +117,7 @@ class Trial(Sample):
             return Verdict(damage, wrong=True)
 
         verdict = standard.judge(run, random, self._runner(build, eager), is_moved=on_cpu is not None)
-        reused = None if verdict.rejects or is_replay else reused_output(run, lambda: self._run_forward(build))
+        reused = None if verdict.rejects or is_replay else reused_output(run, eager, lambda: self._run_forward(build))
         if reused:
             return Verdict(f"it keeps the memory of {reused}, which a later call overwrites", wrong=True)
         if verdict.verified and eager.backward_error:

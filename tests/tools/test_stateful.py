@@ -213,3 +213,15 @@ def test_it():
     # Where CI is set, pytest's summary would print the whole message a second time.
     output = run("-m", "pytest", "-q", "-p", "no:cacheprovider", "--disable-warnings", "-rN", cwd=tmp_path, status=1)
     assert "n=21" in output and len(output.splitlines()) < 30
+
+
+def test_an_optimizers_state_is_matched_whatever_its_weights_hold():
+    weight = nn.Parameter(torch.randn(32, 32).half())
+    weight.grad = torch.randn_like(weight)
+    optimizer = torch.optim.AdamW([weight], lr=1e-2)
+    optimizer.step()
+
+    def step():
+        optimizer.step()
+
+    assert_matches(step, (), backend="aot_eager")
