@@ -12,7 +12,9 @@ from .. import _pickles, _torch
 from .._builds.frozen_budget import FrozenWeightBudget
 from .._builds.graph_builder import GraphBuilder
 from .._catalog.request import Request, make_request
+from .._graphs import fx
 from .._graphs.capture import capture, frame_name
+from .._graphs.graph import Graph
 from .._graphs.handlers import line_with_handler
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
@@ -41,20 +43,16 @@ class Router:
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
         _torch.call_on_reset(ResetListeners)
-        self._require_no_handler(module)
+        graph = capture(module, example_inputs)
+        if self.supervisor.has_traced and not self.request.torch_kwargs.get("fullgraph"):
+            _require_faithful(module, graph)
         self._note_weights_among(example_inputs)
-        builder = GraphBuilder(capture(module, example_inputs), self.request, self.log.warmup, self._frozen_budget)
+        builder = GraphBuilder(graph, self.request, self.log.warmup, self._frozen_budget)
         server = GraphServer(builder, self.log, self._searches, self._samplers)
         self._servers.add(server)
         server.build_while_tracing(module, example_inputs)
         self.log.tracing_seconds -= server.routing.decision.compile_seconds
         return server.serve
-
-    def _require_no_handler(self, module: GraphModule) -> None:
-        if self.supervisor.has_traced and not self.request.torch_kwargs.get("fullgraph"):
-            place = line_with_handler(module)
-            if place:
-                raise NeedsPython(f"an error at {place} must reach its except; move the try out of the compiled code")
 
     def _note_weights_among(self, inputs: Sequence[Any]) -> None:
         input_ids = set(map(id, inputs))
@@ -87,6 +85,18 @@ class Router:
             _torch.drop_graphs(code)
         for server in list(self._servers):
             server.release()
+
+
+def _require_faithful(module: GraphModule, graph: Graph) -> None:
+    """Raise `NeedsPython` if no backend could do all that the traced frame does."""
+    place = line_with_handler(module)
+    if place:
+        raise NeedsPython(f"an error at {place} must reach its except; move the try out of the compiled code")
+    if graph.facts.needs_grad and graph.mutated_in_forward & fx.checkpointed_inputs(module):
+        raise NeedsPython(
+            "a checkpointed region changes a tensor, such as BatchNorm's statistics, which its recomputation must "
+            "change again; compile the region, and call checkpoint outside it"
+        )
 
 
 # The routers behind torch.compile(backend="compilehub"), by sharing key, since Dynamo shares graphs between such

@@ -125,11 +125,17 @@ def with_more_inputs(module: GraphModule, attributes: Sequence[str]) -> GraphMod
     return module
 
 
+def is_checkpoint(node: Node) -> bool:
+    return _torch.operator_name(node.target) in _CHECKPOINTS
+
+
+def checkpointed_inputs(module: GraphModule) -> set[int]:
+    """The positions of the inputs that a checkpointed region takes."""
+    return {index for index, node in enumerate(placeholders(module)) if any(map(is_checkpoint, node.users))}
+
+
 def with_checkpoints(module: GraphModule, run: Callable[..., Any]) -> GraphModule:
     """The graph with `run(region, *args)` in place of each checkpointed region. One without any is not copied."""
-
-    def is_checkpoint(node: Node) -> bool:
-        return _torch.operator_name(node.target) in _CHECKPOINTS
 
     def edit(node: Node) -> None:
         if is_checkpoint(node):

@@ -285,3 +285,14 @@ def test_a_hook_that_draws_numbers_draws_them_once():
         torch.manual_seed(0)
         gradients += torch.autograd.grad(function(x := torch.ones(2, requires_grad=True)).sum(), x)
     assert torch.equal(*gradients) and "aot_eager" in served()
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_a_recomputation_updates_statistics_as_in_eager(reentrant):
+    model = torch.nn.Sequential(torch.nn.BatchNorm1d(4), torch.nn.Tanh())
+    plain, x = copy.deepcopy(model), torch.randn(8, 4, requires_grad=True)
+    compiled = compilehub.compile(lambda x: checkpoint(model, x, use_reentrant=reentrant), backend="aot_eager")
+    with falls_back("call checkpoint outside it"):
+        compiled(x).sum().backward()
+    checkpoint(plain, x, use_reentrant=reentrant).sum().backward()
+    torch.testing.assert_close(model.state_dict(), plain.state_dict())
