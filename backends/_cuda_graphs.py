@@ -83,7 +83,10 @@ class _WithoutWaiting(TorchDispatchMode):
 
 def _is_only_caller() -> bool:
     """Whether no other thread is at work. One that waited for the GPU during a capture would get an error."""
-    working = [thread for thread in threading.enumerate() if not thread.daemon]
+    from torch._inductor.async_compile import AsyncCompile
+
+    compiling = AsyncCompile.pool()._threads if AsyncCompile.pool.cache_info().currsize else ()
+    working = [thread for thread in threading.enumerate() if not thread.daemon and thread not in compiling]
     return working == [threading.current_thread()]
 
 

@@ -45,12 +45,18 @@ def _is_float32(node: Node) -> bool:
 @contextlib.contextmanager
 def allowing_tf32() -> Iterator[None]:
     """A context in which the kernels that inductor generates use TF32. They keep to that, whatever is set later."""
-    before = torch.backends.cuda.matmul.fp32_precision
-    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    settings = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    precisions = [setting.fp32_precision for setting in settings]
+    older = "highest"
+    with contextlib.suppress(RuntimeError):  # it cannot be read once the newer settings have been used
+        older = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high")  # inductor reads this older one too
     try:
         yield
     finally:
-        torch.backends.cuda.matmul.fp32_precision = before
+        torch.set_float32_matmul_precision(older)
+        for setting, precision in zip(settings, precisions, strict=True):
+            setting.fp32_precision = precision
 
 
 def why_no_bfloat16(device: Any) -> str | None:

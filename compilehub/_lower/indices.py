@@ -8,7 +8,7 @@ from .._graphs import fx
 from . import nodes
 
 # An integer tensor is taken for positions, unless its argument has one of these names.
-DATA_ARGUMENTS = {
+_DATA_ARGUMENTS = {
     *("self", "input", "other", "tensor", "tensors", "tensor1", "tensor2", "a", "b", "x", "x1", "x2", "A", "B"),
     *("value", "values", "src", "source", "weight", "bias", "mat", "mat1", "mat2", "vec", "vec2", "batch1", "batch2"),
     *("min", "max", "end", "exponent", "condition", "elements", "test_elements", "boundaries", "sorted_sequence"),
@@ -36,7 +36,7 @@ def takes_positions(node: Node) -> bool:
     """Whether a bad value in an integer operand of the ATen operator makes eager raise."""
     if not nodes.short_name(node):
         return False
-    operands = [value for name, value in nodes.arguments(node).items() if name not in DATA_ARGUMENTS]
+    operands = [value for name, value in nodes.arguments(node).items() if name not in _DATA_ARGUMENTS]
     return nodes.short_name(node) == "one_hot" or any(map(nodes.is_integer, nodes.nodes_in(operands)))
 
 

@@ -130,7 +130,7 @@ def why_only_eager() -> str | None:
     if torch._C._len_torch_function_stack() and not all(
         map(_only_names_the_cpu, overrides._get_current_function_mode_stack())
     ):
-        return "it is under a function mode"
+        return "it is under a function mode, or a default device other than the CPU"
     return None
 
 

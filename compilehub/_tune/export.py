@@ -19,12 +19,12 @@ from .._graphs.graph import Graph
 from .._graphs.sizes import Sizes, read_sizes
 from .._graphs.tensors import describe_tensors, size_in_bytes, storage_key
 from .._util.containers import walk
+from .._verify.host_checks import checked_on_host
 from .._verify.trial import Trial
 from . import trees
 from .arguments import properties_read_by
 from .examples import Example
 from .flat_call import FlatCall, ResultLayout, graph_of
-from .host_checks import checked_on_host
 from .purity import NotExportable, model_kept, require_pure
 from .reads import same_branches
 from .signature import CallSignature

@@ -14,8 +14,8 @@ from .._graphs import own_operators
 from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes, storage_key
 from .._util.device import Device
+from .._verify.host_checks import checked_on_host
 from . import trees
-from .host_checks import checked_on_host
 from .signature import CallSignature
 from .trees import Find, Tree
 

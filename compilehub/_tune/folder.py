@@ -93,6 +93,9 @@ def _write_export(owned: tuple[Tuned, ServedExport], chosen: tuple[Candidate, Bu
     assert build.module
     folder.mkdir()
     decision = asdict(export.decision)
+    # An input that eager has refused may hold a bad index, which would end all use of a GPU.
+    is_refused = export.replay.get("eager", ()) is None
+    outputs = None if is_refused else replay.try_answers(build.run, export.replay["inputs"])
     return {
         **({"part": owner.name, "convention": owner.signature.to_json()} if owner.name else {}),
         "folder": folder.name,
@@ -103,7 +106,7 @@ def _write_export(owned: tuple[Tuned, ServedExport], chosen: tuple[Candidate, Bu
         "contract": {"key": export.key, "sizes": asdict(export.sizes), **asdict(export.layout)},
         "build": steps.write(build.module, folder),
         "search": {key: decision[key] for key in ("frame", "device", "inputs", "attempts")},
-        "replay": {**export.replay, "outputs": replay.try_answers(build.run, export.replay["inputs"])},
+        "replay": {**export.replay, "outputs": outputs},
     }
 
 

@@ -13,12 +13,12 @@ from .._catalog.selection import select
 from .._records.evaluation import Evaluation
 from .._search.race import Race, Ranking
 from .._util import child
+from .._verify.host_checks import checked_on_host
 from . import replay
 from .builder import CallBuilder
 from .course import BACKEND, CallCourse
 from .examples import Example, grown
 from .export import Export
-from .host_checks import checked_on_host
 from .purity import NotExportable, model_kept, require_unchanged
 from .task import Outcome, Raced, Task
 from .watcher import ModelWatcher

@@ -1,15 +1,19 @@
-"""Trying an invented input's indices on the host. On a GPU a bad one is a device assert, which ends all use of it."""
+"""Trying made-up or altered values on the host. On a GPU a bad one is a device assert, which ends all use of it."""
 
 import contextlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from .. import _torch
-from .._lower.indices import DATA_ARGUMENTS
 
 _CHECKING_VALUES = ("_assert_async", "binary_cross_entropy")
+_CHECKING_PROBABILITIES = ("bernoulli", "multinomial", "poisson")
+_TAKING_POSITIONS = re.compile(
+    "index|embedding|gather|scatter|take|put_?$|one_hot|nll_loss|cross_entropy_loss|margin_loss|unpool|repeat_interleave"
+)
 
 
 def checked_on_host(inputs: Sequence[torch.Tensor]) -> contextlib.AbstractContextManager[Any]:
@@ -24,18 +28,17 @@ class HostChecks(_torch.OperatorMode):
         with contextlib.suppress(NotImplementedError):  # the CPU lacks this one
             if call.name in _CHECKING_VALUES:
                 call.map_tensors(lambda tensor: tensor.to("cpu", copy=True)).run()
-            elif call.name.startswith("masked_scatter") or _takes_positions(call):
+            elif call.name in _CHECKING_PROBABILITIES:
+                call.map_tensors(torch.Tensor.cpu).replace(generator=torch.Generator()).run()
+            elif _takes_positions(call):
                 call.map_tensors(lambda tensor: _stand_in(tensor, call.written)).run()
         return call.run()
 
 
 def _takes_positions(call: _torch.OperatorCall) -> bool:
-    if call.is_higher_order or call.operator.namespace != "aten" or call.is_random or "attention" in call.name:
+    if call.is_higher_order or call.operator.namespace != "aten" or not _TAKING_POSITIONS.search(call.name):
         return False
-    operands = [value for name, value in call.arguments.items() if name not in DATA_ARGUMENTS]
-    return call.name == "one_hot" or any(
-        each.dtype in (torch.int64, torch.int32) for each in _torch.tensors_in(operands)
-    )
+    return not all(map(torch.is_floating_point, call.tensors))
 
 
 def _stand_in(tensor: torch.Tensor, written: Sequence[torch.Tensor]) -> torch.Tensor:

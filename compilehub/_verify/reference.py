@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .compare import Comparison, Results, coarsest, compares_on, is_close
+from .host_checks import HostChecks
 from .lineage import Lineage, Origin
 from .randomness import PrivateRandom
 from .variations import FILLS, Filled, Widened
@@ -46,9 +47,13 @@ class Reference:
     def is_random(self) -> bool:
         return self.random is not None and bool(self.random.draws)
 
-    def rerun(self, mode: AbstractContextManager[Any]) -> Results:
-        """The results of another run in `mode`, with the same random numbers."""
-        return self.run([self.random.again().active(), mode] if self.random else [mode])
+    def rerun(self, mode: AbstractContextManager[Any], random: PrivateRandom | None = None) -> Results:
+        """The results of another run in `mode`, with the same random numbers or with those of `random`."""
+        random = random or self.random
+        modes: list[AbstractContextManager[Any]] = [random.again().active()] if random else []
+        if self.device.type != "cpu" and compares_on(self.device):
+            modes.append(HostChecks())  # beneath `mode`, to see the values that it has altered
+        return self.run([*modes, mode])
 
     @functools.cached_property
     def origins(self) -> dict[str, Origin]:
@@ -74,12 +79,11 @@ class Reference:
             random: The numbers to draw, in place of the first run's.
         """
         labels = [label for label in labels if self.origins[label].uninitialized]
-        random = random or self.random
         first: Results | None = None
         masks: dict[str, torch.Tensor] = {}
         for fill in FILLS if labels else ():
             with contextlib.suppress(Exception):  # the program may not take such values, as for an index
-                results = self.run([random.again().active(), Filled(*fill)] if random else [Filled(*fill)])
+                results = self.rerun(Filled(*fill), random)
                 first = first or results
                 for label in labels:
                     comparison = Comparison(results[label], first[label], self.origins[label].precision)

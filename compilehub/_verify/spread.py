@@ -156,7 +156,7 @@ class _Spread:
             mode = self._eager.widened()
         if mode:
             with contextlib.suppress(Exception):
-                return self._eager.run([random.again().active(), mode])
+                return self._eager.rerun(mode, random)
         return self._eager.run([random.active()])
 
     def measure(self, results: Results) -> Statistics:

@@ -19,6 +19,7 @@ _POINTWISE_ULPS = (16.0, 2.0)
 _ACCUMULATING_ULPS = (64.0, 8.0)
 _UPDATE_ULPS = (1.0, 0.5)  # more would hide a wrong step of a large counter or weight
 _UPDATES = {"add_", "sub_", "_foreach_add_", "_foreach_sub_"}
+_TAKING_PROBABILITIES = {"binary_cross_entropy", "binary_cross_entropy_backward"}  # a label of 1 must stay 1
 
 
 class Perturbed(_torch.OperatorMode):
@@ -39,7 +40,7 @@ class Perturbed(_torch.OperatorMode):
 
     def handle(self, call: _torch.OperatorCall) -> Any:
         # A sum's error follows the size of its terms, and not that of its result.
-        if not call.is_pointwise and operators.rounds(call, []):
+        if not call.is_pointwise and operators.rounds(call, []) and call.name not in _TAKING_PROBABILITIES:
             written = set(map(storage_key, call.written))
             operands = call.map_tensors(lambda each: each if storage_key(each) in written else self._moved(each, call))
             returned = operands.run()

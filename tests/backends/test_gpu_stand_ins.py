@@ -1,6 +1,8 @@
 """What only a GPU or Windows would show, as far as a CPU and stand-ins can."""
 
+import contextlib
 import json
+import multiprocessing
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,15 +10,18 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from compilehub_backends import _cuda_graphs, _hardware, aoti
+from compilehub_backends import _cuda_graphs, _hardware, _lower_precision, aoti
 from exporting import exporter
 from helpers import falls_back, mlp
 
 import compilehub
 from compilehub._search import timing
 from compilehub._tune.folder_devices import on_device
-from compilehub._tune.host_checks import HostChecks
 from compilehub._util.device import as_device
+from compilehub._util.threads import has_other_threads
+from compilehub._verify.host_checks import HostChecks
+from compilehub._verify.reference import Reference
+from compilehub._verify.variations import Perturbed
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -54,6 +59,72 @@ def test_a_bad_index_raises_on_the_host_before_its_kernel_runs():
         for call in (lambda ids: table[ids], lambda ids: torch.nn.functional.embedding(ids, table)):
             with pytest.raises(IndexError):
                 call(torch.tensor([0, 3]))
+
+
+def test_the_host_sees_the_values_that_the_checker_has_altered():
+    table = torch.empty(3, 4, device="meta")
+
+    def run(modes):
+        with contextlib.ExitStack() as stack:
+            for mode in modes:
+                stack.enter_context(mode)
+            return table[(torch.full((50,), 2.9999998) * 1).long()]
+
+    with pytest.raises(IndexError):
+        Reference({}, run, device=torch.device("cuda")).rerun(Perturbed(0))
+
+
+def test_the_host_takes_offsets_for_no_positions_and_draws_nothing():
+    rows, experts, offsets = torch.ones(8, 16), torch.ones(2, 16, 16), torch.tensor([3, 8], dtype=torch.int32)
+    torch.manual_seed(0)
+    want = torch.bernoulli(rows / 2)
+    torch.manual_seed(0)
+    with HostChecks():
+        assert torch.equal(torch.bernoulli(rows / 2), want)
+        if torch.__version__ >= "2.10":
+            assert torch._grouped_mm(rows, experts, offsets).eq(16).all()
+
+
+def test_a_label_of_one_is_not_perturbed():
+    with Perturbed(0):
+        loss = torch.nn.functional.binary_cross_entropy(torch.full((50,), 0.5), torch.ones(50))
+    assert loss.item() == pytest.approx(0.6931, abs=1e-3)
+
+
+def test_save_keeps_from_the_build_an_input_that_eager_refused(tmp_path):
+    class Tabular(torch.nn.Embedding):
+        def forward(self, x):
+            return super().forward(x[:, 0].long()) * x[:, 1:]
+
+    exporter()
+    x = torch.tensor([[0.0, 50.0], [4.0, 90.0]])
+    compilehub.save(compilehub.tune(Tabular(5, 3).eval(), [(x,)], backend="plain"), tmp_path / "saved")
+    (export,) = json.loads((tmp_path / "saved" / "compilehub.json").read_text())["exports"]
+    assert export["replay"]["outputs"] is None and compilehub.load(tmp_path / "saved")(x).shape == (2, 3)
+
+
+def test_tf32_can_be_read_by_both_of_torchs_settings_and_is_undone():
+    def settings():
+        return torch.get_float32_matmul_precision(), torch.backends.cuda.matmul.fp32_precision
+
+    before = settings()
+    with _lower_precision.allowing_tf32():
+        assert settings() == ("high", "tf32") and torch.backends.cuda.matmul.allow_tf32
+    assert settings() == before
+
+
+def test_a_thread_that_only_passes_data_is_not_the_users(monkeypatch):
+    queue, done = multiprocessing.Queue(), threading.Event()
+    queue.put(1)
+    queue.get()
+    threads = [thread for thread in threading.enumerate() if thread.name == "QueueFeederThread"]
+    monkeypatch.setattr(threading, "enumerate", lambda: threads)
+    assert threads and not has_other_threads()
+    threads.append(threading.Thread(target=done.wait))
+    threads[-1].start()
+    assert has_other_threads()
+    done.set()
+    queue.close()
 
 
 def test_building_needs_the_toolkit_and_loading_does_not(monkeypatch):

@@ -54,6 +54,14 @@ def test_training_with_dropout():
     assert (only_graph(compiled).backend, only_graph(compiled).check) == ("inductor", "spread")
 
 
+def test_checking_a_loss_on_probabilities_trips_no_assert():
+    model = nn.Sequential(nn.Linear(8, 32), nn.Dropout(), nn.Linear(32, 1), nn.Sigmoid()).to(DEVICE)
+    compiled = compilehub.compile(lambda x, y: nn.functional.binary_cross_entropy(model(x), y), strict=True)
+    x = torch.randn(64, 8, device=DEVICE)
+    compiled(x, (x[:, :1] > 0).float()).backward()
+    assert model[0].weight.grad.isfinite().all() and only_graph(compiled).check == "spread"
+
+
 @pytest.mark.parametrize("way", ["reduce-overhead", "cudagraphs", "fastest"])
 def test_gradients(way):
     if way == "cudagraphs" and ON_CPU:
