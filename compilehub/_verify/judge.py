@@ -5,6 +5,7 @@ on its own, by what eager gives for it with other rounding, in higher precision,
 One element that nothing explains makes the result wrong.
 """
 
+import contextlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -29,6 +30,7 @@ from .compare import (
 )
 from .randomness import PrivateRandom
 from .reference import Reference, Runner
+from .slope import slope_error
 from .suspects import Suspects
 from .variations import Perturbed
 from .verdict import Verdict
@@ -36,6 +38,9 @@ from .verdict import Verdict
 _FEWEST_RUNS = 16  # before an element that none of them moved is called wrong
 _MOST_RUNS = 40
 _MOST_RUNS_AT_TIES = 120
+_DRAWS_FOR_SLOPES = 5
+_EAGERS_SLOPE_ERROR = 0.004  # beyond this, a step, a detach or rounding makes slopes no evidence
+_WRONG_SLOPE_ERROR = 0.015
 _AS_CLOSE = 5  # an error of up to so many times eager's own is ordinary rounding, and a larger one a near tie's
 
 
@@ -52,7 +57,32 @@ def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, b
         assert eager.random
         if random and random.drew_as(eager.random):
             return _judge_same_draws(got, eager, build)
-        return _judge_other_draws(got, eager, build, has_drawn=bool(random and random.draws))
+        verdict = _judge_other_draws(got, eager, build, has_drawn=bool(random and random.draws))
+        if verdict.check == "spread" and build and random and _is_backward_astray(got, eager, random, build):
+            return Verdict("its gradients are not the slope of its outputs, as if the backward drew anew", wrong=True)
+        return verdict
+
+
+def _is_backward_astray(got: Results, eager: Reference, random: PrivateRandom, build: Runner) -> bool:
+    """Whether the build's gradients miss the slope of its own outputs in each of some draws, and eager's in none."""
+
+    def builds_error(results: Results, random: PrivateRandom) -> float:
+        return slope_error(results, lambda step: build([random.again().active(), step]))
+
+    def eagers_error(random: PrivateRandom) -> float:
+        return slope_error(eager.run([random.again().active()]), lambda step: eager.rerun(step, random))
+
+    with contextlib.suppress(Exception):  # the program may not take the moved values
+        # On an accelerator eager goes first, since only there can a bad index be kept from the device.
+        if not got.gradients or (eager.device.type != "cpu" and eagers_error(random) > _EAGERS_SLOPE_ERROR):
+            return False
+        if not builds_error(got, random) > _WRONG_SLOPE_ERROR:
+            return False
+        others = [random.with_seed(seed) for seed in range(1, _DRAWS_FOR_SLOPES)]
+        is_smooth = all(eagers_error(each) < _EAGERS_SLOPE_ERROR for each in others)
+        errors = (builds_error(build([each.again().active()]), each) for each in others)
+        return is_smooth and all(error > _WRONG_SLOPE_ERROR for error in errors)
+    return False
 
 
 def _judge_same_draws(got: Results, eager: Reference, build: Runner | None) -> Verdict:

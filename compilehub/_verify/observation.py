@@ -17,6 +17,7 @@ from .gradients import cotangents
 from .judge import judge
 from .reach import modules_of
 from .reference import Modes, Reference
+from .slope import Step
 from .state import Snapshot, random_state_kept
 
 Edit = Callable[[torch.Tensor], torch.Tensor]
@@ -75,10 +76,14 @@ def observe_from(
 ) -> tuple[Results, Snapshot]:
     """The results of one call of `model`, which is in the state `before`, and the state that the call leaves it in."""
     leaves: list[torch.Tensor] = []
+    weights = {path: each for path, each in before.tensors.items() if each.is_leaf and each.requires_grad}
+    step = Step.among(modes)
 
     def prepare(values: torch.Tensor) -> torch.Tensor:
         if not (gradients and values.is_floating_point()):
             return values
+        if step:
+            step.move(f"floating-point input {len(leaves)}", values)
         leaves.append(values.requires_grad_())
         return values.clone()  # a leaf may not be changed in place
 
@@ -87,6 +92,9 @@ def observe_from(
         given = snapshot(_flatten_arguments(args, kwargs))
         for mode in modes:
             stack.enter_context(mode)
+        if step:
+            for path, weight in weights.items():
+                step.move(path, weight)
         returned = call(*args, **kwargs)
         with _torch.without_dispatch_modes():
             outputs = dict(flatten(returned, "output"))
@@ -94,10 +102,11 @@ def observe_from(
             results.before.update({label: value for label, value in given.items() if torch.is_tensor(value)})
             after = Snapshot(model, weights=before.has_weights, like=before)
             _add_state(results, before, after)
-        if gradients:
+        if step:
+            step.keep(list(outputs.values()))
+        elif gradients:
             sources = {f"floating-point input {number}": leaf for number, leaf in enumerate(leaves)}
-            sources |= {path: each for path, each in before.tensors.items() if each.is_leaf and each.requires_grad}
-            found = _backward(list(outputs.values()), sources)
+            found = _backward(list(outputs.values()), sources | weights)
             stack.close()
             results.add(found, copy=True)
             results.gradients.update(found)

@@ -1,5 +1,7 @@
 """What the checker knows of ATen's operators: which of them round, multiply matrices, or leave memory unwritten."""
 
+import math
+
 import torch
 
 from .. import _torch
@@ -27,6 +29,8 @@ _EXACT = {
     *("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set", "_to_cpu", "_assert_async"),
     *UNINITIALIZED,
 }
+_EXACT_FOR_WHOLE_NUMBERS = {"add", "sub", "rsub", "mul", "div", "sum", "cumsum", "arange"}
+_FRACTIONS = 16  # a multiple of one part in so many is as exact as a whole number, and takes more digits
 _CASTS = {"_to_copy", "copy", "_foreach_copy"}
 _SCATTERS = {"index_put", "_index_put_impl", "scatter", "put"}
 _PRODUCTS = {"mm", "bmm", "addmm", "addbmm", "baddbmm", "_addmm_activation", "linear", "matmul", "_trilinear"}
@@ -45,6 +49,30 @@ def rounds(call: _torch.OperatorCall, results: list[torch.Tensor]) -> bool:
         sources = [tensor.dtype for tensor in call.tensors]
         return target is not None and any(torch.promote_types(source, target) != target for source in sources)
     return True
+
+
+def adds_whole_numbers(call: _torch.OperatorCall) -> bool:
+    """Whether the call is simple arithmetic on small whole numbers, halves or quarters, which never rounds."""
+    name = call.name.removesuffix("_")
+    is_dense = all(each.layout == torch.strided and not each.is_meta for each in call.tensors)
+    if name not in _EXACT_FOR_WHOLE_NUMBERS or not is_dense:
+        return False
+    values = [value for key, value in call.arguments.items() if key != "dim" and not isinstance(value, bool)]
+    operands = [torch.as_tensor(value) for value in values if isinstance(value, torch.Tensor | int | float)]
+    if any(each.is_complex() or each.is_nested or not each.numel() for each in operands):
+        return False
+    if name == "div":
+        if operands[1].numel() > 1 or float(operands[1]) not in (1, 2, 4, 8, 16):
+            return False
+        operands = [operands[0] / float(operands[1])]
+    sizes = [float(each.float().abs().sum() if "sum" in name else each.float().abs().max()) for each in operands]
+    largest = math.prod(sizes) if name == "mul" else sum(sizes)
+    dtypes = [call.arguments.get("dtype") or torch.float32, *(each.dtype for each in call.tensors)]
+    limit = 1 / torch.finfo(coarsest(dtypes) or torch.float32).eps
+    return any(
+        largest * parts < limit and not any((each.float() * parts).frac().any() for each in operands)
+        for parts in (1, _FRACTIONS)
+    )
 
 
 def operands_read(call: _torch.OperatorCall) -> list[torch.Tensor]:

@@ -28,7 +28,7 @@ from .. import _torch
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _CLOSED_PACKAGES = {*sys.stdlib_module_names, "torch", "numpy", "compilehub", "compilehub_backends"}
 _OPEN_CLASSES: tuple[type, ...] = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
-_OPEN_CLASSES += (types.SimpleNamespace, argparse.Namespace, threading.local)
+_OPEN_CLASSES += (types.SimpleNamespace, argparse.Namespace, threading.local, torch.amp.GradScaler)
 _ADDING = ("append", "add", "extend")
 _INSTALLED = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
 

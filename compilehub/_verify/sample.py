@@ -20,6 +20,7 @@ from .._graphs.weights import can_watch
 from .compare import Results, compares_on, identical
 from .gradients import NotALeaf, folded, gradients_of
 from .reference import Modes
+from .slope import Step
 
 # Inputs that the graph does not mutate are copied too while this lasts, in case the backend does.
 _SPARE_BYTES = 16 << 20
@@ -151,19 +152,25 @@ class Sample:
     ) -> Run:
         """Run `function`, and its backward, in isolation and inside `modes`. What it raises is kept in the result."""
         declined_before = declines.count
+        step = Step.among(modes)
         with self.isolated(), contextlib.ExitStack() as stack:
             try:
                 leaves, inputs = self.attach(inputs)
                 for mode in modes:
                     stack.enter_context(mode)
+                if step:
+                    self._take(step, leaves)
                 outputs = function(*inputs)
+                roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
+                if step:
+                    step.keep(roots)
+                    return Run()
                 with _torch.without_dispatch_modes():
                     run = self.observe(outputs, inputs)
             except Exception as error:
                 return Run(error=_without_tensors(error))
             if backward and leaves and self.has_backward:
                 try:
-                    roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
                     gradients = dict(zip(leaves, gradients_of(roots, list(leaves.values())), strict=True))
                     stack.close()
                     self._add_gradients(run.results, gradients)
@@ -171,6 +178,10 @@ class Sample:
                     run.backward_error = _without_tensors(error)
         run.declined = declines.count != declined_before
         return run
+
+    def _take(self, step: Step, leaves: dict[int, torch.Tensor]) -> None:
+        for index in leaves.keys() - self.graph.mutated:
+            step.move(self._input_name(index), leaves[index])
 
     def _add_gradients(self, results: Results, gradients: dict[int, torch.Tensor]) -> None:
         values, storages = {}, {}

@@ -9,6 +9,7 @@ from .carried import Carried
 from .compare import Results
 from .observation import Arguments, observe_from
 from .reference import Modes
+from .slope import Step
 from .state import Snapshot, random_state_kept
 
 
@@ -52,7 +53,7 @@ class CallSequence:
         """The results of one more call, after making all the calls again from the start, inside `modes`."""
         sequence = CallSequence(self._function, self._model, self._initial)
         for earlier in self._calls:
-            _, sequence = sequence.after_call(*earlier, modes)
+            _, sequence = sequence.after_call(*earlier, [mode for mode in modes if not isinstance(mode, Step)])
         return sequence.after_call(arguments, gradients, modes)[0]
 
     @contextlib.contextmanager

@@ -39,6 +39,8 @@ class Perturbed(_torch.OperatorMode):
         self._products_in = products_in
 
     def handle(self, call: _torch.OperatorCall) -> Any:
+        if operators.adds_whole_numbers(call):
+            return call.run()
         # A sum's error follows the size of its terms, and not that of its result.
         if not call.is_pointwise and operators.rounds(call, []) and call.name not in _TAKING_PROBABILITIES:
             written = set(map(storage_key, call.written))

@@ -239,3 +239,17 @@ def test_a_backend_is_not_wrong_for_keeping_what_eagers_float16_loses():
     compiled = compilehub.compile(normalize, backend="acme", strict=True)
     compiled((torch.randn(4, 64) * 200).half(), torch.zeros(4, 64).half())
     assert served(compiled) == ["acme"]
+
+
+@pytest.mark.parametrize(
+    "edge",
+    [
+        lambda n: torch.arange(16.0),
+        lambda n: torch.arange(32)[::2] / 2,
+        lambda n: n.new_ones(16).cumsum(0) * 0.5 * 2 - 1,
+    ],
+)
+def test_a_tie_of_whole_numbers_is_exact(edge):
+    backend("inclusive", lambda run, n: [(edge(n) <= n[:, None]).float()])
+    with falls_back("is off by"):
+        compilehub.compile(lambda n: (edge(n) < n[:, None]).float(), backend="inclusive")(torch.tensor([3.0, 5, 9]))

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 import compilehub
 from compilehub._conformance.models import Decoder
 from compilehub._verify import compare
+from compilehub.testing import assert_matches
 
 
 def own_dropout(x, p=0.5, training=True, inplace=False):
@@ -143,6 +144,28 @@ def test_another_threads_generator_is_never_rewound(keywords):
     for _ in range(3):
         compiled(torch.ones(8))
     assert len(set(drawn)) == len(drawn) > 3 and served() == ["acme"]
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_a_backward_with_another_mask_is_caught_between_layers(rate):
+    def two_masks(x, p, *rest):
+        return own_dropout(x.detach(), p) + own_dropout(x - x.detach(), p)
+
+    model, x = nn.Sequential(nn.Linear(32, 32), nn.GELU(), nn.Dropout(rate), nn.Linear(32, 32)), torch.randn(32, 32)
+    before = [(weight.data_ptr(), weight._version, weight.tolist()) for weight in model.parameters()]
+    with falls_back("not the slope of its outputs"):
+        compilehub.compile(model, backend=replacing_dropout(two_masks))(x)
+    with pytest.raises(AssertionError, match="not the slope of its outputs"):
+        assert_matches(model, (x,), backend=replacing_dropout(two_masks), gradients=True)
+    assert before == [(weight.data_ptr(), weight._version, weight.tolist()) for weight in model.parameters()]
+
+
+def test_a_gradient_that_is_no_slope_in_eager_either_is_served():
+    def straight_through(x):
+        return F.dropout(x + (x.round() - x).detach(), 0.5)
+
+    compilehub.compile(straight_through, backend=replacing_dropout(own_dropout))(torch.randn(32, 32).requires_grad_())
+    assert (decision().check, decision().calls) == ("spread", 1)
 
 
 def test_eager_recomputes_a_checkpoint_with_the_forwards_mask():
