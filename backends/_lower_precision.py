@@ -45,7 +45,7 @@ def _is_float32(node: Node) -> bool:
 @contextlib.contextmanager
 def allowing_tf32() -> Iterator[None]:
     """A context in which the kernels that inductor generates use TF32. They keep to that, whatever is set later."""
-    settings = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    settings = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     precisions = [setting.fp32_precision for setting in settings]
     older = "highest"
     with contextlib.suppress(RuntimeError):  # it cannot be read once the newer settings have been used

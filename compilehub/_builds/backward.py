@@ -19,7 +19,7 @@ import torch
 from torch.fx import GraphModule
 
 from .. import _torch
-from .._errors import CompilehubError
+from .._errors import CompilehubError, is_out_of_memory
 from .._graphs import fx
 from .._graphs.gradient_paths import Edge, input_edges, next_edges
 from .._graphs.graph import Graph
@@ -27,6 +27,7 @@ from .._graphs.second_order import differentiable_twice
 from .._verify.compare import is_close
 from .output_links import link_outputs
 from .rerun import CannotRerun, Rerun
+from .saved_inputs import SavedInputs
 
 Backward = Callable[[list[Any]], tuple[Any, ...]]
 _SECOND_ORDER = "a gradient that can be differentiated"
@@ -44,6 +45,7 @@ class EagerGradients:
         self._tell = tell
         self._autocast: dict[str, torch.dtype | None] = {}
         self._run = run
+        self._saved_inputs = SavedInputs(graph)
         self._node_type: Any = None
         self._has_looked = False
         self._input_of_slot: dict[int, int] = {}  # for each gradient that the node gives, the graph's input
@@ -59,7 +61,13 @@ class EagerGradients:
         if self._finds_node_at is None or _torch.uses_compiled_autograd() or _torch.is_transformed():
             return self._run(*args)
         call = Rerun(self._graph, args)
-        return self._attach(call, args, self._run(*args))
+        try:
+            outputs = self._run(*args)
+        except Exception as error:
+            if not (isinstance(error, _torch.CONTROL_FLOW) or is_out_of_memory(error)):
+                call.change_as_eager(args)
+            raise
+        return self._attach(call, args, outputs)
 
     def _first_call(self, args: Sequence[Any]) -> Any:
         """Find AOTAutograd's node, if the backend has made one, and how its gradients map to the graph's."""
@@ -120,6 +128,8 @@ class EagerGradients:
             return outputs
         node.compilehub_call = self, call
         node.set_materialize_grads(False)  # even an only output may feed an unused one of the next graph
+        if not call.saves_through_hooks:
+            self._saved_inputs.protect(node, args)
         linked = link_outputs(self._graph, results, functools.partial(self._gradients_between, call))
         call.keep_outputs(results)
         return tuple(linked[: self._output_count]) if self._graph.changed else linked

@@ -65,6 +65,21 @@ class Rerun:
         """Whether what was kept of that output has a NaN or an infinity."""
         return index in self._outputs and not self._outputs[index].isfinite().all()
 
+    def change_as_eager(self, args: Sequence[Any]) -> None:
+        """After the build has raised: leave in `args` the changes that eager makes before it raises too."""
+        changed = self._graph.mutated_in_forward
+        if not changed or self._obstacle or self._graph.changed or not self._graph.facts.repeatable:
+            return
+        inputs = [self._args[index] if index in changed else value for index, value in enumerate(args)]
+        restore_modes = _torch.thread_modes(self._graph.device.type)
+        try:
+            self._graph.reference.forward(*inputs)
+        except Exception:
+            restore_modes()
+            with contextlib.suppress(RuntimeError):  # a device may be of no more use
+                for index in changed:
+                    args[index].detach().copy_(inputs[index])
+
     def release(self) -> None:
         self._args = []
         self._outputs = {}

@@ -17,7 +17,7 @@ from .._catalog import spmd
 from .._catalog.plan import Facts
 from .._util.device import Device, as_device
 from . import fx
-from .gradient_paths import GradientPath, gradient_paths, input_edges, links_between
+from .gradient_paths import GradientPath, gradient_paths, input_edges, links_between, saved_storages
 from .graph import Graph
 from .tensors import describe_tensors, storage_key
 
@@ -50,6 +50,7 @@ class _Effects:
     gradient_paths: dict[int, GradientPath] = field(default_factory=dict)
     links: dict[int, list[int]] = field(default_factory=dict)
     changed: tuple[int, ...] = ()
+    unsaved: tuple[int, ...] = ()
     are_known: bool = False  # a run on fake tensors has shown them all
 
 
@@ -148,6 +149,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         gradient_paths=effects.gradient_paths,
         links=effects.links,
         changed=effects.changed,
+        unsaved=effects.unsaved,
     )
 
 
@@ -256,6 +258,8 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             new_values = [inputs[index] for index in effects.changed]
             effects.gradient_paths = gradient_paths(edges, [*outputs, *new_values])
             effects.links = links_between(effects.gradient_paths, inputs, outputs, new_values)
+            saved = {None, *saved_storages(edges, [*outputs, *new_values])}
+            effects.unsaved = tuple(index for index, key in enumerate(storages) if key not in saved)
             roots = [value for value in outputs if getattr(value, "requires_grad", False)]
             if roots and any(_torch.operator_name(node.target) in _USERS_BACKWARDS for node in fx.all_nodes(module)):
                 torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one

@@ -145,6 +145,16 @@ def with_checkpoints(module: GraphModule, run: Callable[..., Any]) -> GraphModul
     return copy_graph(module, edit) if any(map(is_checkpoint, all_nodes(module))) else module
 
 
+def with_asserts(module: GraphModule, check: Callable[..., None]) -> GraphModule:
+    """The graph with `check` in place of each assert. One without any is not copied."""
+
+    def edit(node: Node) -> None:
+        if node.target is _torch.assert_async:
+            node.target = check
+
+    return copy_graph(module, edit) if any(node.target is _torch.assert_async for node in all_nodes(module)) else module
+
+
 def replace(node: Node, replacement: Any) -> None:
     """Erase `node`, and give its users another node or a constant in its place."""
     for user in list(node.users):

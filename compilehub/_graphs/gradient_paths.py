@@ -52,6 +52,13 @@ def gradient_paths(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> dict[i
     return paths
 
 
+def saved_storages(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> set[int]:
+    """The memory of the operands that eager has saved for the backward of these outputs."""
+    starts = [_edge_of(value) for value in outputs if getattr(value, "grad_fn", None)]
+    nodes = {edge[0] for start in starts for edge in _edges_from(start, inputs).difference(inputs)}
+    return {storage_key(tensor) for node in nodes for tensor in _torch.saved_operands(node)}
+
+
 def links_between(
     paths: Mapping[int, GradientPath], inputs: Sequence[Any], outputs: Sequence[Any], changed: Sequence[Any]
 ) -> dict[int, list[int]]:

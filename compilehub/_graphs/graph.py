@@ -10,6 +10,7 @@ import torch
 from torch.fx import GraphModule
 from torch.utils.checkpoint import checkpoint
 
+from .. import _torch
 from .._catalog.plan import Facts
 from .._util.device import Device
 from . import fx
@@ -31,6 +32,7 @@ class Graph:
     mutated_in_forward: frozenset[int] = frozenset()
     mutated_in_backward: frozenset[int] = frozenset()  # by an `autograd.Function`
     weights: tuple[int, ...] = ()
+    unsaved: tuple[int, ...] = ()  # the tensors that eager's backward does not read
     symbols: tuple[int, ...] = ()  # integers that vary between calls
     floats: tuple[int, ...] = ()  # Python floats, passed as 0-dim tensors
     dynamic_dims: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of each tensor whose layout varies
@@ -61,12 +63,13 @@ class Graph:
     @functools.cached_property
     def eager(self) -> GraphModule:
         """The graph to run uncompiled. Dynamo's own recomputes a checkpointed region with other random numbers."""
-        return fx.with_checkpoints(self.module, _checkpointed) if self.facts.random else self.module
+        module = fx.with_checkpoints(self.module, _checkpointed) if self.facts.random else self.module
+        return fx.with_asserts(module, _assert)
 
     @functools.cached_property
     def reference(self) -> GraphModule:
         """The graph that builds are compared with. It recomputes nothing, which would touch the default generator."""
-        return fx.with_checkpoints(self.module, _called)
+        return fx.with_asserts(fx.with_checkpoints(self.module, _called), _assert)
 
     def with_state_as_inputs(self) -> "Graph":
         """The same graph, with `state` as its last inputs, so that it can be run on copies."""
@@ -78,6 +81,19 @@ class Graph:
         mutated = self.mutated.union(range(first, first + len(self.held)))
         facts = replace(self.facts, opaque=bool(self.custom_ops), mutates=True)
         return replace(self, module=fx.with_more_inputs(self.module, self.held), mutated=mutated, held=(), facts=facts)
+
+
+class FailedAssert(AssertionError, RuntimeError):
+    """A graph's assert has failed. Dynamo makes one node of Python's statement and of torch's function."""
+
+
+def _assert(*args: Any, **kwargs: Any) -> None:
+    try:
+        _torch.assert_async(*args, **kwargs)
+    except RuntimeError as error:
+        if type(error) is not RuntimeError:  # such as a device's lack of the kernel
+            raise
+        raise FailedAssert(str(error)) from None
 
 
 def _checkpointed(region: GraphModule, *args: Any, **kwargs: Any) -> Any:

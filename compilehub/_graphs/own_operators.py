@@ -56,12 +56,26 @@ _library.impl("grouped_mm", _grouped_mm, "CompositeExplicitAutograd")
 torch.library.register_fake(f"{NAMESPACE}::grouped_mm", _fake_grouped_mm, lib=_library)
 
 
+def _max_pool1d(input: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **flags: bool) -> Tensor:
+    """The same in two dimensions, since a trace of torch's own holds for one length."""
+
+    def pair(first: int, second: Any) -> list[int]:
+        return [first, *second] if isinstance(second, Sequence) else [first, second]
+
+    settings = pair(1, kernel_size), pair(1, stride or kernel_size), pair(0, padding), pair(1, dilation)
+    return torch.max_pool2d(input.unsqueeze(-2), *settings).squeeze(-2)
+
+
 class OwnOperators(torch.overrides.TorchFunctionMode):
     """A mode for a trace, which puts these operators in."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if ".".join(_torch.operator_name(function) or ()) in defaults()["grouped_mm_operators"]:
             function = torch.ops.compilehub.grouped_mm
+        if function is _torch.assert_async and len(args) == 1 and not kwargs:  # without a message, it would be dropped
+            args = (*args, "an assert has failed")
+        if function is torch.nn.functional.max_pool1d and not (kwargs.get("return_indices") or kwargs.get("ceil_mode")):
+            function = _max_pool1d
         is_unpacked = function in _LAYERS and not kwargs and isinstance(args[3], bool)
         result = _network(_LAYERS[function], *args) if is_unpacked else None
         return function(*args, **(kwargs or {})) if result is None else result

@@ -142,7 +142,7 @@ def _is_output(node: Node) -> bool:
 def _trace(call: Call, node: Node) -> Graph | None:
     """The graph of `call`, with the node's own result types and layouts. None where there is none."""
     try:
-        return call.trace(functools.partial(_as_results_of, node))
+        return call.trace(functools.partial(_as_results_of, node), like=fx.example(node))
     except _NotApplicable:
         raise
     except Exception:  # many decompositions take only some arguments

@@ -27,15 +27,19 @@ class Call:
         arguments = torch.fx.map_arg(self._arguments, lambda node: f"%{self.operands.index(node)}")
         return self._function, repr((arguments, layouts))
 
-    def trace(self, finish: Callable[[Any], Any] = lambda result: result) -> Graph:
-        """The functional ATen graph of the call, from its operands to `finish` of its result."""
+    def trace(self, finish: Callable[[Any], Any] = lambda result: result, like: Any = None) -> Graph:
+        """The functional ATen graph of the call, from its operands to `finish` of its result.
+
+        Args:
+            like: A fake tensor of the graph that it is for, in case the call has no operand.
+        """
 
         def compute(*values: Any) -> Any:
             given = dict(zip(self.operands, values, strict=True))
             args, kwargs = torch.fx.map_arg(self._arguments, given.__getitem__)
             return finish(self._function(*args, **kwargs))
 
-        return _torch.trace(compute, list(map(fx.example, self.operands))).graph
+        return _torch.trace(compute, list(map(fx.example, self.operands)), like).graph
 
     def inline(self, traced: Graph, graph: Graph) -> Any:
         """Copy the call's trace into `graph`, at its point of insertion, and return the nodes of its results."""

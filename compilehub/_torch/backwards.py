@@ -1,5 +1,6 @@
 """Reaching the one autograd node that AOTAutograd makes for a compiled graph, and the backward that is under way."""
 
+import contextlib
 import functools
 import sys
 import traceback
@@ -70,16 +71,55 @@ class _WithCopies:
     def __init__(self, node: Any, donated: list[int]) -> None:
         self._node = node
         function = node._forward_cls
-        checked = node.saved_tensors
-        saved = [*checked, *getattr(node, "_tensors_no_vc_check", ())]
+        saved = all_saved_tensors(node)
+        checked = len(node._raw_saved_tensors)
         for index in donated:
             position = index - function.num_symints_saved_for_bw
             saved[position] = _with_own_storage(saved[position])
-        self.saved_tensors = tuple(saved[: len(checked)])
-        self._tensors_no_vc_check = saved[len(checked) :]
+        self.saved_tensors = tuple(saved[:checked])
+        self._tensors_no_vc_check = saved[checked:]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._node, name)
+
+
+def all_saved_tensors(node: Any) -> list[Any]:
+    """What AOTAutograd's node has saved: first those tensors whose version is checked, and then the others."""
+    return [*node.saved_tensors, *getattr(node, "_tensors_no_vc_check", ())]
+
+
+def copy_saved_tensors(node: Any, places: Iterable[int]) -> None:
+    """Have the node keep copies of those of `all_saved_tensors`."""
+    checked = node._raw_saved_tensors
+    for place in places:
+        if place < len(checked):
+            checked[place].register_hooks(_with_own_storage, lambda copy: copy)
+        else:
+            others = node._tensors_no_vc_check
+            others[place - len(checked)] = _with_own_storage(others[place - len(checked)].detach())
+
+
+def saved_operands(node: Any) -> list[torch.Tensor]:
+    """The operands that a node of eager's has saved, as far as they can still be read."""
+    found: list[Any] = []
+    for name in _names_of_saved(type(node)):  # type: ignore[arg-type]
+        with contextlib.suppress(RuntimeError):
+            value = getattr(node, name)
+            found += value if isinstance(value, tuple) else [value]
+    return list(filter(torch.is_tensor, found))
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_of_saved(kind: type) -> list[str]:
+    names = [name.removeprefix("_raw") for name in dir(kind) if name.startswith("_raw_saved_") and "result" not in name]
+    return ["saved_tensors" if name == "_saved_tensors" and not hasattr(kind, name) else name for name in names]
+
+
+def replays_graphs(tensors: Iterable[torch.Tensor]) -> bool:
+    """Whether inductor records graphs on one of these tensors' devices. A saved tensor must then keep its address."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    indices = {tensor.device.index for tensor in tensors if tensor.is_cuda}
+    return trees is not None and any(trees.get_manager(index, create_if_none_exists=False) for index in indices)
 
 
 def _with_own_storage(tensor: torch.Tensor) -> torch.Tensor:

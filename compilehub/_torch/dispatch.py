@@ -14,6 +14,9 @@ from .modes import draws_numbers, is_training_call, named_arguments
 _STATISTICS = ("running_mean", "running_var")
 
 
+assert_async = torch._assert_async
+
+
 class OperatorCall:
     """One call of an ATen, custom or higher-order operator."""
 

@@ -80,9 +80,10 @@ def call_on_fakes(target: Any, args: Any, kwargs: Any, like: Any = None) -> Any:
         return target(*args, **kwargs)
 
 
-def trace(function: Callable[..., Any], fakes: Sequence[Any]) -> GraphModule:
-    """The functional ATen graph of `function` on fake tensors."""
-    with detect_fake_mode(fakes) or torch._subclasses.FakeTensorMode(), enable_python_dispatcher(), torch.no_grad():
+def trace(function: Callable[..., Any], fakes: Sequence[Any], like: Any = None) -> GraphModule:
+    """The functional ATen graph of `function` on fake tensors. Without any, its own are of the same trace as `like`."""
+    mode = detect_fake_mode(fakes) or detect_fake_mode([like]) or torch._subclasses.FakeTensorMode()
+    with mode, enable_python_dispatcher(), torch.no_grad():
         fakes = [each.detach() if torch.is_tensor(each) else each for each in fakes]  # two nodes may have one value
         traced: GraphModule = make_fx(function)(*fakes)
         if any(writes(node.target) for node in traced.graph.nodes):

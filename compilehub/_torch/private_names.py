@@ -21,6 +21,7 @@ ATTRIBUTES = {
         _construct_storage_from_data_pointer _storage_Use_Count DispatchKeySet
     """,
     "torch._C.DispatchKey": "CPU",
+    "torch._C._FunctionBase": "_raw_saved_tensors",
     "torch._C._autograd": """
         _pop_saved_tensors_default_hooks _push_saved_tensors_default_hooks _top_saved_tensors_default_hooks
     """,

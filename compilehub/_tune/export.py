@@ -18,6 +18,7 @@ from .._graphs.capture import real_type
 from .._graphs.graph import Graph
 from .._graphs.sizes import Sizes, read_sizes
 from .._graphs.tensors import describe_tensors, size_in_bytes, storage_key
+from .._lower.unused import keep_raising_nodes
 from .._util.containers import walk
 from .._verify.host_checks import checked_on_host
 from .._verify.trial import Trial
@@ -128,6 +129,7 @@ class Export(RecordedCall):
                 raise
             problem = f"the model does not export whole{_where(error)}: {summarize(error)}"
             raise NotExportable(problem) from error
+        keep_raising_nodes(program.graph_module, list(map(str, program.graph_signature.user_inputs)))
         _torch.drop_guards(program)
         _torch.forget_real_tensors(program)
         return program

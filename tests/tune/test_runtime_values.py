@@ -160,3 +160,27 @@ def test_flushing_denormals_stays_on():
         compilehub.tune(torch.nn.Linear(4, 4).eval(), [(torch.randn(2, 4),)], backend="onnxruntime", strict=True)
         print("flushed" if not is_possible or (torch.tensor([1e-39]) * 1.0).item() == 0 else "")
     """)
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda ids: torch._assert_async((ids > 0).all()),
+        lambda ids: nn.functional.one_hot(ids - 1, 5),
+        lambda ids: nn.functional.embedding(ids - 1, torch.ones(5, 2)).sum(),
+        lambda ids: 6 // ids,
+    ],
+)
+def test_an_error_in_what_is_never_used_is_raised(name, check):
+    fast = tuned(name, Calling(lambda ids: (check(ids), ids * 2.0)[1]), torch.tensor([1, 2, 3]))
+    with pytest.raises((RuntimeError, IndexError)):
+        fast(torch.tensor([1, 0, 3]))
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+@pytest.mark.parametrize("pool", [nn.MaxPool1d(2), nn.MaxPool1d((3,), 2, 1)])
+def test_a_pool_over_time_serves_any_length(name, pool):
+    fast, x = tuned(name, nn.Sequential(pool).eval(), torch.randn(2, 3, 20)), torch.randn(3, 3, 31)
+    assert torch.equal(fast(x), pool(x)) and compilehub.report(fast).graphs[0].calls == 2
