@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-_MOST_GRAPHS = 16  # each holds its own working memory
+_MOST_GRAPHS = 16
+_MOST_MEMORY = 0.02  # of the GPU's, for all of them. A call that needs more is not held up by its launches.
 _WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -16,6 +17,7 @@ class _Recording(NamedTuple):
     inputs: list[Any]  # None for one that is read where it lies
     replay: Callable[[], None]
     outputs: Sequence[Any]
+    memory: float  # the share of the GPU's that it holds
 
 
 class Replayed:
@@ -51,11 +53,13 @@ class Replayed:
     def _try_to_record(self, args: Sequence[Any]) -> _Recording | None:
         """Only a failure of the first call comes out. A later one that cannot be recorded runs as it is."""
         try:
-            return self._record(args)
+            recording = self._record(args)
         except RuntimeError:
             if not self._recordings:
                 raise
             return None
+        held = sum(each.memory for each in self._recordings.values() if each)
+        return recording if held + recording.memory <= _MOST_MEMORY else None
 
     def _record(self, args: Sequence[Any]) -> _Recording:
         with torch.inference_mode(False), torch.no_grad():
@@ -64,7 +68,7 @@ class Replayed:
             with _WithoutWaiting():
                 outputs = self._function(*inputs)
             _require_independent(inputs, outputs)
-            return _Recording(copies, *capture(self._function, inputs))
+            return capture(self._function, inputs)._replace(inputs=copies)
 
 
 class _WithoutWaiting(TorchDispatchMode):
@@ -120,8 +124,8 @@ def _stream_to_replay_on(args: Sequence[Any]) -> Any:
     return None if torch.cuda.is_current_stream_capturing() else torch.cuda.current_stream(device)
 
 
-def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> tuple[Callable[[], None], Sequence[Any]]:
-    """Record one call. Returns the function that replays it, and the tensors that a replay writes its results to."""
+def capture(function: Callable[..., Sequence[Any]], inputs: list[Any]) -> _Recording:
+    """Record one call. A replay reads `inputs`, and writes its results to the recording's outputs."""
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.device(next(each.device for each in inputs if torch.is_tensor(each))):
         stream = torch.cuda.Stream()
@@ -130,8 +134,10 @@ def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> tu
         with torch.cuda.stream(stream):
             function(*inputs)  # libraries set themselves up for each stream, which a capture forbids
             with _own_cublas_workspace(), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                reserved = torch.cuda.memory_reserved()
                 outputs = function(*inputs)
-    return graph.replay, outputs
+        memory = (torch.cuda.memory_reserved() - reserved) / torch.cuda.mem_get_info()[1]
+    return _Recording(inputs, graph.replay, outputs, memory)
 
 
 @contextlib.contextmanager

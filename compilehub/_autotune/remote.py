@@ -10,6 +10,7 @@ from .._catalog.manifest import EAGER
 from .._catalog.plan import Candidate
 from .._errors import PLUGIN_FAULTS, BadInput, CompilehubError, summarize
 from .._graphs.sizes import Sizes
+from .._graphs.tensors import size_in_bytes
 from .._graphs.weights import can_watch, contents_of
 from .._lower.conversions import source_of
 from .._lower.runner import is_lost_to_fork, why_forked
@@ -27,6 +28,7 @@ from .._util.scratch import Scratch
 from . import entry, job, workers
 from .adoption import BadBuild, OtherProgram, adopt
 
+_COPIES_IN_A_WORKER = 3  # the model's weights, those that a build is made from, and the build's own
 _SILENT_SECONDS = 3600  # after which a step of the worker's counts as hung
 
 
@@ -63,6 +65,8 @@ class Remote:
 
     def carry_out(self) -> Outcome:
         """It may raise `NotExportable` or `Unsendable`, or `OtherProgram` if the worker's model is not this one."""
+        if not self._task.device.has_room(_COPIES_IN_A_WORKER * size_in_bytes(self._task.model.parameters())):
+            raise NotExportable(f"{self._task.device} has no room for {_COPIES_IN_A_WORKER} more copies of the weights")
         # A budget's result depends on its examples and its metric.
         if self._task.budget or self.has_local_backend or not build_cache.is_usable():
             return self._in_a_worker(None)

@@ -110,6 +110,8 @@ def _set_bit(weight: torch.Tensor) -> bool:
     _checksums.pop(weight.untyped_storage(), None)
     if weight.untyped_storage() in _unmarkable or _may_have_numpy_view(weight):  # a view writes past the bit
         return False
+    if _torch.may_be_in_users_graph(weight):  # as does a replay
+        return False
     _bits_set = next(_counter)
     is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight)
     if not is_set:

@@ -74,6 +74,8 @@ class CallBuilder(Builder):
         return build
 
     def _split_and_build(self, candidate: Candidate) -> Build:
+        if not self.graph.device.has_room(2 * size_in_bytes(self.export.flat.parameters())):  # ours and the build's
+            raise torch.OutOfMemoryError(f"{self.graph.device} is out of memory for one more build")
         module = fx.copy_graph(self.export.functional.graph_module)
         inputs = fx.placeholders(module)[-len(self.export.example.tensors) :] if self.export.example.tensors else []
         weights = self._prepare(module, inputs, self.backends[candidate.backend])

@@ -74,7 +74,8 @@ def _difference(got: Answers, saved: Answers, stored: Mapping[str, Any], is_exac
     """How the answers differ by more than another processor's rounding explains, or None."""
     names = [stored.get("dtype", "float32"), *(recipe["dtype"] for recipe in stored["inputs"])]
     precision = coarsest(getattr(torch, name) for name in names) or torch.float32
-    tolerance = max(plain_tolerance(precision), _LEAST_TOLERANCE if is_exact else _OF_A_VARIANT)
+    may_use_tf32 = any(recipe["device"] != "cpu" for recipe in stored["inputs"])
+    tolerance = max(plain_tolerance(precision), _LEAST_TOLERANCE if is_exact and not may_use_tf32 else _OF_A_VARIANT)
     for here, there in zip(got, saved, strict=True):
         distance = math.dist(here, there)
         scale = math.hypot(*there)

@@ -6,6 +6,8 @@ from typing import Any
 
 from .._errors import CompilehubError
 
+_SHARE_LEFT_FREE = 0.1
+
 
 class Device(str):
     """A platform's name, with torch's `type` and the device's `ordinal`. A backend's probe is given one."""
@@ -31,6 +33,16 @@ class Device(str):
         if device_context is None or self.ordinal is None:
             return contextlib.nullcontext()
         return device_context(self.ordinal)  # type: ignore[no-any-return]
+
+    def has_room(self, size: int) -> bool:
+        """Whether an accelerator can take so many more bytes, and leave some to whoever serves on it."""
+        import torch
+
+        memory_info = getattr(getattr(torch, self.type, None), "mem_get_info", None)
+        if memory_info is None:
+            return True
+        free, total = memory_info(self.ordinal)
+        return bool(size <= free - _SHARE_LEFT_FREE * total)
 
     def empty_cache(self) -> None:
         """Hand back the memory that torch keeps for later, since a runtime's own allocator cannot have that."""

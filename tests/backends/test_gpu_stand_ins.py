@@ -184,7 +184,8 @@ def recordings(monkeypatch):
     def capture(function, inputs):
         outputs = function(*inputs)
         made.append(inputs)
-        return lambda: torch._foreach_copy_(outputs, function(*inputs)), outputs
+        replay = lambda: torch._foreach_copy_(outputs, function(*inputs))  # noqa: E731
+        return _cuda_graphs._Recording(inputs, replay, outputs, memory=outputs[0].numel() / 1e6)
 
     earlier = set(threading.enumerate()) - {threading.current_thread()}  # which other tests have left
     monkeypatch.setattr(threading, "enumerate", lambda every=threading.enumerate: list(set(every()) - earlier))
@@ -208,6 +209,20 @@ def test_replayed_calls_have_outputs_of_their_own_and_follow_their_weights(recor
     assert len(recordings) == 15
     with pytest.raises(NotImplementedError, match="shares memory"):
         _cuda_graphs.Replayed(lambda x: [x.t()])(weight)
+
+
+def test_recordings_hold_only_so_much_memory(recordings):
+    replayed = _cuda_graphs.Replayed(lambda x: [x * 2])
+    for size in (9000, 50_000, 9001, 9002, 10):
+        assert replayed(torch.ones(size))[0].sum() == 2 * size
+    assert [len(each.outputs[0]) for each in replayed._recordings.values() if each] == [9000, 9001, 10]
+
+
+def test_tune_leaves_a_full_device_alone(monkeypatch):
+    exporter()
+    monkeypatch.setattr(torch.cpu, "mem_get_info", lambda ordinal: (10**8, 10**9), raising=False)
+    with pytest.raises(compilehub.CompilehubError, match=r"no room|out of memory"):
+        compilehub.tune(mlp().eval(), [(torch.randn(3, 4),)], backend="plain", strict=True)
 
 
 @pytest.mark.parametrize("waiting", [torch.nonzero, torch.linalg.inv, lambda x: x[x > 0], lambda x: x * x.sum().item()])
