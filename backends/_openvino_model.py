@@ -46,7 +46,16 @@ def load(folder: Path, constants: Mapping[int, torch.Tensor] | None = None) -> "
     if not precision:
         keep_weights_narrow(model)
     model.validate_nodes_and_infer_types()
+    _drop_scalar_broadcasts(model)
     return Model(model, precision)
+
+
+def _drop_scalar_broadcasts(model: Any) -> None:
+    """One that gives a scalar does nothing, and crashes OpenVINO 2026.5 if that scalar is an output too."""
+    for op in model.get_ops():
+        if op.get_type_name() == "Broadcast" and op.get_output_partial_shape(0).rank == 0:
+            for user in op.output(0).get_target_inputs():
+                user.replace_source_output(op.input_value(0))
 
 
 class Model:

@@ -50,6 +50,7 @@ class EagerGradients:
         self._has_looked = False
         self._input_of_slot: dict[int, int] = {}  # for each gradient that the node gives, the graph's input
         self._slot_of_output: dict[int, int] = {}  # for each output, the gradient that the node takes
+        self._other_slots: list[int] = []
         self._views: set[int] = set()  # the outputs that are only views of the node's results
         self._output_count = 0  # without the inputs that it changes
         self._finds_node_at: int | None = None
@@ -108,6 +109,7 @@ class EagerGradients:
         devices = [name for name in {"cpu", self._graph.device.type} if torch.amp.is_autocast_available(name)]
         for name in devices:
             self._autocast[name] = torch.get_autocast_dtype(name) if torch.is_autocast_enabled(name) else None
+        self._other_slots = sorted(set(_torch.slots_of_changed_inputs(node)) - set(self._slot_of_output.values()))
         self._node_type = type(node)
         self._finds_node_at = next(iter(self._slot_of_output))
 
@@ -148,7 +150,7 @@ class EagerGradients:
 
     def _gradients_between(self, call: Rerun, source: int, gradient: Any, targets: Sequence[int]) -> Sequence[Any]:
         """What the gradient of one output gives each of some others."""
-        purpose = "a gradient from one output to another"
+        purpose = "a gradient from one output to another (for retain_grad, a hook or autograd.grad)"
         try:
             _, outputs = self._again(call, purpose, [source], has_effects=False)
         except CannotRerun as obstacle:
@@ -158,6 +160,9 @@ class EagerGradients:
     def backward(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         """What the node's backward is to return."""
         used = self._used(gradients)
+        for slot in self._other_slots:  # such as that of a weight which the graph changes without gradients
+            if gradients[slot] is None:
+                gradients[slot] = _torch.zero_gradient(node, slot)
         try:
             return self._answer(call, node, gradients, compiled)
         finally:

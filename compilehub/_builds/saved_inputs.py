@@ -34,7 +34,8 @@ class SavedInputs:
         graph = self._graph
         # A table of which the graph reads a few rows would cost more to copy than the whole step.
         most_bytes = max(_ALWAYS_COPIED_BYTES, graph.working_bytes)
-        inputs = [args[index] for index in graph.unsaved if compares_on(args[index].device)]
+        inputs = [args[index] for index in graph.unsaved if index not in graph.mutated_in_backward]
+        inputs = [tensor for tensor in inputs if compares_on(tensor.device)]
         keys = {storage_key(tensor) for tensor in inputs if tensor.nbytes <= most_bytes}
         if not keys or _torch.replays_graphs(inputs) or not _torch.can_unpack(node):
             return []

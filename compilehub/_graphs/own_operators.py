@@ -67,7 +67,15 @@ def _max_pool1d(input: Tensor, kernel_size: Any, stride: Any, padding: Any, dila
 
 
 class OwnOperators(torch.overrides.TorchFunctionMode):
-    """A mode for a trace, which puts these operators in."""
+    """A mode for a trace, which puts these operators in.
+
+    Args:
+        fuses_attention: The plain model's `MultiheadAttention` takes torch's fast path, which no trace can.
+    """
+
+    def __init__(self, fuses_attention: bool) -> None:
+        super().__init__()
+        self._fuses_attention = fuses_attention
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if ".".join(_torch.operator_name(function) or ()) in defaults()["grouped_mm_operators"]:
@@ -76,6 +84,11 @@ class OwnOperators(torch.overrides.TorchFunctionMode):
             args = (*args, "an assert has failed")
         if function is torch.nn.functional.max_pool1d and not (kwargs.get("return_indices") or kwargs.get("ceil_mode")):
             function = _max_pool1d
+        if function is torch.nn.functional.multi_head_attention_forward and self._fuses_attention:
+            is_masked = kwargs["key_padding_mask"] is not None or kwargs["attn_mask"] is not None
+            if is_masked and args[0] is args[1] and not (kwargs["need_weights"] or kwargs["is_causal"]):
+                # Only with its weights does it give NaN for a row that is all masked, as the fast path does.
+                return function(*args, **{**kwargs, "need_weights": True})[0], None
         is_unpacked = function in _LAYERS and not kwargs and isinstance(args[3], bool)
         result = _network(_LAYERS[function], *args) if is_unpacked else None
         return function(*args, **(kwargs or {})) if result is None else result

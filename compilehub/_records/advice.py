@@ -39,9 +39,11 @@ def _changes(report: "Report") -> Iterator[str]:
         cause = next((attempt for attempt in decision.attempts if attempt.code in _CAUSES), None)
         if cause:
             yield f"{decision.calls} call(s) of {decision.frame} ran uncompiled: {cause.reason}"
+    told = {"waiting"}  # one line for each cause leaves room for the others
     for decision in sorted(report.graphs, key=lambda each: -each.uncovered_calls):
         for code, count in Counter(decision.uncovered).most_common():
-            if code != "waiting":
+            if code not in told:
+                told.add(code)
                 yield f"Eager answered {count} call(s) of {decision.frame}: {decision._why_uncovered.get(code, code)}"
     for each in report.graph_breaks:
         yield f"Take the graph break out of {each.file}:{each.line}: {each.reason}"

@@ -142,6 +142,13 @@ def count_results(node: Any) -> int:
     return len(node._input_metadata)
 
 
+def slots_of_changed_inputs(node: Any) -> list[int]:
+    """Those of the node's results that are the new values of inputs which require gradients."""
+    metadata = node._forward_cls.metadata
+    changed = enumerate(metadata.mutated_inp_runtime_indices)
+    return [slot for slot, index in changed if metadata.input_info[index].requires_grad]
+
+
 def zero_gradient(node: Any, slot: int) -> torch.Tensor:
     """Zeros for one of the node's results."""
     wanted = node._input_metadata[slot]

@@ -16,6 +16,7 @@ from .. import _torch
 from .._errors import is_out_of_memory, summarize
 from .._graphs.capture import real_type
 from .._graphs.graph import Graph
+from .._graphs.own_operators import OwnOperators
 from .._graphs.sizes import Sizes, read_sizes
 from .._graphs.tensors import describe_tensors, size_in_bytes, storage_key
 from .._lower.unused import keep_raising_nodes
@@ -32,6 +33,7 @@ from .signature import CallSignature
 from .task import Task, device_of
 from .watcher import ModelWatcher
 
+_FUSED_ATTENTION = ("native_multi_head_attention", "transformer_encoder_layer")
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1], Path(contextlib.__file__))
 
 
@@ -114,7 +116,7 @@ class Export(RecordedCall):
         tensors = tuple(tensor.clone() for tensor in self.example.tensors)  # a failed trace leaves its marks on them
         shapes = {"inputs": tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in varying)}
         traced = copy.copy(self.flat)
-        traced.is_traced = True
+        traced.trace_mode = OwnOperators(self._fuses_attention())
         try:
             with (
                 _torch.tracing_model(self.reads.code, {code for code, _ in self.reads.instructions}),
@@ -133,6 +135,15 @@ class Export(RecordedCall):
         _torch.drop_guards(program)
         _torch.forget_real_tensors(program)
         return program
+
+    def _fuses_attention(self) -> bool:
+        """Whether the call takes torch's fast path for attention. A function mode, as in the record, turns that off."""
+        if not any(isinstance(module, torch.nn.MultiheadAttention) for module in self.flat.modules()):
+            return False
+        operators: list[Any] = []
+        with model_kept(self.flat.model), _torch.listing_ops(operators):
+            self.flat(*self.example.tensors)
+        return any(name in str(each) for each in operators for name in _FUSED_ATTENTION)
 
     @functools.cached_property
     def functional(self) -> ExportedProgram:

@@ -75,10 +75,10 @@ class FlatCall(nn.Module):
         self.layout = layout
         self._template = template
         self._find = find
-        self.is_traced = False
+        self.trace_mode: own_operators.OwnOperators | None = None
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        with own_operators.OwnOperators() if self.is_traced else checked_on_host(inputs):
+        with self.trace_mode or checked_on_host(inputs):
             outputs, layout = self.describe(*inputs)
         if layout != self.layout:
             raise trees.NotCovered("results", "the model returns other things than it did for its example")

@@ -31,6 +31,7 @@ from .compare import (
 from .randomness import PrivateRandom
 from .reference import Reference, Runner
 from .slope import slope_error
+from .steady import steady_differences
 from .suspects import Suspects
 from .variations import Perturbed
 from .verdict import Verdict
@@ -113,7 +114,7 @@ def _judge_other_draws(got: Results, eager: Reference, build: Runner | None, has
     by_spread = spread.judge_by_spread(got, eager, drawn, build, has_drawn)
     if by_spread.rejects or build is None:
         return by_spread
-    steady = spread.steady_differences(got, eager, drawn, build)
+    steady = steady_differences(got, eager, drawn, build)
     verdict = _judge_values(Results({**eager.results, **steady}), eager, steady)
     return verdict if verdict.rejects else by_spread
 

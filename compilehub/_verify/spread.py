@@ -7,25 +7,28 @@ draws give, and stays outside when the backend draws again.
 import contextlib
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from .compare import Comparison, Results, chunks, numbers_of, rounding_tolerance, shape_of, typical_size
+from .compare import Results, chunks, numbers_of, rounding_tolerance, typical_size
 from .reference import Reference, Runner
 from .variations import Perturbed
 from .verdict import Verdict
 
 # After so many draws, a statistic may lie outside eager's range by so many times that range's width.
 _MARGINS = {4: 6.0, 5: 5.5, 6: 5.0, 7: 4.5, 8: 4.0, 10: 3.5, 12: 3.0, 16: 2.0, 24: 0.5}
-_LEAST_TO_STOP_EARLY = 1 << 20  # elements; for fewer, draws are cheap
+_LARGE = 1 << 20  # elements; for fewer, draws are cheap
 _PLAIN_DRAWS_FIRST = 7  # of a large graph. A draw with other rounding takes ten times as long.
 _LEAST_FOR_A_PATTERN = 256  # elements
 _MOST_IN_A_PATTERN = 1 << 16
 _BUILD_DRAWS = 5
-_DRAWS_FOR_STEADINESS = 24
+_FAR_MARGIN = 1.0
+_DRAWS_FOR_FREQUENCY = 24  # of the build
+_DRAWS_FOR_RARE_EVENTS = 72  # of eager
 _DRAWS_FOR_SAMENESS = 10
 # A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
 _SINGLE_DRAW_MARGIN = 10.0
@@ -50,7 +53,7 @@ def judge_by_spread(
         other = eager.undefined_elements(undefined, eager.random.with_seed(1))
         varying = [label for label, mask in undefined.items() if label not in other or not mask.equal(other[label])]
         labels = [label for label in labels if label not in varying]
-    is_large = sum(numbers_of(eager.results[label]).numel() for label in labels) >= _LEAST_TO_STOP_EARLY
+    is_large = are_large(eager.results, labels)
     spread = _Spread(eager, labels, undefined, _PLAIN_DRAWS_FIRST if is_large else 0)
     mine = spread.measure(got)
     random = eager.random
@@ -83,6 +86,8 @@ def judge_by_spread(
         outliers = {key: side for key, side in outliers.items() if spread.decides_alone(key)}
     else:
         outliers = lasting_outliers(margin, _BUILD_DRAWS)
+        if not (outliers or is_large):
+            outliers = _frequent_outliers(spread, mine, drawn_again)
 
     for (label, name), side in outliers.items():
         reason = f"the {name} of {label} is far {side} that of each of {spread.count} random draws of eager's"
@@ -91,29 +96,21 @@ def judge_by_spread(
     return Verdict(reason, "spread")
 
 
-def steady_differences(got: Results, eager: Reference, labels: Sequence[str], build: Runner) -> dict[str, torch.Tensor]:
-    """Eager's results, with the backend's values in the elements that differ whatever either of them draws."""
-    assert eager.random
-    labels = [label for label in labels if _is_plain(got[label]) and shape_of(got[label]) == eager.results[label].shape]
-    masks = {label: _differs(got[label], eager.results[label]) for label in labels}
-    # An element that does depend on the draws stays only if both sides are unlucky each time: once in 4**24.
-    for seed in range(1, _DRAWS_FOR_STEADINESS + 1):
-        for runner, first in ((eager.run, eager.results), (build, got)):
-            masks = {label: mask for label, mask in masks.items() if mask.any()}
-            if not masks:
-                return {}
-            again = runner([eager.random.with_seed(-seed).active()])
-            for label, mask in masks.items():
-                mask &= again[label] == first[label] if again[label].shape == mask.shape else False
-    return {label: torch.where(mask, got[label], eager.results[label]) for label, mask in masks.items()}
+def are_large(results: Results, labels: Sequence[str]) -> bool:
+    """Whether these results are of a graph whose draws are costly."""
+    return sum(numbers_of(results[label]).numel() for label in labels) >= _LARGE
 
 
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_complex()
-
-
-def _differs(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
-    return torch.cat([mask for mask, _, _ in Comparison(got, want).differences()]).view(want.shape)
+def _frequent_outliers(
+    spread: "_Spread", first: Statistics, drawn_again: Callable[[int], Statistics]
+) -> dict[tuple[str, str], str]:
+    """The statistics that are far outside eager's range in many of the build's draws, though not in all."""
+    if not any(spread.outliers(each, _FAR_MARGIN) for each in (first, drawn_again(1), drawn_again(2))):
+        return {}
+    spread.draw_up_to(_DRAWS_FOR_RARE_EVENTS)
+    draws = map(drawn_again, range(1, _DRAWS_FOR_FREQUENCY))
+    counts = Counter(item for each in draws for item in spread.outliers(each, _FAR_MARGIN).items())
+    return dict(item for item, count in counts.items() if count >= _DRAWS_FOR_FREQUENCY // 3)
 
 
 class _Spread:

@@ -62,3 +62,12 @@ def test_a_failed_assert_is_an_assertion_error(backend):
             compiled(torch.full((2,), torch.nan))
         compiled(torch.ones(2))
     assert calls_of(compiled, backend) == 2
+
+
+def test_an_embedding_that_renormalizes_its_weight_trains(backend):
+    model, ids = nn.Embedding(9, 4, max_norm=1.0), torch.tensor([1, 5, 5])
+    plain, compiled = copy.deepcopy(model), compilehub.compile(model, backend=backend, strict=True)
+    for each in (compiled, plain, compiled, plain):
+        each(ids).sin().sum().backward()
+    torch.testing.assert_close((model.weight, model.weight.grad), (plain.weight, plain.weight.grad))
+    assert calls_of(compiled, backend) == 2

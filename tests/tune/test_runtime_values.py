@@ -184,3 +184,25 @@ def test_an_error_in_what_is_never_used_is_raised(name, check):
 def test_a_pool_over_time_serves_any_length(name, pool):
     fast, x = tuned(name, nn.Sequential(pool).eval(), torch.randn(2, 3, 20)), torch.randn(3, 3, 31)
     assert torch.equal(fast(x), pool(x)) and compilehub.report(fast).graphs[0].calls == 2
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_attention_with_a_padding_mask_is_served_and_keeps_the_fast_paths_nan(name):
+    attention = nn.MultiheadAttention(4, 2, batch_first=True).eval()
+    model = Calling(lambda x, mask: attention(x, x, x, key_padding_mask=mask, need_weights=False)[0])
+    model.attention = attention
+    x = torch.randn(2, 5, 4)
+    fast = tuned(name, model, x, torch.arange(5) >= torch.tensor([[5], [3]]))
+    mask = torch.arange(5) >= torch.tensor([[0], [3]])
+    torch.testing.assert_close(fast(x, mask), model(x, mask), equal_nan=True)
+
+
+@needs("openvino")
+def test_openvino_survives_a_size_that_is_both_a_number_and_a_tensor():
+    def peak(x):
+        place = x.flatten(1).argmax(1)
+        return place % (x.shape[1] * x.shape[2]) // x.shape[2] * (8 / x.shape[1]), place % x.shape[2]
+
+    x = torch.randn(3, 4, 9)
+    torch.testing.assert_close(tuned("openvino", Calling(peak), torch.randn(2, 5, 7))(x), peak(x))

@@ -160,6 +160,16 @@ def test_a_backward_with_another_mask_is_caught_between_layers(rate):
     assert before == [(weight.data_ptr(), weight._version, weight.tolist()) for weight in model.parameters()]
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [lambda x: x.index_fill(0, torch.tensor(3), 0), lambda x: x + 100 * (torch.arange(1024) == 77).view(64, 16)],
+)
+def test_a_row_or_an_element_is_caught_behind_a_mask_of_its_own(fault):
+    wrong = replacing_dropout(lambda x, p, *rest: own_dropout(fault(x), p))
+    with falls_back("is wrong"):
+        compilehub.compile(lambda x: F.dropout(x.tanh(), 0.3), backend=wrong)(torch.randn(64, 16))
+
+
 def test_a_gradient_that_is_no_slope_in_eager_either_is_served():
     def straight_through(x):
         return F.dropout(x + (x.round() - x).detach(), 0.5)

@@ -1,0 +1,61 @@
+"""Finding the elements of a random graph's results that a build gives alike in every draw, and eager does not."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from .compare import Comparison, Results, shape_of
+from .reference import Reference, Runner
+from .spread import are_large
+
+Masks = Mapping[str, torch.Tensor]  # by label
+
+_DRAWS_OF_BOTH = 24  # an element that does depend on the draws stays only if both sides are unlucky: once in 4**24
+_DRAWS_OF_ONE = 64
+
+
+def steady_differences(got: Results, eager: Reference, labels: Sequence[str], build: Runner) -> dict[str, torch.Tensor]:
+    """Eager's results, with the backend's values in those elements."""
+    labels = [label for label in labels if _is_plain(got[label]) and shape_of(got[label]) == eager.results[label].shape]
+    differing = {label: _differs(got[label], eager.results[label]) for label in labels}
+    masks = _unchanged(differing, eager, [(eager.run, eager.results), (build, got)], _DRAWS_OF_BOTH)
+    if not masks and not are_large(eager.results, labels):
+        outputs = {label: mask for label, mask in differing.items() if label not in got.gradients}
+        masks = _seldom_in_eager(_unchanged(outputs, eager, [(build, got)], _DRAWS_OF_ONE), got, eager)
+    return {label: torch.where(mask, got[label], eager.results[label]) for label, mask in masks.items()}
+
+
+def _unchanged(masks: Masks, eager: Reference, sides: Sequence[tuple[Runner, Results]], draws: int) -> Masks:
+    """Those of the masks' elements that each side gives as at first, in so many more draws."""
+    assert eager.random
+    masks = {label: mask for label, mask in masks.items() if mask.any()}
+    for seed in range(1, draws + 1):
+        for runner, first in sides:
+            if not masks:
+                return {}
+            again = runner([eager.random.with_seed(-seed).active()])
+            masks = {label: mask for label, mask in masks.items() if again[label].shape == mask.shape}
+            masks = {label: mask & (again[label] == first[label]) for label, mask in masks.items()}
+            masks = {label: mask for label, mask in masks.items() if mask.any()}
+    return masks
+
+
+def _seldom_in_eager(masks: Masks, got: Results, eager: Reference) -> Masks:
+    """Those of the masks' elements in which over a third of eager's draws differ from `got`."""
+    assert eager.random
+    counts = {label: torch.zeros_like(mask, dtype=torch.int32) for label, mask in masks.items()}
+    for seed in range(1, _DRAWS_OF_ONE + 1) if masks else ():
+        again = eager.run([eager.random.with_seed(seed).active()])
+        for label, count in counts.items():
+            if again[label].shape == count.shape:
+                count += _differs(got[label], again[label])
+    return {label: mask & (counts[label] > _DRAWS_OF_ONE // 3) for label, mask in masks.items()}
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_complex()
+
+
+def _differs(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
+    return torch.cat([mask for mask, _, _ in Comparison(got, want).differences()]).view(want.shape)
