@@ -62,7 +62,7 @@ test-gpu:
 # What test-gpu needs besides torch, to be copied with the checkout to a machine that has no network.
 gpu-packages:
 	$(PYTHON) -m pip install -q --upgrade --target build/gpu-packages \
-		charset-normalizer cloudpickle entrypoints hypothesis packaging platformdirs psutil pytest rich tomli transformers
+		charset-normalizer cloudpickle entrypoints hypothesis packaging platformdirs psutil pytest rich tomli
 
 # torch_xla needs torch 2.9, our oldest, so the core tests run there too.
 test-xla: $(XLA_VENV)/.ready

@@ -1,6 +1,7 @@
 """Replaying a build as a CUDA graph. Inputs are copied in and outputs out, so a caller notices only the speed."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 _MOST_GRAPHS = 16
 _MOST_MEMORY = 0.02  # of the GPU's, for all of them. A call that needs more is not held up by its launches.
+# The threads that never use a GPU, by their class's module and their name.
+_IDLE = re.compile("tqdm|ipykernel|IPython|compilehub|threading (Dummy-|Inductor|subproc_worker|QueueFeeder|IOPub)")
 _WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -90,8 +93,8 @@ def _is_only_caller() -> bool:
     from torch._inductor.async_compile import AsyncCompile
 
     compiling = AsyncCompile.pool()._threads if AsyncCompile.pool.cache_info().currsize else ()
-    working = [thread for thread in threading.enumerate() if not thread.daemon and thread not in compiling]
-    return working == [threading.current_thread()]
+    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
+    return all(thread in compiling or _IDLE.match(f"{type(thread).__module__} {thread.name}") for thread in others)
 
 
 def _describe(value: Any, is_in_place: bool) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from .. import _torch
 from .._catalog import registry, selection, settings
 from .._errors import BadInput, CompilehubError
 from .._lower.runner import reload_runners
@@ -33,6 +34,7 @@ class Surroundings:
 
     threads: int
     default_dtype: torch.dtype
+    tf32: tuple[bool, bool]
     variables: Mapping[str, str]  # ours, which may change from task to task
     folder: str
     preferences: Any
@@ -44,12 +46,13 @@ class Surroundings:
         registered = {name: backend._table for name, backend in registry._registered.items()}
         # One that takes no exports has no turn, so its functions need not be sent.
         registered.update({name: None for name, table in registered.items() if not (table and table.get("export"))})
-        numbers = torch.get_num_threads(), torch.get_default_dtype()
+        numbers = torch.get_num_threads(), torch.get_default_dtype(), _torch.tf32_settings()
         return Surroundings(*numbers, variables, os.getcwd(), dict(selection._preferences), registered)
 
     def take_on(self) -> None:
         torch.set_num_threads(self.threads)
         torch.set_default_dtype(self.default_dtype)
+        _torch.set_tf32_settings(*self.tf32)
         for name in [name for name in os.environ if name.startswith("COMPILEHUB_")]:
             del os.environ[name]
         os.environ.update(self.variables)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .. import _torch
 from .._builds.builder import Builder
 from .._catalog.manifest import EAGER
 from .._catalog.plan import Candidate
@@ -96,6 +97,7 @@ class Remote:
         }
         plan = self._builder.plan
         race = [conditions_of(self._builder), plan, self._builder.settings.search_seconds, sorted(task.ruled_out)]
+        race.append(_torch.tf32_settings())
         adapters = [list(map(source_of, sorted(packages))), [backend._manifest for backend in self.backends]]
         return checksum_of([modules, weights, task.examples[0].key, bool(task.name), race, adapters])
 

@@ -267,7 +267,7 @@ class EagerGradients:
         for index in slots.keys() - reached:
             found[slots[index]] = None
 
-        if not _may_have_nan([found[slots[index]] for index in slots.keys() & at_risk]):
+        if _torch.is_capturing() or not _may_have_nan([found[slots[index]] for index in slots.keys() & at_risk]):
             return tuple(found)
         purpose = "a NaN gradient that may come from an unused output"
         try:

@@ -57,7 +57,7 @@ class Server:
         if run is None:
             run = getattr(find_build(builds, args), "run", None)
         if run is not None:
-            if self._sampler and self._sampler.is_due() and state.is_exact_compiler:
+            if self._sampler and self._sampler.is_due() and state.is_exact_compiler and not _torch.is_capturing():
                 with self._sampler.sampling():
                     return self._serve_slowly(args, is_sampled=True)
             declined_before = declines.count
@@ -103,7 +103,7 @@ class Server:
         obstacle = self._trial_faults[-1] if len(self._trial_faults) > 1 else None
         context: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         # A mode may change what the real call returns. Checkpointing's recomputation must stay with its backend.
-        can_audit = not (_torch.has_modes() or _torch.in_backward())
+        can_audit = not (_torch.has_modes() or _torch.in_backward() or _torch.is_capturing())
         while True:
             with self.routing.lock, _torch.unobserved(), self.routing.compiling():
                 trial = Trial(self._graph, args, obstacle)

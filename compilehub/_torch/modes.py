@@ -121,10 +121,17 @@ def has_modes() -> bool:
     return bool(torch._C._len_torch_dispatch_stack()) or not only_set_the_device
 
 
+def is_capturing() -> bool:
+    """Whether this thread is recording a CUDA graph, so that nothing may wait for the device."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
 def why_only_eager() -> str | None:
     """The thread's mode that an exported call would not heed, or None."""
     if torch._C._is_any_autocast_enabled():
         return "it is under autocast"
+    if is_capturing():  # a replay would keep to the build's copy of the weights
+        return "it is being recorded as a CUDA graph"
     if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or is_transformed():
         return "it is under a tracer, a transform or a dispatch mode"
     if torch._C._len_torch_function_stack() and not all(
@@ -177,3 +184,15 @@ class _OperatorListing(_python_dispatch.TorchDispatchMode):
         self._operators.append(func)
         self._dtypes += [value.dtype for value in leaves(result) if isinstance(value, torch.Tensor)]
         return result
+
+
+def tf32_settings() -> tuple[bool, bool]:
+    """Whether a GPU's matrix products, and its convolutions, may use TF32."""
+    backends: Any = torch.backends
+    return backends.cuda.matmul.fp32_precision == "tf32", backends.cudnn.conv.fp32_precision == "tf32"
+
+
+def set_tf32_settings(in_products: bool, in_convolutions: bool) -> None:
+    if tf32_settings() != (in_products, in_convolutions):
+        torch.backends.cuda.matmul.allow_tf32 = in_products  # the older names, which inductor reads
+        torch.backends.cudnn.allow_tf32 = in_convolutions

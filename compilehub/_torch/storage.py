@@ -35,8 +35,3 @@ def view_without_kernel(base: torch.Tensor, like: torch.Tensor, offset: Any) -> 
     """A view of `base` with the sizes and strides of `like`, on a device that has no kernel for views."""
     keys = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)  # that kernel only writes the sizes down
     return torch.ops.aten.as_strided.default.redispatch(keys, base, like.shape, like.stride(), offset)
-
-
-def may_be_in_users_graph(weight: torch.Tensor) -> bool:
-    """Whether the user has captured a graph with `torch.cuda.graph`, whose replay may write to `weight`."""
-    return weight.is_cuda and torch.cuda.graph.default_capture_stream is not None

@@ -79,6 +79,9 @@ def _is_backward_astray(got: Results, eager: Reference, random: PrivateRandom, b
             return False
         if not builds_error(got, random) > _WRONG_SLOPE_ERROR:
             return False
+        again = build([random.again().active()])
+        if not all(is_close(again[label], got[label]) for label in got if label not in got.gradients):
+            return False  # it has a generator of its own, so no two runs have the same draws
         others = [random.with_seed(seed) for seed in range(1, _DRAWS_FOR_SLOPES)]
         is_smooth = all(eagers_error(each) < _EAGERS_SLOPE_ERROR for each in others)
         errors = (builds_error(build([each.again().active()]), each) for each in others)
@@ -165,6 +168,8 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
     suspects = {}
     for label in labels:
         origin = eager.origins[label]
+        if origin.ranking and _repeats_an_index(got[label], eager.results[label], *origin.ranking):
+            return Verdict(f"{label} is off by more than a tie: it has one index twice in a row", wrong=True)
         precision = coarsest(filter(None, [origin.precision, products_in if origin.product else None]))
         found = Suspects(Comparison(got[label], eager.results[label], precision, eager.results.before.get(label)))
         if found.count:
@@ -189,6 +194,11 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
             f"{reason}, and eager cannot be run again to tell why: {obstacle}", unexplained=True, lasting=False
         )
     return Verdict(reason, wrong=True)
+
+
+def _repeats_an_index(got: torch.Tensor, want: torch.Tensor, shape: torch.Size, dim: int) -> bool:
+    is_whole = want.shape == shape and want.is_contiguous() and want.dim() > 0  # and no other view of the indices
+    return is_whole and bool((got.sort(dim).values.diff(dim=dim) == 0).any())
 
 
 def _first_unexplained(suspects: Mapping[str, Suspects]) -> str | None:

@@ -1,6 +1,6 @@
 """Tracing what each result of an eager run was computed from, so that an excuse covers no other result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ class Origin:
     random: bool = False
     product: bool = False  # a matrix product or a convolution
     uninitialized: bool = False  # memory from `torch.empty`, which may since have been written
+    ranking: tuple[torch.Size, int] | None = None  # of the indices of a sort or a `topk`: their shape and dimension
 
     def __or__(self, other: "Origin") -> "Origin":
         return Origin(
@@ -65,4 +66,8 @@ class Lineage(_torch.OperatorMode):
         for tensor in results:
             self._origins[storage_key(tensor)] = origin
             self._references.append(storage_reference(tensor))
+        if call.name in ("topk", "sort"):
+            self._origins[storage_key(returned[1])] = replace(
+                origin, ranking=(returned[1].shape, call.arguments["dim"])
+            )
         return returned

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch import nn
 
@@ -118,7 +119,13 @@ def _flatten_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[s
 
 
 def _add_state(results: Results, before: Snapshot, after: Snapshot) -> None:
-    """Add each tensor that the model holds after a call."""
+    """Add each tensor that the model holds after a call, and each number or array that the call has changed."""
+    for path, value in after.numbers.items():
+        is_array = isinstance(value, numpy.ndarray)
+        if is_array and value.dtype.kind not in "biuf":
+            continue
+        if not _is_same_number(value, before.numbers.get(path)):
+            results.add({f"the attribute {path}": torch.from_numpy(value.copy()) if is_array else value})
     buffers = {id(buffer) for module in after.modules for buffer in module.buffers(recurse=False)}
     for path, tensor in after.tensors.items():
         values = after.value_of(tensor)
@@ -131,6 +138,12 @@ def _add_state(results: Results, before: Snapshot, after: Snapshot) -> None:
         earlier = before.value_of(before.tensors[path]) if path in before.tensors else None
         if earlier is not None:
             results.before[label] = earlier
+
+
+def _is_same_number(now: Any, earlier: Any) -> bool:
+    if isinstance(now, numpy.ndarray) and isinstance(earlier, numpy.ndarray):
+        return bool(now.tobytes() == earlier.tobytes())
+    return repr(now) == repr(earlier)  # which holds for NaN too
 
 
 def _backward(outputs: Sequence[Any], sources: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:

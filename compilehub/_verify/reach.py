@@ -25,7 +25,7 @@ from torch import nn
 
 from .. import _torch
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_PLAIN = (type(None), bool, complex, str, bytes)
 _CLOSED_PACKAGES = {*sys.stdlib_module_names, "torch", "numpy", "compilehub", "compilehub_backends"}
 _OPEN_CLASSES: tuple[type, ...] = (nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
 _OPEN_CLASSES += (types.SimpleNamespace, argparse.Namespace, threading.local, torch.amp.GradScaler)
@@ -45,11 +45,13 @@ class Reach:
 
     Attributes:
         tensors: Each tensor by its path, such as "layers.0.cache[1]". One that is held in two places is here twice.
+        numbers: Each Python number and NumPy array by its path.
         holders: Whatever can be given other contents: dicts, lists, sets, deques, arrays, generators and `Names`.
     """
 
     def __init__(self, *roots: Any) -> None:
         self.tensors: dict[str, torch.Tensor] = {}
+        self.numbers: dict[str, Any] = {}
         self.holders: list[Any] = []
         self.modules: list[nn.Module] = []
         self._seen: dict[int, Any] = {}
@@ -60,7 +62,10 @@ class Reach:
                 while path in self.tensors:  # two functions may each have a variable of one name
                     path += "'"
                 self.tensors[path] = value
-            elif self._is_new(value):
+                continue
+            if type(value) in (int, float, numpy.ndarray):
+                self.numbers[path] = value
+            if type(value) not in (int, float) and self._is_new(value):
                 parts = ((path + key, part) for key, part in self._open(value) if type(part) not in _PLAIN)
                 pending.extend((key.removeprefix("."), part) for key, part in parts)
 

@@ -242,6 +242,8 @@ def _statistics(result: torch.Tensor, anchor: torch.Tensor, scale: float) -> Map
         "largest element": largest,
         "least element": -negated_least,
     }
+    if result.dtype == torch.int64 and result.dim() and result.shape[-1] > 1:
+        statistics["share of repeats in a row"] = _share(result.sort().values.diff() == 0)
     if has_anchor:
         statistics["likeness to eager's"] = likeness / count
         statistics["mean distance from eager's"] = distances / count

@@ -29,6 +29,7 @@ class Snapshot:
 
     Attributes:
         tensors: The live tensors, by path.
+        numbers: The Python numbers and copies of the NumPy arrays, by path.
     """
 
     def __init__(self, *roots: Any, weights: bool = False, like: "Snapshot | None" = None) -> None:
@@ -45,6 +46,8 @@ class Snapshot:
             holders = [holder for holder in holders if id(holder) not in swapped]
             self.has_weights = False
         self._contents = [(holder, _contents_of(holder)) for holder in holders]
+        copies = {id(holder): contents for holder, contents in self._contents}
+        self.numbers = {path: copies.get(id(value), value) for path, value in reach.numbers.items()}
         self._tensors: dict[int, _SavedTensor] = {}
         for tensor in distinct.values():
             self._save(tensor, like)

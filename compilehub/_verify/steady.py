@@ -1,4 +1,4 @@
-"""Finding the elements of a random graph's results that a build gives alike in every draw, and eager does not."""
+"""Finding the elements of a random graph's results that a build gives alike in its draws, and eager does not."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +13,7 @@ Masks = Mapping[str, torch.Tensor]  # by label
 
 _DRAWS_OF_BOTH = 24  # an element that does depend on the draws stays only if both sides are unlucky: once in 4**24
 _DRAWS_OF_ONE = 64
+_MOST_CHOICES = 1024  # of more, the statistics of `spread` tell
 
 
 def steady_differences(got: Results, eager: Reference, labels: Sequence[str], build: Runner) -> dict[str, torch.Tensor]:
@@ -22,7 +23,11 @@ def steady_differences(got: Results, eager: Reference, labels: Sequence[str], bu
     masks = _unchanged(differing, eager, [(eager.run, eager.results), (build, got)], _DRAWS_OF_BOTH)
     if not masks and not are_large(eager.results, labels):
         outputs = {label: mask for label, mask in differing.items() if label not in got.gradients}
-        masks = _seldom_in_eager(_unchanged(outputs, eager, [(build, got)], _DRAWS_OF_ONE), got, eager)
+        stuck = _unchanged(outputs, eager, [(build, got)], _DRAWS_OF_ONE)
+        masks = _unlike_eager(stuck, got, eager, least=_DRAWS_OF_ONE // 3)
+        if not masks:
+            got, frequent = _likeliest_choices(got, eager, labels, build)
+            masks = _unlike_eager(frequent, got, eager, least=_DRAWS_OF_ONE)
     return {label: torch.where(mask, got[label], eager.results[label]) for label, mask in masks.items()}
 
 
@@ -41,8 +46,28 @@ def _unchanged(masks: Masks, eager: Reference, sides: Sequence[tuple[Runner, Res
     return masks
 
 
-def _seldom_in_eager(masks: Masks, got: Results, eager: Reference) -> Masks:
-    """Those of the masks' elements in which over a third of eager's draws differ from `got`."""
+def _likeliest_choices(got: Results, eager: Reference, labels: Sequence[str], build: Runner) -> tuple[Results, Masks]:
+    """The build's commonest value of each of a few integers, such as tokens, and where a third of its draws give it."""
+    assert eager.random
+    labels = [label for label in labels if not got[label].is_floating_point() and got[label].numel() <= _MOST_CHOICES]
+    draws: dict[str, list[torch.Tensor]] = {label: [] for label in labels}
+    for seed in range(1, _DRAWS_OF_ONE + 1) if labels else ():
+        again = build([eager.random.with_seed(-seed).active()])
+        for label, values in draws.items():
+            values.append(again[label].long())
+
+    likeliest, masks = Results(), {}
+    for label, values in draws.items():
+        if all(each.shape == got[label].shape for each in values):
+            stacked = torch.stack(values).cpu()
+            commonest = stacked.mode(0).values
+            likeliest[label] = commonest.to(got[label])
+            masks[label] = ((stacked == commonest).sum(0) > _DRAWS_OF_ONE // 3).to(got[label].device)
+    return likeliest, {label: mask for label, mask in masks.items() if mask.any()}
+
+
+def _unlike_eager(masks: Masks, got: Results, eager: Reference, least: int) -> Masks:
+    """Those of the masks' elements in which at least so many of eager's draws differ from `got`."""
     assert eager.random
     counts = {label: torch.zeros_like(mask, dtype=torch.int32) for label, mask in masks.items()}
     for seed in range(1, _DRAWS_OF_ONE + 1) if masks else ():
@@ -50,7 +75,8 @@ def _seldom_in_eager(masks: Masks, got: Results, eager: Reference) -> Masks:
         for label, count in counts.items():
             if again[label].shape == count.shape:
                 count += _differs(got[label], again[label])
-    return {label: mask & (counts[label] > _DRAWS_OF_ONE // 3) for label, mask in masks.items()}
+    unlike = {label: mask & (counts[label] >= least) for label, mask in masks.items()}
+    return {label: mask for label, mask in unlike.items() if mask.any()}
 
 
 def _is_plain(value: Any) -> bool:

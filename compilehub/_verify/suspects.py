@@ -121,7 +121,7 @@ class Suspects:
         got, want = self._got[worst].item(), self._want[worst].item()
         index = [int(each) for each in numpy.unravel_index(int(self._places[worst]), self._shape)]
         count = int(unexplained.sum()) + self.count - len(self._places)
-        digits = ".0f" if isinstance(want, int) else ".7g"
+        digits = "" if isinstance(want, int) else ".7g"
         return (
             f"is off by {abs(got - want):.3g} at index {index}: {got:{digits}} where eager has {want:{digits}} "
             f"({count} of {self._shape.numel()} elements differ)"

@@ -17,8 +17,9 @@ _NOISE_LENGTH = 65_521  # a prime, so that rows differ
 _HALF_ULPS = (1.0, 0.5)
 _POINTWISE_ULPS = (16.0, 2.0)
 _ACCUMULATING_ULPS = (64.0, 8.0)
+_SCALAR_ULPS = (2.0, 1.0)  # Adam's `1 - 0.999**step` makes a thousand times as much of these
 _UPDATE_ULPS = (1.0, 0.5)  # more would hide a wrong step of a large counter or weight
-_UPDATES = {"add_", "sub_", "_foreach_add_", "_foreach_sub_"}
+_UPDATES = {"add_", "sub_", "mul_", "addcdiv_", "addcmul_"}
 _TAKING_PROBABILITIES = {"binary_cross_entropy", "binary_cross_entropy_backward"}  # a label of 1 must stay 1
 
 
@@ -72,7 +73,9 @@ class Perturbed(_torch.OperatorMode):
         if self._products_in and dtype == torch.float32 and operators.multiplies_matrices(call):
             dtype = self._products_in
         ulps = _POINTWISE_ULPS if call.is_pointwise else _ACCUMULATING_ULPS
-        if call.name in _UPDATES:
+        if call.is_pointwise and all(each.numel() == 1 for each in call.tensors):
+            ulps = _SCALAR_ULPS
+        if call.name.removeprefix("_foreach_") in _UPDATES:
             ulps = _UPDATE_ULPS
         if dtype.itemsize == 2:
             ulps = _HALF_ULPS

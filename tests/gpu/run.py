@@ -67,7 +67,9 @@ def main(device, results, seconds=460):
     deadline = time.monotonic() + float(seconds)
     with tempfile.TemporaryDirectory() as folder:
         lay_out_checkout(Path(folder))
-        path = [folder, *filter(None, [os.environ.get("PYTHONPATH")]), str(CARRIED)]
+        # The carried packages come last, since the machine's own may be for another Python.
+        Path(folder, "sitecustomize.py").write_text(f"import sys\nsys.path.append({str(CARRIED)!r})\n")
+        path = [folder, *filter(None, [os.environ.get("PYTHONPATH")])]
         os.environ.update(PYTHONPATH=os.pathsep.join(path), TEST_DEVICE=device, HF_HUB_OFFLINE="1")
         files = [path for path in sorted(ROOT.glob("tests/*/test_*.py")) if "mark.gpu" in path.read_text()]
         status, listing = pytest("--collect-only", "-m", "gpu", *(files if device != "cpu" else ["tests/gpu"]))

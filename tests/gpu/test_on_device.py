@@ -101,6 +101,18 @@ def test_replayed_calls_keep_their_outputs_and_a_refused_capture_does_no_harm(in
     torch.testing.assert_close(compiled(inputs[0]), model(inputs[0]), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_an_optimizers_step_reaches_a_frozen_and_a_tuned_model(inference):
+    model, x = mlp(64, 64, 8).to(DEVICE).eval(), torch.randn(4, 64, device=DEVICE)
+    fast = compilehub.compile(model, frozen=True), compilehub.tune(model, [(x,)], backend="inductor", verify=True)
+    for weight in model.parameters():
+        weight.grad = torch.ones_like(weight)
+    for keywords in ({"foreach": True}, {"fused": True}, {}):
+        torch.testing.assert_close([each(x) for each in fast], [model(x)] * 2, rtol=1e-3, atol=1e-3)
+        torch.optim.AdamW(model.parameters(), 0.1, **keywords).step()
+    assert only_graph(fast[1]).backend == "inductor"
+
+
 def test_each_exact_variant_has_a_turn_in_tunes_race(inference, monkeypatch, record_property):
     monkeypatch.setenv("COMPILEHUB_SEARCH_SECONDS", "400")
     model = mlp(64, 64, 8).to(DEVICE).eval()

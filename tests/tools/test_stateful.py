@@ -225,3 +225,21 @@ def test_an_optimizers_state_is_matched_whatever_its_weights_hold():
         optimizer.step()
 
     assert_matches(step, (), backend="aot_eager")
+
+
+@pytest.mark.parametrize("kept", [lambda x: x.sum().item(), torch.Tensor.numpy, torch.Tensor.tolist])
+def test_state_that_is_no_tensor_is_compared(kept):
+    class Metric(torch.nn.Module):
+        def forward(self, x):
+            self.last = kept(x.cos())
+            return x
+
+    def sine_for_cosine(graph, inputs):
+        for node in graph.graph.find_nodes(op="call_method", target="cos"):
+            node.target = "sin"
+        graph.recompile()
+        return graph.forward
+
+    assert_matches(Metric(), (torch.ones(3),), backend="aot_eager")
+    with pytest.raises(AssertionError, match="the attribute last"):
+        assert_matches(Metric(), (torch.ones(3),), backend=sine_for_cosine)

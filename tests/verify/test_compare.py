@@ -253,3 +253,7 @@ def test_a_tie_of_whole_numbers_is_exact(edge):
     backend("inclusive", lambda run, n: [(edge(n) <= n[:, None]).float()])
     with falls_back("is off by"):
         compilehub.compile(lambda n: (edge(n) < n[:, None]).float(), backend="inclusive")(torch.tensor([3.0, 5, 9]))
+
+
+def test_no_tie_explains_one_index_twice():
+    assert_caught(lambda x: x.softmax(-1).topk(2).indices, torch.zeros_like, torch.zeros(6, 4))

@@ -1,5 +1,6 @@
 """Training as people do it: dropout, checkpointing, caches and an optimizer's step."""
 
+import contextlib
 import copy
 import threading
 
@@ -168,6 +169,44 @@ def test_a_row_or_an_element_is_caught_behind_a_mask_of_its_own(fault):
     wrong = replacing_dropout(lambda x, p, *rest: own_dropout(fault(x), p))
     with falls_back("is wrong"):
         compilehub.compile(lambda x: F.dropout(x.tanh(), 0.3), backend=wrong)(torch.randn(64, 16))
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_few_sampled_tokens_must_be_ones_that_eager_draws(shift):
+    backend(
+        "sampler",
+        lambda run, x: [((x.softmax(-1) / torch.empty_like(x).uniform_().log().neg()).argmax(-1, True) + shift) % 50],
+    )
+    compiled = compilehub.compile(lambda x: torch.multinomial(x.softmax(-1), 1), backend="sampler")
+    with falls_back("is wrong") if shift else contextlib.nullcontext():
+        compiled(torch.randn(6, 50) * 6)
+    assert decision().backend == ("eager" if shift else "sampler")
+
+
+def test_sampling_with_replacement_is_caught():
+    backend("sampler", lambda run, x: [torch.randint(16, (8, 12))])
+    with falls_back("share of repeats"):
+        compilehub.compile(lambda x: torch.multinomial(x, 12), backend="sampler")(torch.ones(8, 16))
+
+
+def test_a_backend_with_a_generator_of_its_own_trains():
+    own = torch.Generator().manual_seed(0)
+    private = replacing_dropout(lambda x, p, *rest: x * (torch.rand(x.shape, generator=own) >= p) / (1 - p))
+    compilehub.compile(dropping(), backend=private)(torch.randn(32, 16))
+    assert (decision().check, decision().calls) == ("spread", 1)
+
+
+def test_a_step_without_its_weight_decay_is_caught():
+    def step(weight, change, count):
+        weight.mul_(1 - 1e-5).sub_(change.sign() * (1 - 0.999**count).sqrt() * 0.03)
+
+    def without_decay(run, weight, *others):
+        weight.div_(1 - 1e-5)
+        return run(weight, *others)
+
+    backend("acme", without_decay)
+    with falls_back("is off by"):
+        compilehub.compile(step, backend="acme")(torch.rand(6, 6) / 3, torch.randn(6, 6), torch.tensor(1.0))
 
 
 def test_a_gradient_that_is_no_slope_in_eager_either_is_served():
