@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -55,14 +56,20 @@ class Replayed:
 
     def _try_to_record(self, args: Sequence[Any]) -> _Recording | None:
         """Only a failure of the first call comes out. A later one that cannot be recorded runs as it is."""
+        copied = [value for index, value in enumerate(args) if index not in self._in_place and torch.is_tensor(value)]
+        for_copies = _share_of_memory(copied)
+        held = sum(each.memory for each in self._recordings.values() if each) + for_copies
+        if held > _MOST_MEMORY:
+            return None
         try:
             recording = self._record(args)
         except RuntimeError:
             if not self._recordings:
                 raise
             return None
-        held = sum(each.memory for each in self._recordings.values() if each)
-        return recording if held + recording.memory <= _MOST_MEMORY else None
+        if held + recording.memory > _MOST_MEMORY:
+            return None
+        return recording._replace(memory=recording.memory + for_copies)
 
     def _record(self, args: Sequence[Any]) -> _Recording:
         with torch.inference_mode(False), torch.no_grad():
@@ -90,11 +97,16 @@ class _WithoutWaiting(TorchDispatchMode):
 
 def _is_only_caller() -> bool:
     """Whether no other thread is at work. One that waited for the GPU during a capture would get an error."""
-    from torch._inductor.async_compile import AsyncCompile
-
-    compiling = AsyncCompile.pool()._threads if AsyncCompile.pool.cache_info().currsize else ()
+    compiler = sys.modules.get("torch._inductor.async_compile")  # a loaded model must not import it
+    has_pool = compiler and compiler.AsyncCompile.pool.cache_info().currsize
+    compiling = compiler.AsyncCompile.pool()._threads if compiler and has_pool else ()
     others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
     return all(thread in compiling or _IDLE.match(f"{type(thread).__module__} {thread.name}") for thread in others)
+
+
+def _share_of_memory(tensors: Sequence[torch.Tensor]) -> float:
+    on_gpu = [tensor for tensor in tensors if tensor.is_cuda]
+    return sum(tensor.nbytes for tensor in on_gpu) / torch.cuda.mem_get_info(on_gpu[0].device)[1] if on_gpu else 0.0
 
 
 def _describe(value: Any, is_in_place: bool) -> Any:

@@ -113,7 +113,8 @@ def _through_torchs_loader(package: Path, device_type: str) -> Callable[..., Seq
 
     def run_on_gpu(*inputs: torch.Tensor) -> Sequence[torch.Tensor]:
         with lock, torch.cuda.device(index):
-            return loader.boxed_run(list(inputs))
+            # It would copy a misaligned input itself, with a warning on each call.
+            return loader.boxed_run([each.clone() if each.data_ptr() % 16 else each for each in inputs])
 
     return run_on_gpu if is_gpu else lambda *inputs: loader.boxed_run(list(inputs))
 

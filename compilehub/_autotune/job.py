@@ -22,6 +22,7 @@ from .._tune.steps import why_not_saveable
 from .._tune.task import Task
 from .._tune.tuning import Tuning
 from .._util import child
+from .._util.device import Device
 from .._util.memory import release_memory
 from . import entry, sending
 
@@ -97,7 +98,10 @@ def _run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> 
     surroundings.take_on()
     task = replace(task, examples=list(map(Example.of, arguments)), ruled_out=ruled_out)
     with task.device.as_current():
-        outcome = Tuning(task, functools.partial(_begin, surroundings.threads)).run()
+        try:
+            outcome = Tuning(task, functools.partial(_begin, surroundings.threads, task.device)).run()
+        finally:
+            _end_if_spoilt(task.device)
     for raced in outcome.exports:
         assert raced.ranking.winner
         module = raced.ranking.winner.build.module
@@ -111,8 +115,17 @@ def _run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> 
     return "covered", outcome.covered
 
 
-def _begin(threads: int, step: str) -> None:
+def _end_if_spoilt(device: Device) -> None:
+    """A device assert ends all use of a GPU. As a crash, it rules out the backend of the step that is under way."""
+    try:
+        getattr(getattr(torch, device.type, None), "synchronize", lambda: None)()
+    except RuntimeError:
+        os._exit(1)
+
+
+def _begin(threads: int, device: Device, step: str) -> None:
     """Tell the parent of a step. Where the cores are busy, the candidates are timed on one thread."""
+    _end_if_spoilt(device)
     child.tell(STEP, step)
     before = torch.get_num_threads()
     torch.set_num_threads(threads)

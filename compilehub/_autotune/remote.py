@@ -66,8 +66,6 @@ class Remote:
 
     def carry_out(self) -> Outcome:
         """It may raise `NotExportable` or `Unsendable`, or `OtherProgram` if the worker's model is not this one."""
-        if not self._task.device.has_room(_COPIES_IN_A_WORKER * size_in_bytes(self._task.model.parameters())):
-            raise NotExportable(f"{self._task.device} has no room for {_COPIES_IN_A_WORKER} more copies of the weights")
         # A budget's result depends on its examples and its metric.
         if self._task.budget or self.has_local_backend or not build_cache.is_usable():
             return self._in_a_worker(None)
@@ -140,6 +138,8 @@ class Remote:
 
     def _in_a_worker(self, key: str | None) -> Outcome:
         """Each turn of the loop rules out a backend that crashed, or whose build is bad here."""
+        if not self._task.device.has_room(_COPIES_IN_A_WORKER * size_in_bytes(self._task.model.parameters())):
+            raise NotExportable(f"{self._task.device} has no room for {_COPIES_IN_A_WORKER} more copies of the weights")
         self._begin("sending the model to a worker")
         with contextlib.closing(self._sent()) as sent:
             while True:

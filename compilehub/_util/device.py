@@ -41,6 +41,7 @@ class Device(str):
         memory_info = getattr(getattr(torch, self.type, None), "mem_get_info", None)
         if memory_info is None:
             return True
+        self.empty_cache()
         free, total = memory_info(self.ordinal)
         return bool(size <= free - _SHARE_LEFT_FREE * total)
 

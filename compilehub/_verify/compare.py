@@ -23,9 +23,10 @@ _TOLERANCES = {
     torch.float16: _Tolerances(4e-3, 1e-2),
     torch.bfloat16: _Tolerances(3e-2, 5e-2),
 }
-_ROUNDING_IN_8_BITS = 0.25
+_ROUNDING_IN_8_BITS = 3e-2  # less than one step, so that each other value needs a near tie
 _UPDATE_ULPS = 2  # what storing an updated value may cost, however small the update is
 _LEAST_FILL = 1e3  # masks are filled with values of this size or more
+_LEAST_MILD_FILL = 64  # such as Swin's -100, which counts where a tenth of the elements are far smaller
 _MOST_COLUMNS = 128  # of more, each is a feature like any other
 _LEAST_IN_A_COLUMN = 8
 _SAMPLE_SIZE = 4099
@@ -182,7 +183,8 @@ def typical_size(numbers: torch.Tensor) -> float:
         return 0.0
     median = float(sample.median())
     unmasked = sample[sample < median / 100]
-    return float(unmasked.median()) if median >= _LEAST_FILL and unmasked.numel() else median
+    is_masked = median >= _LEAST_FILL or (median >= _LEAST_MILD_FILL and 10 * len(unmasked) > len(sample))
+    return float(unmasked.median()) if is_masked and unmasked.numel() else median
 
 
 def is_denormal(value: Any) -> bool:

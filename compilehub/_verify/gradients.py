@@ -27,6 +27,8 @@ def _cotangent(seed: int, root: torch.Tensor) -> torch.Tensor:
     weights = drawn.to(root.dtype).add_(0.5).div_(16)
     if count == 1:  # a loss's own gradient is 1, so a backward that assumes its sign would pass with a positive one
         weights = weights * -1 if drawn.item() >= 0 else weights
+    if root.is_complex():
+        weights = weights + 1j * weights.flip(0)
     if count > _MOST_DRAWN:
         weights = weights.to(root.device if compares_on(root.device) else "cpu")
         weights = weights.repeat(math.ceil(count / _MOST_DRAWN))[:count]

@@ -187,6 +187,9 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
 
     unexplained = _first_unexplained(suspects)
     if unexplained is None:
+        for label, found in suspects.items():
+            if label in eager.results.gradients and found.breaks_total:
+                return Verdict(f"{label} is off by more than a tie: its tied elements have another sum", wrong=True)
         return _summarize_excuses(suspects, eager, sum(int(mask.sum()) for mask in undefined.values()))
     reason = f"{unexplained} {suspects[unexplained].describe()}"
     if obstacle:

@@ -28,10 +28,16 @@ Tolerance = tuple[float | None, float | None]  # relative and absolute
 
 
 def fixed_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
-    """The maker of copies of one call's arguments. It may also be given what earlier calls left in them."""
+    """The maker of copies of one call's arguments. It may also be given what earlier calls left in them.
+
+    Where some of the tensors require gradients, only those are edited.
+    """
+    has_marks = any(tensor.requires_grad for tensor in _torch.tensors_in((args, kwargs)))
 
     def make(edit: Edit, carried: Carried | None = None) -> tuple[Sequence[Any], Mapping[str, Any]]:
         def edit_in_layout(tensor: torch.Tensor) -> torch.Tensor:
+            if has_marks and not tensor.requires_grad:
+                return tensor
             repeated = tuple(slice(None if step else 1) for step in tensor.stride())  # as after expand()
             if (edited := edit(core := tensor.detach()[repeated])) is core:
                 return tensor.requires_grad_(False) if tensor.is_leaf else tensor.detach()

@@ -69,5 +69,5 @@ def slope_error(results: Results, run: Callable[[Step], object]) -> float:
         return 0.0
     run(down)
     weights = dict(zip(up.outputs, cotangents(up.outputs), strict=True))
-    rises = [(up.outputs[index] - down.outputs[index]).mul_(weight).sum() for index, weight in weights.items()]
-    return abs(sum(map(float, rises)) / (2 * up.rise) - 1)
+    rises = [(up.outputs[index] - down.outputs[index]).mul_(weight.conj()).sum() for index, weight in weights.items()]
+    return abs(sum(float(rise.real) for rise in rises) / (2 * up.rise) - 1)

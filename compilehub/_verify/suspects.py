@@ -14,6 +14,7 @@ _LEAST_JUMP = 0.1  # of the result's typical size
 _RUNS_FOR_JUMPS = 40
 _RECENT_RUNS = 8
 _ULPS = 4
+_CLEARLY = 100  # times the rounding of a total
 
 
 class Suspects:
@@ -39,7 +40,8 @@ class Suspects:
         self._seen = [self._want[:_MOST_JUMPING]]
         is_float = comparison.want.is_floating_point()
         self._least_jump = _LEAST_JUMP * typical_size(comparison.want) if is_float else 0
-        self._ulps = _ULPS * torch.finfo(comparison.want.dtype).eps if is_float else 0
+        is_computed = is_float and comparison.want.dtype.itemsize > 1  # 8 bits only store
+        self._ulps = _ULPS * torch.finfo(comparison.want.dtype).eps if is_computed else 0
 
     @property
     def are_explained(self) -> bool:
@@ -69,6 +71,16 @@ class Suspects:
     def are_in_range(self) -> bool:
         """Whether each element lies where eager's runs do, though some may have values that none of them gave."""
         return not bool(self._is_open.any())
+
+    @property
+    def breaks_total(self) -> bool:
+        """Whether eager's runs all share out one total, as of a maximum's gradient, and the backend has another."""
+        if self.count != len(self._seen[0]) or not self._is_defined.all():
+            return False
+        changes = torch.stack(self._seen) - self._want
+        rounding = self._slack.sum()
+        is_shared_out = changes.abs().sum(1).max() > _CLEARLY * rounding and changes.sum(1).abs().max() <= rounding
+        return bool(is_shared_out and (self._got - self._want).sum().abs() > _CLEARLY * rounding)
 
     @property
     def are_all_examined(self) -> bool:

@@ -20,6 +20,9 @@ _ACCUMULATING_ULPS = (64.0, 8.0)
 _SCALAR_ULPS = (2.0, 1.0)  # Adam's `1 - 0.999**step` makes a thousand times as much of these
 _UPDATE_ULPS = (1.0, 0.5)  # more would hide a wrong step of a large counter or weight
 _UPDATES = {"add_", "sub_", "mul_", "addcdiv_", "addcmul_"}
+# These subtract a mean in float32 or finer, so a large mean is no excuse for a large error.
+_CENTERING = {"var", "std", "var_mean", "std_mean", "native_layer_norm", "native_group_norm"}
+_CENTERING_ULPS = (8.0, 2.0)
 _TAKING_PROBABILITIES = {"binary_cross_entropy", "binary_cross_entropy_backward"}  # a label of 1 must stay 1
 
 
@@ -45,7 +48,8 @@ class Perturbed(_torch.OperatorMode):
         # A sum's error follows the size of its terms, and not that of its result.
         if not call.is_pointwise and operators.rounds(call, []) and call.name not in _TAKING_PROBABILITIES:
             written = set(map(storage_key, call.written))
-            operands = call.map_tensors(lambda each: each if storage_key(each) in written else self._moved(each, call))
+            move = functools.partial(self._moved, call=call, is_operand=True)
+            operands = call.map_tensors(lambda each: each if storage_key(each) in written else move(each))
             returned = operands.run()
         else:
             operands, returned = call, call.run()
@@ -59,17 +63,20 @@ class Perturbed(_torch.OperatorMode):
                     tensor.copy_(moved)
         return returned
 
-    def _moved(self, tensor: torch.Tensor, call: _torch.OperatorCall) -> torch.Tensor:
+    def _moved(self, tensor: torch.Tensor, call: _torch.OperatorCall, is_operand: bool = False) -> torch.Tensor:
         """A copy of `tensor` with noise, or `tensor` itself where it is of no kind that is rounded."""
         is_dense = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
         if not (is_dense and tensor.dtype.to_real().is_floating_point and tensor.dtype.itemsize > 1):
             return tensor
         values = tensor if tensor.is_complex() else for_arithmetic(tensor)
-        error = values * (self._noise(values, call.name) * (self._sign * self._step(tensor.dtype.to_real(), call)))
+        step = self._step(tensor.dtype.to_real(), call, is_operand)
+        error = values * (self._noise(values, call.name) * (self._sign * step))
         moved = torch.empty_like(tensor).copy_(values + error)
         return torch.where(moved.isfinite(), moved, tensor, out=moved)  # a mask's fill must not overflow
 
-    def _step(self, dtype: torch.dtype, call: _torch.OperatorCall) -> float:
+    def _step(self, dtype: torch.dtype, call: _torch.OperatorCall, is_operand: bool) -> float:
+        if call.name in _CENTERING and is_operand:
+            return _CENTERING_ULPS[self._strength] * min(torch.finfo(dtype).eps, torch.finfo(torch.float32).eps)
         if self._products_in and dtype == torch.float32 and operators.multiplies_matrices(call):
             dtype = self._products_in
         ulps = _POINTWISE_ULPS if call.is_pointwise else _ACCUMULATING_ULPS

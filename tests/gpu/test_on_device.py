@@ -54,6 +54,33 @@ def test_training_with_dropout():
     assert (only_graph(compiled).backend, only_graph(compiled).check) == ("inductor", "spread")
 
 
+def test_convolutions_train_under_autocast():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Dropout(0.1), nn.Conv2d(8, 4, 3)).to(
+        DEVICE
+    )
+    compiled = compilehub.compile(model, strict=True)
+    with torch.autocast(DEVICE.type, torch.bfloat16):
+        output = compiled(torch.randn(4, 3, 16, 16, device=DEVICE))
+    output.float().square().mean().backward()
+    assert model[0].weight.grad.abs().sum() > 0 and only_graph(compiled).check == "spread"
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("width", [4, 1 << 16])
+def test_a_build_that_meets_a_bad_index_leaves_the_device_usable(inference, width):
+    """AOTInductor tries its kernels on zeros. It folds the weights of only a large model."""
+
+    class Positions(nn.Embedding):
+        def forward(self, x):
+            return x + super().forward(self.numbers - 1)
+
+    model, x = Positions(31, width).to(DEVICE).eval(), torch.randn(16, width, device=DEVICE)
+    model.register_buffer("numbers", torch.arange(1, 17, device=DEVICE))
+    tuned = compilehub.tune(model, [(x,)], backend="inductor")
+    torch.testing.assert_close(tuned(x), model(x))
+    assert only_graph(tuned).backend == "inductor" or (width == 4 and not ON_CPU)
+
+
 def test_checking_a_loss_on_probabilities_trips_no_assert():
     model = nn.Sequential(nn.Linear(8, 32), nn.Dropout(), nn.Linear(32, 1), nn.Sigmoid()).to(DEVICE)
     compiled = compilehub.compile(lambda x, y: nn.functional.binary_cross_entropy(model(x), y), strict=True)

@@ -257,3 +257,41 @@ def test_a_tie_of_whole_numbers_is_exact(edge):
 
 def test_no_tie_explains_one_index_twice():
     assert_caught(lambda x: x.softmax(-1).topk(2).indices, torch.zeros_like, torch.zeros(6, 4))
+
+
+@pytest.mark.parametrize("function", [lambda x: x.var(-1), lambda x: torch.layer_norm(x, (16,))])
+@pytest.mark.parametrize(("dtype", "mean"), [(torch.float16, 300), (torch.bfloat16, 100), (torch.float32, 1e4)])
+def test_a_large_mean_excuses_no_scale(function, dtype, mean):
+    assert_caught(function, lambda y: y * 1.2, (torch.randn(8, 16) + mean).to(dtype))
+
+
+@pytest.mark.parametrize("factor", [0, 2])
+def test_a_tie_shares_a_gradient_out_and_keeps_its_sum(factor):
+    backend("acme", lambda run, x: [y.detach() + factor * (y - y.detach()) for y in run(x)])
+    with falls_back("another sum"):
+        compilehub.compile(lambda x: x.sin().amax(-1), backend="acme")(torch.randn(4, 4).repeat(1, 2).requires_grad_())
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_a_scale_before_a_cast_to_8_bits_is_caught(dtype):
+    assert_caught(lambda x: x.sin().to(dtype), lambda y: (y.float() * 1.3).to(dtype), torch.randn(256))
+
+
+def test_a_mild_mask_hides_no_unmasked_value():
+    x, mask = torch.randn(64, 16).bfloat16(), torch.rand(64, 16).lt(0.7).bfloat16()
+    assert_caught(lambda x, mask: x.tanh() - mask * 100, lambda y: torch.where(y > -50, -y, y), x, mask)
+
+
+def test_only_the_marked_arguments_get_gradients():
+    args = torch.randn(4, 3, requires_grad=True), torch.tensor([0, 1, 2, 1]), torch.rand(3)
+    loss = torch.nn.functional.cross_entropy
+    assert_matches(loss, args, backend="aot_eager", gradients=True)
+    backend("acme", lambda run, *args: [2 * y - y.detach() for y in run(*args)])
+    with pytest.raises(AssertionError, match="the gradient of floating-point input 0"):
+        assert_matches(loss, args, backend="acme", gradients=True)
+
+
+def test_a_gradient_that_forgets_the_conjugate_is_caught():
+    backend("acme", lambda run, x: [y.detach() + (y - y.detach()).conj() for y in run(x)])
+    with falls_back("the gradient of input 0"):
+        compilehub.compile(lambda x: torch.fft.rfft(x), backend="acme")(torch.randn(3, 16, requires_grad=True))
