@@ -92,7 +92,11 @@ class _WithoutWaiting(TorchDispatchMode):
             waits = not _WAITING.isdisjoint(operator.tags) or ("linalg" in name and "norm" not in name)
         if waits:
             raise NotImplementedError(f"{name} waits for the GPU, which a CUDA graph cannot")
-        return operator(*args, **(kwargs or {}))
+        result = operator(*args, **(kwargs or {}))
+        tensors = [each for each in (*args, result) if torch.is_tensor(each) and each.dim()]
+        if len({each.device for each in tensors}) > 1:
+            raise NotImplementedError(f"{name} takes data from the host, whose work a CUDA graph does not repeat")
+        return result
 
 
 def _is_only_caller() -> bool:

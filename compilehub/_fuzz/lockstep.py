@@ -107,7 +107,8 @@ class Lockstep:
             eager_random = PrivateRandom(0, devices)
             compiled_random = PrivateRandom(0, devices)
             reference = Reference(rerun_eager([eager_random.active()]), rerun_eager, eager_random)
-            verdict = judge(rerun_compiled([compiled_random.active()]), reference, compiled_random, rerun_compiled)
+            with _torch.no_recompile_limit():  # under a mode, torch 2.9 compiles each call anew
+                verdict = judge(rerun_compiled([compiled_random.active()]), reference, compiled_random, rerun_compiled)
         else:
             reference = Reference(want, rerun_eager)
             verdict = judge(got, reference)

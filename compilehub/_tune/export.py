@@ -52,9 +52,11 @@ class RecordedCall:
         self.flat.layout = layout  # so that it is given the example's very tensors
         properties = self._properties(layout, [*example.tensors, *self.flat(*example.tensors)])
         self.layout = replace(layout, properties=properties, default_dtype=str(torch.get_default_dtype()))
-        self.flat.layout = self.layout
         tensors = [*example.tensors, *watcher.model.parameters(), *outputs]
         self._device = device_of(tensors)
+        if self._device != "cpu":
+            self.layout = replace(self.layout, tf32=_torch.tf32_settings())
+        self.flat.layout = self.layout
         self._dtypes = frozenset(real_type(each.dtype) for each in tensors if each.dtype.to_real().is_floating_point)
         self._output_bytes = size_in_bytes(outputs)
 

@@ -31,6 +31,7 @@ class ResultLayout:
     writes: tuple[tuple[int, int], ...] = ()  # the tensors that it changes, with the slots of their new values
     properties: tuple[str, ...] = field(default=(), compare=False)  # what else of a call matters; see arguments.py
     default_dtype: str = field(default="", compare=False)  # torch's at the time, if that is known
+    tf32: tuple[bool, ...] = field(default=(), compare=False)  # on a GPU, `_torch.tf32_settings` at the time
 
     def apply(self, slots: Sequence[torch.Tensor], containers: list[Any], find: Find) -> Any:
         """Do to a call's arguments what the model does, and return what it returns."""

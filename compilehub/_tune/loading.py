@@ -116,7 +116,7 @@ class FolderBuilder(ReadyBuilder):
         self._sizes = Sizes.from_json(contract["sizes"])
         self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"])
         self.layout = replace(
-            self.layout, **{key: contract[key] for key in ("properties", "default_dtype") if key in contract}
+            self.layout, **{key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
         )
         self.replay = {key: value for key, value in stored["replay"].items() if key != "outputs"}
         if "arguments" in self.replay:

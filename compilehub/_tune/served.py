@@ -1,11 +1,13 @@
 """One export of a tuned model, as it serves."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from .. import _torch
 from .._builds.build import Build
 from .._catalog.plan import Candidate
 from .._graphs.sizes import Sizes
@@ -50,6 +52,8 @@ class ServedExport:
             raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
         if layout.default_dtype not in ("", str(torch.get_default_dtype())):
             raise NotCovered("mode", f"torch's default dtype was {layout.default_dtype} when it was tuned")
+        if any(layout.tf32) and any(map(operator.gt, layout.tf32, _torch.tf32_settings())):
+            raise NotCovered("mode", "TF32 was allowed when it was tuned, and is not now")
         if all(map(torch.Tensor.is_contiguous, tensors)):
             return self.server.serve(*tensors)
         return self._other_layouts.serve(self.server.builder.graph, self.server.serve, tensors)

@@ -76,8 +76,9 @@ def judge_by_spread(
         if is_large and not lasting_outliers(margin, draws=2):
             break
 
-    # A further run of a large graph is worth its time only if the build was seen to draw nothing.
-    for label in spread.always_new() if build and not (is_large and has_drawn) else ():
+    # A further run of a large graph is worth its time only if the build drew nothing, or may be replaying a record.
+    is_known_to_draw = is_large and has_drawn and eager.device.type == "cpu"
+    for label in spread.always_new() if build and not is_known_to_draw else ():
         if all(_of(drawn_again(seed), label) == _of(mine, label) for seed in range(1, _DRAWS_FOR_SAMENESS)):
             return Verdict(f"{label} is the same on every call, where each of eager's draws gives another", wrong=True)
 

@@ -378,6 +378,9 @@ def test_the_model_meets_no_invented_size_that_it_cannot_take():
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.float32])
 def test_load_refuses_a_model_whose_own_table_differs_in_one_entry(dtype, tmp_path):
+    if dtype == torch.int64 and torch.__version__ < "2.10":
+        pytest.skip("this torch cannot load a program with integer parameters, as the stand-in does")
+
     class Remap(nn.Module):
         def forward(self, ids):
             return self.table[ids] * 2
