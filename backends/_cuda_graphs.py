@@ -41,7 +41,7 @@ class Replayed:
         stream = _stream_to_replay_on(args)
         if stream is None:
             return self._function(*args)
-        key = (stream, *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
+        key = (stream, _precisions(), *(_describe(value, index in self._in_place) for index, value in enumerate(args)))
         with self._lock:
             if key not in self._recordings and len(self._recordings) < _MOST_GRAPHS and _is_only_caller():
                 self._recordings[key] = self._try_to_record(args)
@@ -72,11 +72,14 @@ class Replayed:
         return recording._replace(memory=recording.memory + for_copies)
 
     def _record(self, args: Sequence[Any]) -> _Recording:
+        has_gradients = torch.is_grad_enabled()
         with torch.inference_mode(False), torch.no_grad():
             copies = [None if index in self._in_place else _copy_of(value) for index, value in enumerate(args)]
             inputs = [value if copy is None else copy for copy, value in zip(copies, args, strict=True)]
-            with _WithoutWaiting():
+            with _WithoutWaiting(), torch.set_grad_enabled(has_gradients):
                 outputs = self._function(*inputs)
+                if torch.is_grad_enabled() != has_gradients:
+                    raise NotImplementedError("it leaves the grad mode changed, which a replay would not")
             _require_independent(inputs, outputs)
             return capture(self._function, inputs)._replace(inputs=copies)
 
@@ -111,6 +114,12 @@ def _is_only_caller() -> bool:
 def _share_of_memory(tensors: Sequence[torch.Tensor]) -> float:
     on_gpu = [tensor for tensor in tensors if tensor.is_cuda]
     return sum(tensor.nbytes for tensor in on_gpu) / torch.cuda.mem_get_info(on_gpu[0].device)[1] if on_gpu else 0.0
+
+
+def _precisions() -> tuple[str, str]:
+    """The settings of TF32, which a recording keeps to."""
+    backends: Any = torch.backends
+    return backends.cuda.matmul.fp32_precision, backends.cudnn.conv.fp32_precision
 
 
 def _describe(value: Any, is_in_place: bool) -> Any:

@@ -176,7 +176,8 @@ class Export(RecordedCall):
             return True
         run = _torch.unchecked(self.program)
         try:
-            with checked_on_host(example.tensors):  # first, so that the model meets no size that it has no answer for
+            # This goes first, so that the model meets no size that it has no answer for.
+            with checked_on_host(self.flat.model, example.tensors):
                 run(*example.tensors)
             with same_branches(self.reads):  # another branch may agree here by chance, and have conditions of its own
                 self.flat(*example.tensors)

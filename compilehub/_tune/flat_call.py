@@ -79,7 +79,7 @@ class FlatCall(nn.Module):
         self.trace_mode: own_operators.OwnOperators | None = None
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        with self.trace_mode or checked_on_host(inputs):
+        with self.trace_mode or checked_on_host(self.model, inputs):
             outputs, layout = self.describe(*inputs)
         if layout != self.layout:
             raise trees.NotCovered("results", "the model returns other things than it did for its example")

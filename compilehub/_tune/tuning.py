@@ -59,7 +59,7 @@ class Tuning:
         alike = [example for example in examples if example.key == examples[0].key]
         example = min(alike, key=lambda each: sum(size < 2 for shape in each.shapes for size in shape))
         if self._takes_varying_sizes():
-            with model_kept(self._task.model), checked_on_host(example.tensors):
+            with model_kept(self._task.model), checked_on_host(self._task.model, example.tensors):
                 larger = grown(
                     example, lambda each: self._task.signature.call(self._task.model.forward, each.arguments())
                 )

@@ -16,9 +16,10 @@ _TAKING_POSITIONS = re.compile(
 )
 
 
-def checked_on_host(inputs: Sequence[torch.Tensor]) -> contextlib.AbstractContextManager[Any]:
-    """The context for calling the plain model on `inputs`, in which a bad index raises before it is launched."""
-    return contextlib.nullcontext() if all(tensor.is_cpu for tensor in inputs) else HostChecks()
+def checked_on_host(model: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> contextlib.AbstractContextManager[Any]:
+    """The context for calling the plain `model` on `inputs`, in which a bad index raises before it is launched."""
+    is_on_cpu = all(tensor.is_cpu for tensor in (*inputs, *model.parameters()))
+    return contextlib.nullcontext() if is_on_cpu else HostChecks()
 
 
 class HostChecks(_torch.OperatorMode):

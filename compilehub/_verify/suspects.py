@@ -143,7 +143,7 @@ class Suspects:
         return is_numeric(result) and numbers_of(result).shape == self._shape
 
     def _at_places(self, result: Any) -> torch.Tensor:
-        return for_arithmetic(numbers_of(result).to(self._places.device).reshape(-1)[self._places])
+        return for_arithmetic(numbers_of(result).to(self._places.device).reshape(-1).index_select(0, self._places))
 
 
 def _find(comparison: Comparison) -> tuple[torch.Tensor, torch.Tensor, int]:

@@ -234,6 +234,12 @@ def test_replayed_calls_have_outputs_of_their_own_and_follow_their_weights(recor
         _cuda_graphs.Replayed(lambda x: [x.t()])(weight)
 
 
+def test_a_lasting_change_of_grad_mode_is_never_captured(recordings):
+    with pytest.raises(NotImplementedError, match="grad mode"):
+        _cuda_graphs.Replayed(lambda x: (torch.set_grad_enabled(True), [x * 2])[1])(torch.ones(1))
+    assert not recordings and not torch.is_grad_enabled()
+
+
 def test_recordings_hold_only_so_much_memory(recordings):
     replayed = _cuda_graphs.Replayed(lambda x: [x * 2])
     for size in (9000, 50_000, 9001, 9002, 10):
