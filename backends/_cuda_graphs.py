@@ -14,7 +14,8 @@ _MOST_GRAPHS = 16
 _MOST_MEMORY = 0.02  # of the GPU's, for all of them. A call that needs more is not held up by its launches.
 # The threads that never use a GPU, by their class's module and their name.
 _IDLE = re.compile("tqdm|ipykernel|IPython|compilehub|threading (Dummy-|Inductor|subproc_worker|QueueFeeder|IOPub)")
-_WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+_WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output, torch.Tag.cudagraph_unsafe}
+_WAITING_UNTAGGED = ("aten.histc", "aten.segment_reduce")
 
 
 class _Recording(NamedTuple):
@@ -93,7 +94,7 @@ class _WithoutWaiting(TorchDispatchMode):
             waits = any(torch.is_tensor(index) and index.dtype == torch.bool for index in args[1])
         else:
             waits = not _WAITING.isdisjoint(operator.tags) or ("linalg" in name and "norm" not in name)
-        if waits:
+        if waits or name.startswith(_WAITING_UNTAGGED):
             raise NotImplementedError(f"{name} waits for the GPU, which a CUDA graph cannot")
         result = operator(*args, **(kwargs or {}))
         tensors = [each for each in (*args, result) if torch.is_tensor(each) and each.dim()]

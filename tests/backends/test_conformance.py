@@ -41,6 +41,7 @@ from compilehub.testing import BackendConformance
         (planted.overflows_in_softplus, "saturation"),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(fault, check):
     for each, status in ((planted.honest, "passed"), (fault, "failed")):
         compilehub.register("acme", planted.manifest(each))

@@ -20,6 +20,7 @@ pytestmark = [
 
 
 @torch.no_grad()
+@pytest.mark.slow
 def test_shapes_vary_weights_are_current_and_outputs_are_fresh(name):
     model, kept = mlp(), []
     compiled = compilehub.compile(model, backend=name, strict=True)

@@ -254,7 +254,9 @@ def test_tune_leaves_a_full_device_alone(monkeypatch):
         compilehub.tune(mlp().eval(), [(torch.randn(3, 4),)], backend="plain", strict=True)
 
 
-@pytest.mark.parametrize("waiting", [torch.nonzero, torch.linalg.inv, lambda x: x[x > 0], lambda x: x * x.sum().item()])
+@pytest.mark.parametrize(
+    "waiting", [torch.nonzero, torch.histc, torch.linalg.inv, lambda x: x[x > 0], lambda x: x * x.sum().item()]
+)
 def test_what_waits_for_the_gpu_is_never_captured(recordings, waiting):
     with pytest.raises(NotImplementedError, match="waits for the GPU"):
         _cuda_graphs.Replayed(lambda x: [waiting(x)])(torch.eye(3))

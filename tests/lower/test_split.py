@@ -64,6 +64,7 @@ def test_an_operator_is_decomposed_only_where_that_ends_in_declared_ones():
 
 
 @pytest.mark.parametrize("dynamic_shapes", [True, False])
+@pytest.mark.slow
 def test_a_transformer_trains_at_any_size(dynamic_shapes):
     seen = chip(BASIC + MATRICES, keys={"capabilities": {"dynamic_shapes": dynamic_shapes}})
     plain = nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True)

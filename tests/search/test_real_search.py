@@ -9,6 +9,7 @@ import compilehub
 @needs("openvino")
 @needs("onnxruntime")
 @torch.no_grad()
+@pytest.mark.slow
 def test_every_runtime_races_with_frozen_weights_and_the_winner_stays_right():
     model, x = mlp(64, 256, 8).eval(), torch.randn(4, 64)
     for is_stored in (False, True):

@@ -46,6 +46,7 @@ def test_changed_weights_give_right_answers(name):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @torch.no_grad()
+@pytest.mark.slow
 def test_inductor_lets_go_of_weights_that_it_baked():
     def copies():
         gc.collect()

@@ -60,6 +60,7 @@ def tuned_for(model, use, is_given):
 
 
 @pytest.mark.parametrize("is_given", [True, False])
+@pytest.mark.slow
 def test_the_largest_parts_that_export_serve(is_given, tmp_path):
     model, x = Detector().eval(), torch.randn(5, 4)
     pickled = pickle.dumps({name: list(vars(module)) for name, module in model.named_modules()})
@@ -88,6 +89,7 @@ def test_a_part_that_a_method_calls(is_given):
     assert calls_by_frame(tuned) == {"encoder": 1, "Coder.forward": 1}
 
 
+@pytest.mark.slow
 def test_strict_and_a_model_without_a_part_raise():
     with pytest.raises(CompilehubError, match="does not export whole"):
         compilehub.tune(Detector().eval(), [(torch.randn(3, 4),)], backend=NAME, strict=True)

@@ -148,6 +148,7 @@ def test_a_bfloat16_model_is_served_in_float32(name):
 
 
 @needs("onnxruntime")
+@pytest.mark.slow
 def test_a_bfloat16_models_casts_of_integers_round_as_in_eager():
     class Positions(nn.Linear):
         def forward(self, x):

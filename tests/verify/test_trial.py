@@ -107,6 +107,7 @@ def test_without_verify_there_is_no_extra_run():
     ],
     ids=["near ties", "cancellation", "overlapping views"],
 )
+@pytest.mark.slow
 def test_no_false_alarm_on_inductor(function, x):
     compiled = compilehub.compile(function, strict=True)
     compiled(x)
