@@ -1,5 +1,6 @@
 """The search with the real backends and the real clock. The machine decides who wins."""
 
+import pytest
 import torch
 from helpers import mlp, needs
 
