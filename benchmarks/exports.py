@@ -1,5 +1,6 @@
 """Models exported by hand, as rivals for `compilehub bench --versus benchmarks/exports.py:openvino`."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Callable
@@ -29,7 +30,8 @@ class _Positional(torch.nn.Module):
 
 
 def _export(model: torch.nn.Module, args: list[Any], kwargs: dict[str, Any]) -> torch.export.ExportedProgram:
-    return torch.export.export(_Positional(model, list(kwargs)).eval(), (*args, *kwargs.values()))
+    own = copy.deepcopy(model)  # a runtime keeps NumPy views of the weights, which would slow the tuned model
+    return torch.export.export(_Positional(own, list(kwargs)).eval(), (*args, *kwargs.values()))
 
 
 def openvino(model: torch.nn.Module, args: list[Any], kwargs: dict[str, Any]) -> Callable[..., Any]:
