@@ -116,7 +116,7 @@ def budget(name: str) -> None:
     tolerance = 0.01 if name == "minilm" else 0.02
     tuned = compilehub.tune(model.eval(), seen, tolerance=tolerance, metric=output_error)
     print(compilehub.report(tuned))
-    plot(name, compilehub.report(tuned).graphs[0].attempts)
+    plot(name, compilehub.report(tuned).graphs[-1].attempts)
     errors = [output_error(tuned(**kwargs), model(**kwargs)) for kwargs in unseen]
     print(f"error on unseen inputs: {statistics.fmean(errors):.4f}")
     models = {"budget": tuned, "float32": compilehub.tune(model, seen[:1]), "torch.compile": torch.compile(model)}
