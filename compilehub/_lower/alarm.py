@@ -44,7 +44,7 @@ class Alarm:
         return call.inline(self._traces[key], self._graph)
 
     def require(self, holds: Node, choice: Choice | None = None) -> None:
-        """Sound unless every element of `holds` is true. With a `choice`, every element that it takes."""
+        """Sound the alarm unless all of `holds` is true. With a `choice`, only the elements that it takes count."""
         if choice is None:
             self._terms.append(self.compute(_count_misses, holds))
             return
@@ -52,7 +52,7 @@ class Alarm:
             self._terms.append(self.compute(_count_chosen_misses, holds, choice.where.args[0], choice.if_true))
 
     def require_small(self, value: Node, limit: float) -> None:
-        """Sound unless the root of the sum of squares is below `limit`. That takes fewer passes than a comparison."""
+        """Sound the alarm unless the value's 2-norm is below `limit`. That takes fewer passes than a comparison."""
         self._terms.append(self.compute(_sum_of_squares, value, limit))
 
     def finish(self) -> None:

@@ -39,17 +39,14 @@ def read_cache_in_place(graph: Graph, cached: Collection[Node], takes_infinity: 
         is_plain = not (given["is_causal"] or given["dropout_p"]) and nodes.dtype_of(node) == torch.float32
         if not (is_plain and keys and values and _are_alike(given, keys, values)):
             continue
-        sharing = (
-            given["attn_mask"],
-            str((fx.example(keys.length), *(fx.example(each).shape[:3] for each in (given["query"], keys.parts[0])))),
-        )
-        if sharing not in masks and (given["attn_mask"] is not None or keys.length is not None):
-            call = Call(
-                _widened_mask, (given["attn_mask"], given["query"], keys.parts, keys.length, takes_infinity), {}
-            )
+        query, mask = given["query"], given["attn_mask"]
+        sizes = fx.example(keys.length), fx.example(query).shape[:3], fx.example(keys.parts[0]).shape[:3]
+        mask_key = mask, str(sizes)
+        if mask_key not in masks and (mask is not None or keys.length is not None):
+            call = Call(_widened_mask, (mask, query, keys.parts, keys.length, takes_infinity), {})
             with graph.inserting_before(node):
-                masks[sharing] = call.inline(call.trace(), graph)
-        arguments = given["query"], keys.parts, values.parts, given["scale"], *masks.get(sharing, (None, None))
+                masks[mask_key] = call.inline(call.trace(), graph)
+        arguments = query, keys.parts, values.parts, given["scale"], *masks.get(mask_key, (None, None))
         replace_by(node, Call(_attend, arguments, {}), traces)
     graph.eliminate_dead_code()
 

@@ -22,7 +22,7 @@ from .weight_bounds import WeightBounds
 
 _FINITE = 1e30  # a sum of many such numbers is still finite in float32
 _MODERATE = 1e8  # what a guard holds an operand to
-_LARGE = 1e15  # and a result
+_LARGE = 1e15  # what a guard holds a result to
 _LEAST = 1e-30  # of the operand of a logarithm or a root
 _LEAST_DIVISOR = 1e-18
 # Operators that square an operand inside, or that lose digits as it grows.
@@ -31,7 +31,6 @@ _LARGEST_OPERAND = {
     **dict.fromkeys(("gelu", "scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu"), 1e12),
     **dict.fromkeys(("sin", "cos", "tan"), 1e6),
 }
-_INTEGER_DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
 _ACCUMULATING = {"sum", "cumsum", "mm", "bmm", "addmm", "dot", "mv", "convolution", "scatter_add", "index_add", "trace"}
 _KEEPING_ELEMENTS = {"view", "_unsafe_view", "unsqueeze", "squeeze", "expand", "clone", "alias", "permute", "t"}
 # Their weights only add to sums, where a denormal is lost anyway. Trained ones have many, in channels that have died.
@@ -117,7 +116,7 @@ class _Guards:
             self._require(_is_outside, node.all_input_nodes[0], *ends, choice=choice_of(node))
 
         involves_floats = any(map(nodes.is_float, [node, *node.all_input_nodes]))
-        if involves_floats and not (is_faithful(node, self._values) and not _is_cast_to_integer(node)):
+        if involves_floats and (not is_faithful(node, self._values) or _is_cast_to_integer(node)):
             found = self._guard_floats(node)
         else:
             if involves_floats and not self._values.tiny_numbers:  # these would make much of a denormal taken for 0
@@ -140,13 +139,10 @@ class _Guards:
         if most is None or (isinstance(count, int) and count <= (self._values.largest_integer or 0)):
             return Range(0, count) if isinstance(count, int) else None
         with self._graph.inserting_before(node):
-            is_along_dim = len(dims) == 1
-            reader = (
-                (torch.ops.aten.sym_size.int, (operand, dims[0]))
-                if is_along_dim
-                else (torch.ops.aten.sym_numel.default, (operand,))
-            )
-            size = self._graph.call_function(*reader)
+            if len(dims) == 1:
+                size = self._graph.call_function(torch.ops.aten.sym_size.int, (operand, dims[0]))
+            else:
+                size = self._graph.call_function(torch.ops.aten.sym_numel.default, (operand,))
             size.meta["val"] = count
             self._in_eager(declines.require_small_size, size, int(most.high))
         return most
@@ -173,8 +169,8 @@ class _Guards:
                 indices.with_index(node, index, safe)
 
     def _guard_divisor(self, node: Node) -> None:
-        """The same for an integer divisor of zero, which ends the process on most processors."""
-        if nodes.short_name(node) not in _INTEGER_DIVISIONS or not nodes.is_integer(node):
+        """Keep an integer divisor from zero, which would end the process, and sound the alarm where it was zero."""
+        if not nodes.is_integer_division(node):
             return
         divisor = node.args[1]
         if isinstance(divisor, Node) and torch.is_tensor(fx.example(divisor)):
@@ -219,7 +215,7 @@ class _Guards:
         return _LARGEST_OPERAND.get(nodes.short_name(node), _FINITE if has_rule(node) else _MODERATE)
 
     def _guard_mask(self, node: Node, mask: Node) -> None:
-        """What is added to attention's scores, or goes into a softmax, may be as low as it likes."""
+        """Bound attention's mask, or a softmax's operand, from above only. A very low value merely gets no weight."""
         found = self._ranges.get(mask) or self._bound_masked_scores(mask)
         if found is None or found.high > _FINITE:
             self._require(torch.lt, mask, _LARGE)
@@ -239,7 +235,7 @@ class _Guards:
         return self._ranges.get(masked)
 
     def _guard_domain(self, node: Any, ranges: dict[Node, Range | None], choice: Choice | None) -> None:
-        """Outside its domain, a runtime's function need not give NaN or infinity."""
+        """Sound the alarm outside the operator's domain, where a runtime need not give eager's NaN or infinity."""
         name = nodes.short_name(node)
         if name in ("div", "reciprocal") or (name == "pow" and _is_negative_integer(node.args[1])):
             divisor = node.args[1] if name == "div" else node.args[0]

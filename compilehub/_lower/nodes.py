@@ -1,6 +1,7 @@
 """What kind of node of an ATen graph this is, and what it is given."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from torch.fx import Node
 from .. import _torch
 from .._graphs import fx, own_operators
 
+STRICT_VIEWS = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)  # unlike `reshape`, they never copy
+_DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _COMPUTED_IN_OPERANDS_TYPE = {"argmax", "argmin", "isnan", "isinf"}
 
@@ -19,6 +22,11 @@ def name_of(node: Node) -> str | None:
     if parts is None or parts[1].startswith(("sym_", "_assert_")):
         return None
     return ".".join(parts) if parts[0] == "higher_order" else str(node.target)
+
+
+def names_of(members: Iterable[Node]) -> list[str]:
+    """The full names of these nodes' operators, without the bookkeeping."""
+    return list(filter(None, map(name_of, members)))
 
 
 def short_name(node: Node) -> str:
@@ -88,6 +96,10 @@ def is_float(node: Node) -> bool:
 def is_integer(node: Node) -> bool:
     dtype = dtype_of(node)
     return dtype not in (None, torch.bool) and not (dtype and dtype.to_real().is_floating_point)
+
+
+def is_integer_division(node: Node) -> bool:
+    return short_name(node) in _DIVISIONS and is_integer(node)
 
 
 def working_dtype(node: Node) -> torch.dtype | None:

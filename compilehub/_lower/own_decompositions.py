@@ -12,7 +12,7 @@ aten = torch.ops.aten
 
 
 def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
-    """Traced, torch's own leaves out its check."""
+    """`one_hot` with its check of the classes, which a trace of torch's own leaves out."""
     if num_classes < 0:
         return NotImplemented
     _torch.assert_all((classes >= 0) & (classes < num_classes), "Class values must be smaller than num_classes.")
@@ -20,7 +20,7 @@ def _one_hot(classes: torch.Tensor, num_classes: int = -1) -> Any:
 
 
 def _addmm(bias: torch.Tensor, first: torch.Tensor, second: torch.Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
-    """torch's own multiplies by an alpha of 1, too."""
+    """`addmm` without the multiplication by an alpha of 1 that torch's decomposition has."""
     if alpha == 1 and beta == 1:
         return first.mm(second) + bias
     return _torch.decomposition_of(aten.addmm.default)(bias, first, second, beta=beta, alpha=alpha)  # type: ignore[misc]

@@ -50,7 +50,7 @@ def compile_for_device(graph: Graph, module: GraphModule, examples: Sequence[Any
     """A callable that runs `module` in eager, with only the operators that the device lacks moved to the CPU."""
 
     def compile_pass(lowered: GraphModule, is_backward: bool) -> Any:
-        coverage.count_left(list(filter(None, map(nodes.name_of, lowered.graph.nodes))), is_backward)
+        coverage.count_left(nodes.names_of(lowered.graph.nodes), is_backward)
         return _runnable(graph, fx.copy_graph(lowered), coverage)
 
     return _torch.lower(module, examples, compile_pass)

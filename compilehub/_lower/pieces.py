@@ -67,7 +67,7 @@ def _earliest_stages(calls: list[Node], chosen: Collection[Node]) -> dict[Node, 
 
 
 def _move_light_nodes_to_users(calls: list[Node], stage_of: dict[Node, int]) -> None:
-    """A view, or what is made of inputs alone, such as a transposed weight, belongs with its first user."""
+    """Move each view, and each node that reads only inputs, such as a transposed weight, to its first user's stage."""
     for node in reversed(calls):
         if nodes.is_getitem(node) or nodes.has_effects(node):
             continue

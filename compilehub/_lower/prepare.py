@@ -41,9 +41,15 @@ def input_sizes(graph: Graph) -> dict[Any, Node]:
         for node in inputs:
             for dim, size in enumerate(getattr(fx.example(node), "shape", ())):
                 if isinstance(size, torch.SymInt) and _torch.expression_of(size) not in known:
-                    reader = known[_torch.expression_of(size)] = graph.call_function(aten.sym_size.int, (node, dim))
-                    reader.meta["val"] = size
+                    known[_torch.expression_of(size)] = read_size(node, dim)
     return known
+
+
+def read_size(tensor: Node, dim: int) -> Node:
+    """Add a node that reads one size of `tensor`, at its graph's point of insertion."""
+    node = tensor.graph.call_function(aten.sym_size.int, (tensor, dim))
+    node.meta["val"] = fx.example(tensor).shape[dim]
+    return node
 
 
 def separate_aliases(graph: Graph) -> set[Node]:

@@ -15,10 +15,10 @@ from .._graphs.declines import CARRIER_OFFSET, carrier
 from .._graphs.sizes import Sizes, read_sizes
 from .._graphs.tensors import dense_order
 from . import nodes
+from .prepare import read_size
 from .support import ExportSupport
 
 aten = torch.ops.aten
-_VIEWS = (aten.view.default, aten._unsafe_view.default)
 _DEPENDING_ON_DATA = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
 
@@ -41,16 +41,15 @@ def with_only_tensor_inputs(piece: GraphModule) -> tuple[Graph, list[Node]]:
             if varies(size):
                 places[_torch.expression_of(size)] = node, dim
     with graph.inserting_before(first_call):
-        readers = {key: _size_of(*place) for key, place in places.items()}
+        readers = {key: read_size(*place) for key, place in places.items()}
 
     for node in sizes:
         size = fx.example(node)
         if not varies(size):
             fx.replace(node, int(size))
             continue
-        if _torch.expression_of(size) in readers or (
-            _torch.is_polynomial(size) and _torch.can_compute_size(size, readers)
-        ):
+        is_sum_or_product = _torch.is_polynomial(size) and _torch.can_compute_size(size, readers)
+        if _torch.expression_of(size) in readers or is_sum_or_product:
             with graph.inserting_before(first_call):
                 fx.replace(node, _torch.compute_size(graph, size, readers))
             continue
@@ -61,7 +60,7 @@ def with_only_tensor_inputs(piece: GraphModule) -> tuple[Graph, list[Node]]:
             carried = graph.placeholder(f"{node.name}_as_length")
         carried.meta["val"] = _torch.fake_like(size, [sign * size + CARRIER_OFFSET], torch.bool)
         with graph.inserting_before(first_call):
-            length = _size_of(carried, 0)
+            length = read_size(carried, 0)
             operands = (length, CARRIER_OFFSET) if sign == 1 else (CARRIER_OFFSET, length)
             fx.replace(node, graph.call_function(operator.sub, operands))
     for reader in readers.values():
@@ -81,17 +80,11 @@ def views_that_may_need_a_copy(candidates: Sequence[Node]) -> set[Node]:
             continue
         sources = uncertain.intersection(node.all_input_nodes)
         is_contiguous = dense_order(value) == tuple(range(value.dim()))
-        if sources and node.target in _VIEWS and is_contiguous:
+        if sources and node.target in nodes.STRICT_VIEWS and is_contiguous:
             found.add(node)
         elif not is_contiguous or (sources and (nodes.is_view(node) or nodes.is_pointwise(node))):
             uncertain.add(node)
     return found
-
-
-def _size_of(tensor: Node, dim: int) -> Node:
-    node = tensor.graph.call_function(aten.sym_size.int, (tensor, dim))
-    node.meta["val"] = fx.example(tensor).shape[dim]
-    return node
 
 
 class PieceProgram:
@@ -150,7 +143,7 @@ class PieceProgram:
             return self._call(graph, original.target, args, kwargs)
         except (RuntimeError, ValueError):
             # The inputs are contiguous now, and the view was traced for other strides.
-            is_view = original.target in _VIEWS
+            is_view = original.target in nodes.STRICT_VIEWS
             if not (is_view and self._support.operators.declares(str(aten.clone.default))):
                 raise
         dense = self._call(graph, aten.clone.default, args[:1], {"memory_format": torch.contiguous_format})

@@ -56,11 +56,11 @@ class Splitter:
         stages = pieces.into_stages(module.graph, chosen)
         self._dissolve_small_pieces(stages)
         for stage in stages[::2]:
-            self.coverage.count_left(_names([node for node in stage if node not in aliases]), is_backward)
+            self.coverage.count_left(nodes.names_of(node for node in stage if node not in aliases), is_backward)
 
         result = pieces.with_pieces(module, stages, lambda piece: self._run_for(piece, is_backward), held)
         for node in result.graph.nodes:
-            if node.target in (aten.view.default, aten._unsafe_view.default):
+            if node.target in nodes.STRICT_VIEWS:
                 node.target = aten.reshape.default  # a piece's result may have other strides than torch's would
             elif node.target is aten.sym_size.int:
                 node.target = torch.Tensor.size  # it skips the dispatcher
@@ -93,7 +93,7 @@ class Splitter:
 
     def _dissolve_small_pieces(self, stages: Stages) -> None:
         for number in range(1, len(stages), 2):
-            names = _names(stages[number])
+            names = nodes.names_of(stages[number])
             if len(names) < self.support.operators.min_piece:
                 self.coverage.why_left.update(dict.fromkeys(names, "in a piece smaller than min_piece"))
                 stages[number - 1] += stages[number]
@@ -101,7 +101,7 @@ class Splitter:
 
     def _run_for(self, piece: Piece, is_backward: bool) -> Callable[..., Any] | GraphModule | None:
         """What runs `piece`, or None where the backend refuses it."""
-        names = _names(list(piece.module.graph.nodes))
+        names = nodes.names_of(piece.module.graph.nodes)
         eager = None if self._restartable else fx.without_trace(piece.module).forward
         try:
             compiled = self.compile_piece(piece)
@@ -136,7 +136,3 @@ class CompileSplitter(Splitter):
             return outputs
 
         return call_piece
-
-
-def _names(members: list[Node]) -> list[str]:
-    return list(filter(None, map(nodes.name_of, members)))

@@ -93,7 +93,7 @@ class Support:
 
 
 class ExportSupport(Support):
-    """The same for a backend that is handed exported programs, which is given only what the hub can guard."""
+    """The `Support` of a backend that is handed exported programs. It is given only what the hub can guard."""
 
     def __init__(self, backend: Backend, device: Device) -> None:
         super().__init__(backend, device)
@@ -128,7 +128,8 @@ class ExportSupport(Support):
             for user in pending.pop().users:
                 if _LEFT not in user.meta:
                     leave_to_eager(user, "a large integer")
-                    pending += [user] if nodes.is_integer(user) else []
+                    if nodes.is_integer(user):
+                        pending.append(user)
 
     def may_decompose(self, node: Node) -> bool:
         # torch's decompositions in Python leave out the checks that its kernels make of an index.

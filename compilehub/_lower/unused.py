@@ -9,12 +9,15 @@ from .._graphs import fx
 from . import indices, nodes
 
 aten = torch.ops.aten
-_DIVISIONS = {"div", "floor_divide", "remainder", "fmod"}
 _SHAPE_ONLY = ("sym_", "new_", "_assert_")
 
 
 def keep_raising_nodes(module: GraphModule, inputs: Collection[str]) -> None:
-    """Make an assert that always holds depend on each such node. `inputs` name the placeholders that are no weights."""
+    """Keep each unused node that may raise from being erased, by making an assert that always holds depend on it.
+
+    Args:
+        inputs: The names of the placeholders that are no weights.
+    """
     graph = module.graph
     varying: set[Node] = set()
     for node in graph.nodes:
@@ -42,6 +45,5 @@ def _may_raise(node: Node, varying: set[Node]) -> bool:
     name = nodes.short_name(node)
     if name == "one_hot" or name.startswith(("linalg_", "binary_cross_entropy")):
         return True
-    is_division = name in _DIVISIONS and nodes.is_integer(node)
     later_operands = [each for each in nodes.nodes_in(node.args[1:]) if each in varying and nodes.is_integer(each)]
-    return bool(later_operands) and (is_division or indices.takes_positions(node))
+    return bool(later_operands) and (nodes.is_integer_division(node) or indices.takes_positions(node))

@@ -18,7 +18,7 @@ _MOST_MODELS = 256  # that share one graph, as identical blocks do
 
 
 class _Bound(NamedTuple):
-    """That a function of some of the weights, given by position, is at most a number."""
+    """An upper bound on a function of some of the weights, which are given by position."""
 
     function: Callable[..., torch.Tensor]
     positions: list[int]
@@ -38,7 +38,7 @@ class WeightBounds:
         return node in self._values
 
     def is_free_of_denormals(self, node: Node) -> bool:
-        """Whether the node is a weight that has none. The check then holds it to that."""
+        """Whether the node is a weight without denormals. If so, `add_check` requires that it stays so."""
         with _torch.exporting():
             if not self.has(node) or _count_denormals(self._values[node]):
                 return False

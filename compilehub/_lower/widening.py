@@ -15,7 +15,7 @@ _STEPWISE = ("floor", "ceil", "round", "trunc", "sign", "frac", "remainder", "fm
 
 
 def can_widen(module: GraphModule) -> bool:
-    """Whether only rounding would change. More would for a view as another type, or for outputs that are views."""
+    """Whether `widen` would change only rounding. It would break a view as another type, or outputs that alias."""
     calls = [node for node in module.graph.nodes if node.op in ("call_function", "get_attr")]
     if any(node.op == "get_attr" or node.target is aten.view.dtype or nodes.is_custom(node) for node in calls):
         return False
@@ -31,7 +31,7 @@ def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
     calls = [node for node in graph.nodes if node.op == "call_function"]
     returned = graph.output_node().all_input_nodes
     from_integers = list(filter(_rounds_integers, calls))
-    stepping = [node for node in calls if _steps(node) and not narrow.isdisjoint(node.all_input_nodes)]
+    discontinuous = [node for node in calls if _is_discontinuous(node) and not narrow.isdisjoint(node.all_input_nodes)]
     casts = {}
     for node in [node for node in fx.placeholders(module) if node in narrow]:
         if node in weights:
@@ -49,16 +49,13 @@ def widen(module: GraphModule, weights: Collection[Node]) -> dict[Node, Node]:
     # Here rounding is no small matter: 257 becomes 256, and 2.999 becomes 3. Eager runs these, as the backend cannot.
     for node in from_integers:
         _give_users(node, torch.bfloat16, torch.float32)
-    for node in stepping:
+    for node in discontinuous:
         _compute_in_bfloat16(node)
     output = graph.output_node()
     with graph.inserting_before(output):
-        for node in [
-            node
-            for node, was in zip(output.all_input_nodes, returned, strict=True)
-            if was in narrow and was not in casts
-        ]:
-            output.replace_input_with(node, _cast(node, torch.bfloat16))
+        for node, original in zip(output.all_input_nodes, returned, strict=True):
+            if original in narrow and original not in casts:
+                output.replace_input_with(node, _cast(node, torch.bfloat16))
     return casts
 
 
@@ -71,7 +68,7 @@ def _rounds_integers(node: Node) -> bool:
     return has_integers and nodes.dtype_of(node) == torch.bfloat16
 
 
-def _steps(node: Node) -> bool:
+def _is_discontinuous(node: Node) -> bool:
     """Whether a slight change of an operand may change the node's one result by much."""
     is_tensor = nodes.name_of(node) is not None and torch.is_tensor(fx.example(node))
     takes_only_narrow = all(

@@ -24,10 +24,6 @@ def uses_compiled_autograd() -> bool:
     return bool(config.compiled_autograd or compiled_autograd.compiled_autograd_enabled)
 
 
-def has_saved_tensor_hooks() -> bool:
-    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
-
-
 def compiled_nodes(values: Iterable[Any], since: int) -> list[Any]:
     """AOTAutograd's nodes behind these values, of those that were made since `next_node_number` was `since`."""
     pending = [getattr(value, "grad_fn", None) for value in values]
@@ -89,7 +85,7 @@ def all_saved_tensors(node: Any) -> list[Any]:
 
 
 def copy_saved_tensors(node: Any, places: Iterable[int]) -> None:
-    """Have the node keep copies of those of `all_saved_tensors`."""
+    """Have the node keep copies of the tensors at these places of `all_saved_tensors`."""
     checked = node._raw_saved_tensors
     for place in places:
         if place < len(checked):

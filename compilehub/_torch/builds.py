@@ -16,8 +16,8 @@ from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
 
-from .modes import no_saved_tensor_hooks, thread_modes
-from .wrappers import compile_lock
+from .modes import no_autocast, no_saved_tensor_hooks, thread_modes
+from .wrappers import compile_session
 
 _CAN_COMPILE_BACKWARD_EARLY = hasattr(torch._functorch.config, "force_non_lazy_backward_lowering")  # not in 2.9
 
@@ -102,15 +102,7 @@ class LateTrace:
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
         """The context in which to call the backend."""
-        # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
-        compile_session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-        with (
-            compile_lock,
-            compile_session(),
-            tracing(self._context),
-            utils.maybe_disable_inference_mode(),
-            no_saved_tensor_hooks(),
-        ):
+        with compile_session(), tracing(self._context), utils.maybe_disable_inference_mode(), no_saved_tensor_hooks():
             yield
 
     def guard(self) -> Callable[[Sequence[Any]], bool]:
@@ -134,7 +126,7 @@ def private_backward() -> Iterator[None]:
     with (
         torch.autograd.set_multithreading_enabled(False),
         torch._dynamo.compiled_autograd._disable(),
-        torch._C._DisableAutocast(),
+        no_autocast(),
         own_backward_cache(),
     ):
         yield

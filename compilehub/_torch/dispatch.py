@@ -8,11 +8,8 @@ from typing import Any
 import torch
 from torch.utils import _python_dispatch, _pytree
 
-from .modes import draws_numbers, is_training_call, named_arguments
-
 # Normalization layers update these, though their schemas do not say so.
 _STATISTICS = ("running_mean", "running_var")
-
 
 assert_async = torch._assert_async
 
@@ -124,6 +121,44 @@ class OperatorMode(_python_dispatch.TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.handle(OperatorCall(func, args, kwargs or {}))
+
+
+def listing_ops(operators: list[Any], results: list[Any] | None = None) -> contextlib.AbstractContextManager[Any]:
+    """A context that appends to `operators` each ATen operator that runs, and to `results` its results' dtypes."""
+    return _OperatorListing(operators, [] if results is None else results)
+
+
+class _OperatorListing(_python_dispatch.TorchDispatchMode):
+    """The dispatch mode behind `listing_ops`."""
+
+    def __init__(self, operators: list[Any], dtypes: list[Any]) -> None:
+        super().__init__()
+        self._operators = operators
+        self._dtypes = dtypes
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self._operators.append(func)
+        self._dtypes += [tensor.dtype for tensor in tensors_in(result)]
+        return result
+
+
+def named_arguments(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Each of an operator's arguments by name, defaults included."""
+    named = {argument.name: argument.default_value for argument in operator._schema.arguments}
+    return {**named, **dict(zip(named, args, strict=False)), **kwargs}
+
+
+def draws_numbers(operator: Any, arguments: Mapping[str, Any]) -> bool:
+    """Whether the operator draws random numbers, given its arguments by name."""
+    if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
+        return False
+    return is_training_call(arguments) and arguments.get("dropout_p", arguments.get("dropout")) != 0
+
+
+def is_training_call(arguments: Mapping[str, Any]) -> bool:
+    """False where an operator's arguments, by name, turn its training behavior off. Otherwise True."""
+    return arguments.get("training", arguments.get("train")) is not False
 
 
 def operator_name(target: Any) -> tuple[str, str] | None:

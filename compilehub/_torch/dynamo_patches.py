@@ -183,10 +183,11 @@ def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
 
     def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
         nonlocal guarded
-        for name in () if translator.output is guarded else _GLOBAL_HOOKS:
-            hooks = translator.nn_modules_globals_vt.var_getattr(translator, name)
-            install_guard(hooks.source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
-        guarded = translator.output
+        if translator.output is not guarded:
+            for name in _GLOBAL_HOOKS:
+                hooks = translator.nn_modules_globals_vt.var_getattr(translator, name)
+                install_guard(hooks.source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+            guarded = translator.output
         return call_module(variable, translator, *args, **kwargs)
 
     return call_with_guards

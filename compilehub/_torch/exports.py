@@ -14,7 +14,6 @@ from unittest import mock
 import sympy
 import torch
 from torch._dispatch.python import enable_python_dispatcher
-from torch._dynamo.convert_frame import compile_lock
 from torch._dynamo.source import ConstantSource
 from torch._guards import detect_fake_mode, tracing
 from torch._inductor.runtime.cache_dir_utils import cache_dir
@@ -26,6 +25,8 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, free_unb
 from torch.utils._pytree import tree_structure
 from torch.utils._sympy.numbers import int_oo
 
+from .wrappers import compile_session
+
 
 def expression_of(size: int | torch.SymInt) -> Any:
     return size.node.expr if isinstance(size, torch.SymInt) else size
@@ -34,9 +35,10 @@ def expression_of(size: int | torch.SymInt) -> Any:
 def assumptions(
     fakes: Sequence[torch.Tensor], traced: Sequence[Sequence[Any]], since: int | None, branches: Sequence[Any]
 ) -> list[Any]:
-    """The conditions on the inputs' sizes, whose expressions were `traced`, but that each is 2 or more.
+    """The conditions that a trace has put on its inputs' sizes, apart from each size being 2 or more.
 
     Args:
+        traced: The expressions that the sizes of `fakes` had before the trace.
         since: For only what a converter has added: how many guards there were before it ran.
         branches: What `recording_branches` has found.
     """
@@ -126,7 +128,7 @@ class FreshFakes:
         return len(self._shapes.guards)
 
     def like(self, fake: torch.Tensor, largest: int | None) -> torch.Tensor:
-        """A contiguous one, with a symbol of at most `largest` for each expression among the sizes of `fake`."""
+        """A contiguous fake, with a symbol of at most `largest` for each expression among the sizes of `fake`."""
         sizes = [self._size_like(size, largest) for size in fake.shape]
         with self._mode:
             return torch.empty(sizes, dtype=fake.dtype, device=fake.device)
@@ -188,9 +190,7 @@ def program_of(
 @contextlib.contextmanager
 def exporting() -> Iterator[None]:
     """The context for an export or a conversion, which patches torch globally, as a compile does."""
-    # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
-    session = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-    with compile_lock, session(), tracing(None), torch.inference_mode(False), torch.no_grad(), unset_fake_temporarily():
+    with compile_session(), tracing(None), torch.inference_mode(False), torch.no_grad(), unset_fake_temporarily():
         try:
             yield
         finally:

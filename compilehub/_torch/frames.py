@@ -18,6 +18,7 @@ from torch.utils.checkpoint import _StopRecomputationError
 
 from .. import _pickles
 from .hooks import guarding_hooks
+from .modes import has_saved_tensor_hooks
 from .workarounds import dynamo_workarounds
 from .wrappers import innermost_backend, wrapper_parts
 
@@ -108,7 +109,7 @@ def _tracing_settings(extra_budget: int) -> dict[str, Any]:
         "recompile_limit": config.recompile_limit + extra_budget,
         "accumulated_recompile_limit": config.accumulated_recompile_limit + extra_budget,
     }
-    if torch._C._autograd._top_saved_tensors_default_hooks(True):
+    if has_saved_tensor_hooks():
         # Checkpointing recomputes a call later, and a newer dynamic graph must not take that over:
         # https://github.com/pytorch/pytorch/issues/166926
         if hasattr(config, "automatic_dynamic_exclusion_guard"):  # not in torch 2.9

@@ -126,7 +126,7 @@ def _traced(rounding: Callable[[Any], int]) -> Any:
 
 
 class _SizeArithmetic(PythonReferenceAnalysis):
-    """torch's own, which cannot round a proxy."""
+    """torch's arithmetic on sizes, with the rounding of proxies that it lacks."""
 
     trunc_to_int = _traced(math.trunc)
     floor_to_int = _traced(math.floor)

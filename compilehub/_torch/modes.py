@@ -1,7 +1,7 @@
 """The state of a thread and of its tensors, which an extra run must hide from or put back."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ def version(tensor: torch.Tensor) -> int | None:
 
 
 def versions_of(values: Sequence[Any]) -> list[int | None]:
-    """The same for each of the values that is a tensor."""
+    """The `version` of each of the values that is a tensor."""
     return [None if value.is_inference() else value._version for value in values if isinstance(value, torch.Tensor)]
 
 
@@ -31,24 +31,6 @@ def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     return list(torch._to_cpu(tensors)) if tensors else []
 
 
-def named_arguments(operator: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Each of an operator's arguments by name, defaults included."""
-    named = {argument.name: argument.default_value for argument in operator._schema.arguments}
-    return {**named, **dict(zip(named, args, strict=False)), **kwargs}
-
-
-def draws_numbers(operator: Any, arguments: Mapping[str, Any]) -> bool:
-    """Whether the operator draws random numbers, given its arguments by name."""
-    if torch.Tag.nondeterministic_seeded not in getattr(operator, "tags", ()):
-        return False
-    return is_training_call(arguments) and arguments.get("dropout_p", arguments.get("dropout")) != 0
-
-
-def is_training_call(arguments: Mapping[str, Any]) -> bool:
-    """False where an operator's arguments, by name, turn its training behavior off. Otherwise True."""
-    return arguments.get("training", arguments.get("train")) is not False
-
-
 def collectives_so_far() -> int:
     """How many collectives the default process group has run."""
     group: Any = torch.distributed.group.WORLD
@@ -58,6 +40,10 @@ def collectives_so_far() -> int:
 def in_backward() -> bool:
     """Whether this thread is running a backward."""
     return torch._C._current_graph_task_id() != -1
+
+
+def has_saved_tensor_hooks() -> bool:
+    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
 
 
 @contextlib.contextmanager
@@ -164,26 +150,6 @@ def float32_shortcut(device_type: str) -> torch.dtype | None:
 def no_autocast() -> contextlib.AbstractContextManager[Any]:
     """A context in which autocast is off for every device."""
     return torch._C._DisableAutocast()
-
-
-def listing_ops(operators: list[Any], results: list[Any] | None = None) -> contextlib.AbstractContextManager[Any]:
-    """A context that appends to `operators` each ATen operator that runs, and to `results` its results' dtypes."""
-    return _OperatorListing(operators, [] if results is None else results)
-
-
-class _OperatorListing(_python_dispatch.TorchDispatchMode):
-    """The dispatch mode behind `listing_ops`."""
-
-    def __init__(self, operators: list[Any], dtypes: list[Any]) -> None:
-        super().__init__()
-        self._operators = operators
-        self._dtypes = dtypes
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        self._operators.append(func)
-        self._dtypes += [value.dtype for value in leaves(result) if isinstance(value, torch.Tensor)]
-        return result
 
 
 def tf32_settings() -> tuple[bool, bool]:

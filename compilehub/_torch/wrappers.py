@@ -27,6 +27,15 @@ OptimizedModule = eval_frame.OptimizedModule
 
 
 @contextlib.contextmanager
+def compile_session() -> Iterator[None]:
+    """The context for a trace outside Dynamo: its lock is held, and torch knows that a compile is under way."""
+    # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
+    flag = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
+    with compile_lock, flag():
+        yield
+
+
+@contextlib.contextmanager
 def no_trace_records() -> Iterator[None]:
     """A context in which only TORCH_TRACE's own handler gets torch's trace records.
 
