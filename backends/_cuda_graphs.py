@@ -1,7 +1,6 @@
 """Replaying a build as a CUDA graph. Inputs are copied in and outputs out, so a caller notices only the speed."""
 
 import contextlib
-import re
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,8 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 _MOST_GRAPHS = 16
 _MOST_MEMORY = 0.02  # of the GPU's, for all of them. A call that needs more is not held up by its launches.
-# The threads that never use a GPU, by their class's module and their name.
-_IDLE = re.compile("tqdm|ipykernel|IPython|compilehub|threading (Dummy-|Inductor|subproc_worker|QueueFeeder|IOPub)")
+# The threads that cannot disturb a capture. A DataLoader's thread that pins memory is not one, since it calls CUDA.
+_HARMLESS_THREAD_PACKAGES = ("tqdm", "ipykernel", "IPython", "compilehub")  # that define the thread's class
+_HARMLESS_THREAD_NAMES = ("Dummy-", "Inductor", "subproc_worker", "QueueFeeder", "IOPub")  # of a plain `Thread`
 _WAITING = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output, torch.Tag.cudagraph_unsafe}
 _WAITING_UNTAGGED = ("aten.histc", "aten.segment_reduce")
 
@@ -56,7 +56,7 @@ class Replayed:
             return [output.clone() if torch.is_tensor(output) else output for output in recording.outputs]
 
     def _try_to_record(self, args: Sequence[Any]) -> _Recording | None:
-        """Only a failure of the first call comes out. A later one that cannot be recorded runs as it is."""
+        """Record a call, or return None to have it run as it is. Only a failure of the first recording is raised."""
         copied = [value for index, value in enumerate(args) if index not in self._in_place and torch.is_tensor(value)]
         for_copies = _share_of_memory(copied)
         held = sum(each.memory for each in self._recordings.values() if each) + for_copies
@@ -104,12 +104,24 @@ class _WithoutWaiting(TorchDispatchMode):
 
 
 def _is_only_caller() -> bool:
-    """Whether no other thread is at work. One that waited for the GPU during a capture would get an error."""
+    """Whether no other thread may use the GPU. One that waited for it during a capture would get an error."""
+    others = set(threading.enumerate()) - {threading.current_thread(), *_compile_threads()}
+    return all(map(_is_harmless, others))
+
+
+def _compile_threads() -> Collection[threading.Thread]:
+    """The threads of inductor's pool, if it has started one."""
     compiler = sys.modules.get("torch._inductor.async_compile")  # a loaded model must not import it
-    has_pool = compiler and compiler.AsyncCompile.pool.cache_info().currsize
-    compiling = compiler.AsyncCompile.pool()._threads if compiler and has_pool else ()
-    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
-    return all(thread in compiling or _IDLE.match(f"{type(thread).__module__} {thread.name}") for thread in others)
+    if compiler is None or not compiler.AsyncCompile.pool.cache_info().currsize:
+        return ()
+    return tuple(compiler.AsyncCompile.pool()._threads)
+
+
+def _is_harmless(thread: threading.Thread) -> bool:
+    module = type(thread).__module__
+    if module == "threading":
+        return thread.name.startswith(_HARMLESS_THREAD_NAMES)
+    return module.startswith(_HARMLESS_THREAD_PACKAGES)
 
 
 def _share_of_memory(tensors: Sequence[torch.Tensor]) -> float:
@@ -148,7 +160,7 @@ def _require_independent(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
 
 
 def _stream_to_replay_on(args: Sequence[Any]) -> Any:
-    """The current one of the inputs' device, or None while the caller is recording a graph of its own."""
+    """The current stream of the inputs' device, or None while the caller is recording a graph of its own."""
     device = next((each.device for each in args if torch.is_tensor(each) and each.is_cuda), None)
     return None if torch.cuda.is_current_stream_capturing() else torch.cuda.current_stream(device)
 

@@ -69,9 +69,8 @@ def why_no_float16(device: Any) -> str | None:
 
 def why_no_tf32(device: Any) -> str | None:
     is_small = torch.cuda.get_device_properties(device.ordinal).multi_processor_count < _LEAST_PROCESSORS
-    return _why_before_ampere(device) or (
-        "inductor has no products of its own for so small a GPU" if is_small else None
-    )
+    why_small = "inductor has no products of its own for so small a GPU" if is_small else None
+    return _why_before_ampere(device) or why_small
 
 
 def _why_before_ampere(device: Any) -> str | None:

@@ -25,7 +25,8 @@ def quantize(source: Path, target: Path, examples: Sequence[Any], precision: str
     model = onnx.load(source)
     del model.graph.value_info[:]  # the quantizer transposes weights, and then trips over their old shapes
     layers = [node for node in model.graph.node if node.op_type in ("MatMul", "Gemm", "Conv")]
-    spared = [name for node in layers[:1] + layers[-1:] for name in (node.name, f"{node.name}_MatMul") if spare_ends]
+    ends = layers[:1] + layers[-1:] if spare_ends else []
+    spared = [name for node in ends for name in (node.name, f"{node.name}_MatMul")]
     # Seven bits, since a CPU without VNNI saturates on eight.
     shared = {"per_channel": True, "reduce_range": True, "use_external_data_format": True, "nodes_to_exclude": spared}
     with mock.patch.object(logging, "warning"):  # it advises through the root logger, which that would configure

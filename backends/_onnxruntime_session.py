@@ -20,7 +20,7 @@ def load(folder: Path) -> "Session":
 
 
 def bake(folder: Path, constants: Mapping[int, torch.Tensor]) -> "Session":
-    """The same, where the inputs at the positions of `constants` become those."""
+    """Open what `convert` wrote, with `constants` in place of the inputs at their positions."""
     import onnx
 
     model = onnx.load(folder / MODEL_FILE)

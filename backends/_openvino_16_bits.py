@@ -43,7 +43,7 @@ def _casts_a_weight(cast: Any) -> bool:
 
 
 def _pose_as_language_model(model: Any) -> None:
-    """Its kernels read 16 bits only in a model that has both a state and attention, so add one number of each."""
+    """Add a state and an attention of one element. OpenVINO's kernels read 16 bits only in a model that has both."""
     description = VariableInfo()
     description.variable_id = "unused"
     description.data_shape = ov.PartialShape([1, 1, 1, 1])

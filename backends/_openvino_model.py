@@ -35,7 +35,7 @@ def core() -> Any:
 
 
 def load(folder: Path, constants: Mapping[int, torch.Tensor] | None = None) -> "Model":
-    """Open what `convert` wrote. The inputs at the positions of `constants` become those, whose memory is shared."""
+    """Open what `convert` wrote. `constants` replace the inputs at their positions, and share their memory."""
     model = core().read_model(folder / MODEL_FILE)
     parameters = model.get_parameters()
     for position, weight in (constants or {}).items():
@@ -51,7 +51,7 @@ def load(folder: Path, constants: Mapping[int, torch.Tensor] | None = None) -> "
 
 
 def _drop_scalar_broadcasts(model: Any) -> None:
-    """One that gives a scalar does nothing, and crashes OpenVINO 2026.5 if that scalar is an output too."""
+    """Bypass each broadcast to a scalar. It does nothing, and crashes OpenVINO 2026.5 if the scalar is an output."""
     for op in model.get_ops():
         if op.get_type_name() == "Broadcast" and op.get_output_partial_shape(0).rank == 0:
             for user in op.output(0).get_target_inputs():

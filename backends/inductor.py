@@ -15,7 +15,7 @@ from ._cuda_graphs import Replayed
 from ._inductor_workarounds import inductor_workarounds
 from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward
 
-_NOT_INDUCTORS = ("use_aoti", "replay_cuda_graphs")
+_OWN_OPTIONS = ("use_aoti", "replay_cuda_graphs")
 _LARGE_ELEMENTS = 1 << 18
 _TRITON_BACKENDS = {"cuda": "nvidia", "rocm": "amd", "xpu": "intel", "mtia": "mtia"}
 
@@ -59,7 +59,7 @@ def _replayed(compiled: Callable[..., Any], example_inputs: Sequence[Any]) -> Ca
 
 
 def _seems_a_weight(value: Any) -> bool:
-    """A race hands over plain copies of the weights, so a large tensor of a fixed size counts too."""
+    """Whether an input is likely a weight. A large one of a fixed size counts, as a race hands over plain copies."""
     if not isinstance(value, torch.Tensor):
         return False
     is_large = isinstance(value.numel(), int) and value.numel() >= _LARGE_ELEMENTS
@@ -113,7 +113,7 @@ def check_options(*, mode: str | None = None, options: Mapping[str, Any] | None 
 
     known = config.get_config_copy()
     for key in options or ():
-        if key.replace("-", "_") not in known and key not in _NOT_INDUCTORS:
+        if key.replace("-", "_") not in known and key not in _OWN_OPTIONS:
             near = " or ".join(map(repr, difflib.get_close_matches(key, known)))
             remedy = f"did you mean {near}?" if near else "see torch._inductor.list_options()"
             raise ValueError(f"Unexpected optimization option {key!r}; {remedy}")

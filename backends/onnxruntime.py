@@ -70,6 +70,6 @@ def _simplify(model: Any) -> None:
 
 
 def _forget_weights(model: Any) -> None:
-    """The exporter keeps its last graph for good."""
+    """Free the model's weights, since the exporter keeps its last graph for good."""
     for weight in model.graph.initializers.values():
         weight.const_value = None

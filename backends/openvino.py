@@ -48,6 +48,7 @@ def convert(program: ExportedProgram, examples: Sequence[Any], folder: Path, opt
 
 
 def _avoid_faults(program: ExportedProgram) -> None:
+    """Edit the operators that OpenVINO would compute wrongly or slowly."""
     editor = Editor(program)
     for node in editor.visit():
         x = node.args[0]
@@ -66,7 +67,7 @@ def _avoid_faults(program: ExportedProgram) -> None:
 
 
 def _keep_apart_from_earlier_sum(editor: Editor, node: Any) -> None:
-    """It would fold the numbers of `1 - p + eps` into one, and so lose `eps`. It does not see through a `where`."""
+    """Put a `where` between two sums. OpenVINO would fold the numbers of `1 - p + eps` into one, and lose `eps`."""
     operand = _beside_a_number(node)
     source = operand
     while source is not None and source.target in _SCALING:
@@ -100,7 +101,7 @@ def _rotates_halves(node: Any) -> bool:
 
 
 def _erf_by_series_near_0(editor: Editor, node: Any) -> None:
-    """There, OpenVINO's own has few correct digits."""
+    """Compute `erf` by its series near 0, where OpenVINO's own has few correct digits."""
 
     def times(value: Any, number: float) -> Any:
         return editor.call(aten.mul.Tensor, value, editor.cast(number, torch.float32))
@@ -126,7 +127,7 @@ def _to_model(program: ExportedProgram) -> Any:
 
 
 def _with_every_input(model: Any, program: ExportedProgram) -> Any:
-    """The converter drops the inputs that nothing reads, and takes every size to vary."""
+    """The model with all the program's inputs and their fixed sizes. The converter drops unused ones, and sizes."""
     kept = {name: port.get_node() for port in model.inputs for name in (port.get_node().friendly_name, *port.names)}
     parameters = []
     for node in program.graph.find_nodes(op="placeholder"):

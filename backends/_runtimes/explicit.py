@@ -42,7 +42,7 @@ def _pointwise(editor: Editor, node: Any) -> None:
 
 
 def _with_numbers(editor: Editor, node: Any) -> None:
-    """The same, for an operator whose further arguments must stay numbers."""
+    """Cast the tensor operands of an operator whose further arguments must stay numbers."""
     if node.target is aten.pow.Tensor_Tensor:
         node.update_arg(1, editor.cast(node.args[1], _dtype_of(node)))
     node.update_arg(0, editor.cast(node.args[0], _dtype_of(node)))
@@ -88,7 +88,7 @@ def _reduction(editor: Editor, node: Any) -> None:
 
 
 def _normalization(editor: Editor, node: Any) -> None:
-    """A converter may take the statistics for the weight or the bias that is left out."""
+    """Fill in a weight or a bias that is left out, since a converter may take the statistics in its place."""
     name = node.target.overloadpacket
     shape = node.args[1] if name is aten.native_layer_norm else [editor.size(node.args[0], 1)]
     for position, value in ((_WEIGHT_AT[name], 1), (_WEIGHT_AT[name] + 1, 0)):
@@ -97,7 +97,7 @@ def _normalization(editor: Editor, node: Any) -> None:
 
 
 def _attention(editor: Editor, node: Any) -> None:
-    """A row that attends to nothing, as under left padding, is 0. A NaN there would spread to real tokens."""
+    """Zero each row that attends to nothing, as under left padding. A NaN there would spread to real tokens."""
     mask = arguments(node)["attn_mask"]
     if not isinstance(mask, Node):
         return

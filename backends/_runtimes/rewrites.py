@@ -39,7 +39,7 @@ def _along(values: Tensor, dim: int, rank: int) -> Tensor:
 
 @_rewrite(aten.sigmoid.default)
 def _sigmoid(x: Tensor) -> Tensor:
-    """The runtimes' own gives 0 in the tail, whose logarithm is then -inf."""
+    """A sigmoid that is exact in its tail. The runtimes' own gives 0 there, whose logarithm is then -inf."""
     small = torch.exp(-x.float().abs())
     return torch.where(x < 0, small, 1.0) / (1 + small)
 
@@ -169,7 +169,7 @@ REWRITES[aten.argmin.default] = lambda *args, **kwargs: _first_extreme(torch.ami
 
 @_rewrite(aten.max_pool2d.default)
 def _max_pool(x: Tensor, kernel: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil: bool = False) -> Any:
-    """With `ceil_mode`, by repeating the edges. torch's own pads with infinity, which a guard would decline."""
+    """Pooling with `ceil_mode`, by repeating the edges. torch's pads with infinity, which a guard would decline."""
     kernel, stride, padding, dilation = map(_pair, (kernel, stride or kernel, padding, dilation))
     if not ceil or dilation != [1, 1]:
         return NotImplemented
@@ -202,7 +202,7 @@ def _var(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = Fal
 
 @_rewrite(aten.var_mean.correction)
 def _var_mean(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
-    """A runtime's long sums drift, which a normalization magnifies. A second pass finds what the first one lost."""
+    """The variance and the mean in two passes. A runtime's long sums drift, which a normalization magnifies."""
     dims = _all_dims(x, dim)
     rough = x.mean(dims, True)
     centered = x - rough

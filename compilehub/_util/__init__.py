@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of compiling: text, files, progress, child processes and device names."""
+"""Plumbing that knows nothing of compiling: files, containers, memory, progress, threads, processes and devices."""

@@ -82,8 +82,10 @@ class Mapping(NamedTuple):
 
 
 def mappings() -> Iterator[Mapping]:
-    """Those of files, where the system tells."""
-    for line in _MAPPINGS.read_text(errors="replace").splitlines() if _MAPPINGS.exists() else []:
+    """The files that are mapped into this process. None are listed where the system does not tell."""
+    if not _MAPPINGS.exists():
+        return
+    for line in _MAPPINGS.read_text(errors="replace").splitlines():
         span, permissions, _, _, inode, *path = line.split(maxsplit=5)
         if inode != "0":
             start, end = (int(number, 16) for number in span.split("-"))

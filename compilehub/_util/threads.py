@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-# The modules whose threads only pass data or show progress: the compiler's, a DataLoader's and a progress bar's.
+# The modules whose threads draw no random number and change no tensor: the compiler's, a DataLoader's and tqdm's.
 _IDLE_MODULES = ("subproc_pool", "compile_worker.timer", "pin_memory", "multiprocessing.queues", "tqdm._monitor")
 
 
