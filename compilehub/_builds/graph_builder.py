@@ -44,7 +44,7 @@ class GraphBuilder(Builder):
         super().__init__(graph, request)
         self._warmup = warmup
         self._budget = budget
-        self.tell_of_eager_gradient: Callable[[str], None] = lambda reason: None
+        self.on_eager_gradient: Callable[[str], None] = lambda reason: None
 
     def needs_real_call(self, candidate: Candidate) -> bool:
         """Whether `candidate` cannot be built while Dynamo traces. A program's guards depend on the real weights."""
@@ -89,14 +89,14 @@ class GraphBuilder(Builder):
         static = [i for i in kept if isinstance(args[i], torch.Tensor) and type(args[i]) not in PLAIN_TENSORS]
         if is_per_shape:
             static += graph.dynamic_dims
-        guards = [_same(fixed, static, args)] if fixed or static else []
+        guards = [_guard_against_change(fixed, static, args)] if fixed or static else []
         if is_dynamic:
             guards.append(trace.guard())
-        run = _taking(kept, build.run) if baked or fixed else build.run
+        run = _with_arguments_at(kept, build.run) if baked or fixed else build.run
         return replace(build, run=self._with_eager_gradients(run), guards=tuple(guards), baked=baked, watcher=watcher)
 
     def _with_eager_gradients(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        return EagerGradients(self.graph, run, self.tell_of_eager_gradient) if self.graph.facts.needs_grad else run
+        return EagerGradients(self.graph, run, self.on_eager_gradient) if self.graph.facts.needs_grad else run
 
     def _weights_to_bake(
         self, candidate: Candidate, args: Sequence[Any], is_dynamic: bool, is_limited: bool
@@ -145,7 +145,7 @@ class GraphBuilder(Builder):
         run = build.run
         erased = _torch.inputs_erased(inputs)
         if erased:  # as under Dynamo, it is not passed those
-            run = _taking([index for index in range(len(inputs)) if index not in erased], run)
+            run = _with_arguments_at([index for index in range(len(inputs)) if index not in erased], run)
         no_trial = build.no_trial if facts.repeatable else _NEVER_TWICE
         return replace(build, run=self._restoring_modes(run), no_trial=no_trial)
 
@@ -219,7 +219,7 @@ def _example_for(original: Any, given: Any) -> Any:
     return leaf if original.is_leaf else leaf.clone()
 
 
-def _same(numbers: Sequence[int], tensors: Sequence[int], first: Sequence[Any]) -> Guard:
+def _guard_against_change(numbers: Sequence[int], tensors: Sequence[int], first: Sequence[Any]) -> Guard:
     """A guard that these numbers, and these tensors' layouts, are as in `first`."""
 
     def signature(args: Sequence[Any]) -> list[Any]:
@@ -230,5 +230,5 @@ def _same(numbers: Sequence[int], tensors: Sequence[int], first: Sequence[Any]) 
     return lambda args: signature(args) == expected
 
 
-def _taking(positions: Sequence[int], run: Callable[..., Any]) -> Callable[..., Any]:
+def _with_arguments_at(positions: Sequence[int], run: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: run(*[args[index] for index in positions])

@@ -71,6 +71,11 @@ def byte_span(tensors: Iterable[torch.Tensor]) -> tuple[int, int]:
     return min(starts), max(ends)
 
 
+def unexpanded(tensor: torch.Tensor) -> tuple[slice, ...]:
+    """The index that undoes `expand`. A tensor that repeats its elements cannot be written to."""
+    return tuple(slice(None if stride else 1) for stride in tensor.stride())
+
+
 def copy_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Detached copies of tensors that share one storage, sharing a new one in the same way."""
     first = tensors[0]

@@ -1,4 +1,4 @@
-"""What only Dynamo's graphs need of a server: builds while tracing, per shape or weights, and on the CPU."""
+"""The server of one of Dynamo's graphs. It also builds while tracing, per shape or weights, and on the CPU."""
 
 import functools
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class GraphServer(Server):
         state: State | None = None,
     ) -> None:
         super().__init__(builder, log, samplers, state)
-        builder.tell_of_eager_gradient = functools.partial(_count_eager_gradient, self.routing.decision)
+        builder.on_eager_gradient = functools.partial(_count_eager_gradient, self.routing.decision)
         self._searches = searches
         self._samplers = samplers
         self._overflow: GraphServer | None = None  # takes the shapes past the recompile limit
@@ -141,8 +141,8 @@ class GraphServer(Server):
         history = (*state.history, Evaluation(state.head, "served", _MOVED))
         first = lifecycle.start(builder.plan, CPU, replace(state, history=history, on_cpu=True))
         server = GraphServer(builder, self._log, self._searches, self._samplers, first)
-        server.routing.decision = server._counted = self.routing.decision
-        self._counted = Decision("", "")  # or both would count each call
+        server.routing.decision = server._counting_decision = self.routing.decision
+        self._counting_decision = Decision("", "")  # or both would count each call
         return Build(through_cpu(self._graph, server.serve), no_trial=_MOVED)
 
     def _overflow_server(self, state: State) -> "GraphServer":

@@ -21,7 +21,7 @@ from .._records.log import DecisionLog
 from .._records.report import Decision
 from .._search.race import Ranking
 from .._verify.audit import Audit
-from .._verify.trial import NO_ROOM, Trial
+from .._verify.trial import NO_ROOM, Trial, cannot_run
 from .._verify.verdict import Verdict
 from . import lifecycle
 from .checks import CheckPolicy, Samplers
@@ -30,6 +30,7 @@ from .routing import Routing
 
 # A sentinel: a call that runs in this state is not checked or counted, and its errors demote no backend.
 UNWATCHED = State(())
+_MOST_FAILED_TRIALS = 2  # later calls have no trial
 
 
 class Server:
@@ -45,11 +46,12 @@ class Server:
         self._log = log
         self._checks = CheckPolicy(graph, builder.request.verify, samplers)
         self._sampler = self._checks.sampler
-        self._counted = Decision(graph.frame, str(graph.device), inputs=list(graph.inputs))
-        self._counted.recompile_reason = graph.recompile_reason
+        self._counting_decision = Decision(graph.frame, str(graph.device), inputs=list(graph.inputs))
+        self._counting_decision.recompile_reason = graph.recompile_reason
         state = state or lifecycle.start(builder.plan, graph.device, State((), log.strict))
-        self.routing = Routing(state, self._counted, log, self._checks)
-        self._trial_faults: list[str] = []  # why trials failed on calls that were sound
+        self.routing = Routing(state, self._counting_decision, log, self._checks)
+        self._failed_trials = 0  # those in which eager failed on our copies, and not on the real call
+        self._trial_obstacle: str | None = None  # once there have been too many
 
     def serve(self, *args: Any) -> Any:
         """Answer one call of the graph."""
@@ -94,13 +96,13 @@ class Server:
 
     def _count_call(self, declined_before: int) -> None:
         if declines.count == declined_before:
-            self._counted.calls += 1
+            self._counting_decision.calls += 1
         else:
-            self._counted._count_uncovered("declined")
+            self._counting_decision._count_uncovered("declined")
 
     def _serve_slowly(self, args: Sequence[Any], is_sampled: bool = False) -> Any:
         """Answer a call that needs a build, a trial or an audit. Each turn of the loop demotes a candidate."""
-        obstacle = self._trial_faults[-1] if len(self._trial_faults) > 1 else None
+        obstacle = self._trial_obstacle
         context: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         # A mode may change what the real call returns. Checkpointing's recomputation must stay with its backend.
         can_audit = not (_torch.has_modes() or _torch.in_backward() or _torch.is_capturing())
@@ -197,7 +199,7 @@ class Server:
         else:
             passed = replace(passed, build=known)
         if was_declined and self._graph.facts.needs_grad:  # or the real backward might be answered, with no check
-            self._counted._count_uncovered("declined")
+            self._counting_decision._count_uncovered("declined")
             return UNWATCHED, self.builder.build(Candidate(EAGER), ())
         return state, passed.build
 
@@ -259,11 +261,12 @@ class Server:
     def _run_eager(self, trial_error: Exception | None, *args: Any) -> Any:
         """Run the graph uncompiled, so that the user gets eager's exception and eager's side effects."""
         outputs = self.builder.build(Candidate(EAGER), args).run(*args)
-        if trial_error:  # then only our copies were at fault. Unless each call is audited, the third has no trial.
-            self._trial_faults[1:] = [f"eager fails on copies of the inputs ({summarize(trial_error, 150)})"]
-            fallback = Evaluation(
-                self.routing.state.head, "unverified", f"the trial cannot run: {self._trial_faults[-1]}"
-            )
+        if trial_error:  # then only our copies were at fault
+            why = f"eager fails on copies of the inputs ({summarize(trial_error, 150)})"
+            self._failed_trials += 1
+            if self._failed_trials >= _MOST_FAILED_TRIALS:
+                self._trial_obstacle = why
+            fallback = Evaluation(self.routing.state.head, "unverified", cannot_run(why))
             self._log.record(self.routing.decision)
             self._log.warn(self.routing.decision, [fallback], "'eager', for this call")
         return outputs

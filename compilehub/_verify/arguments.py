@@ -19,7 +19,7 @@ def copy_arguments(
     What Dynamo guards is kept: layouts, aliasing, and marks such as `mark_dynamic`'s.
 
     Args:
-        edit: It replaces each tensor's copy.
+        edit: Applied to each tensor's copy, whose place its result takes.
         memo: An empty dict, which gets each object's copy by the object's id.
     """
     memo = {} if memo is None else memo
@@ -27,7 +27,7 @@ def copy_arguments(
     tensors = [leaf for leaf in memo.values() if type(leaf) is torch.Tensor and leaf.layout == torch.strided]
     for group in alias_groups(tensors):
         originals = [tensors[index] for index in group]
-        memo.update(zip(map(id, originals), map(edit, _twins(originals)), strict=True))
+        memo.update(zip(map(id, originals), map(edit, _copy_group(originals)), strict=True))
     return deep_copies(arguments, memo)
 
 
@@ -45,14 +45,15 @@ def deep_copies(arguments: Mapping[Any, Any], memo: dict[int, Any]) -> dict[Any,
     return copies
 
 
-def _twins(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+def _copy_group(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Copies of tensors that share one storage, with their `requires_grad` and their attributes."""
     with torch.inference_mode(tensors[0].is_inference()), torch.no_grad():
         try:
-            twins = copy_aliased(tensors)
+            copies = copy_aliased(tensors)
         except NotImplementedError:
-            twins = [copy_aliased([tensor])[0] for tensor in tensors]
+            copies = [copy_aliased([tensor])[0] for tensor in tensors]
     for index, tensor in enumerate(tensors):
         if tensor.requires_grad:
-            twins[index] = twins[index].requires_grad_() if tensor.is_leaf else twins[index].requires_grad_().clone()
-        vars(twins[index]).update(vars(tensor))
-    return twins
+            copies[index] = copies[index].requires_grad_() if tensor.is_leaf else copies[index].requires_grad_().clone()
+        vars(copies[index]).update(vars(tensor))
+    return copies

@@ -15,7 +15,7 @@ from .._graphs.tensors import alias_groups
 from .custom_ops import Recording, Replay
 from .reference import Modes
 from .sample import Run
-from .trial import NO_ROOM, Trial
+from .trial import NO_ROOM, Trial, cannot_run, eager_failed
 from .verdict import DECLINED, Verdict
 
 
@@ -42,7 +42,7 @@ class Audit:
         try:
             self._snapshot = Trial(graph, self._live.copies())
         except Exception as error:
-            return f"the trial cannot run: {summarize(error)}"
+            return cannot_run(summarize(error))
         self._versions = self._live.versions(args)
         before = [self._snapshot.args[index] if index in changing else value for index, value in enumerate(args)]
         self.trial = _EagerSide(graph, before, self._recording)
@@ -67,7 +67,7 @@ class Audit:
         if eager.obstacle:
             return Verdict(eager.obstacle, lasting=False)
         if eager.error:
-            return Verdict(f"eager cannot run it, so there is nothing to compare with ({summarize(eager.error, 150)})")
+            return eager_failed(eager.error)
 
         run = self._live.observe(outputs, self._live.args)
         run.declined = self._declined

@@ -16,10 +16,10 @@ class Carried:
         self._given = Snapshot()
 
     def copy(self) -> "Carried":
-        twin = Carried()
-        twin._latest = dict(self._latest)
-        twin._originals = list(self._originals)
-        return twin
+        copy = Carried()
+        copy._latest = dict(self._latest)
+        copy._originals = list(self._originals)
+        return copy
 
     def copy_arguments(
         self, arguments: Mapping[Any, Any], edit: Callable[[Any], Any] = lambda copy: copy

@@ -232,6 +232,10 @@ class Comparison:
             slack = self._slack(want, was, *floor)
             yield ~is_within(got, want, slack), error, slack
 
+    def mask(self) -> torch.Tensor:
+        """Which elements differ by more than rounding, in the result's shape."""
+        return torch.cat([differs for differs, _, _ in self.differences()]).view(self.want.shape)
+
     def _slack(self, want: torch.Tensor, before: torch.Tensor, floor: torch.Tensor | None = None) -> torch.Tensor:
         if not want.is_floating_point():
             return torch.zeros_like(want)

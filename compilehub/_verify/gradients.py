@@ -44,6 +44,11 @@ def gradients_of(outputs: Sequence[Any], leaves: Sequence[torch.Tensor]) -> Sequ
         return torch.autograd.grad([*roots.values()], leaves, cotangents(roots), materialize_grads=True)
 
 
+def gradient_label(name: str) -> str:
+    """The label, among a run's results, of the gradient of the input or weight `name`."""
+    return f"the gradient of {name}"
+
+
 def folded(label: str, gradient: torch.Tensor) -> dict[str, torch.Tensor]:
     """A large gradient as signed sums of its runs, so that a trial does not hold two sets of gradients at once."""
     if gradient.numel() < _FOLD_FROM or gradient.numel() % _RUN_LENGTH or gradient.layout != torch.strided:

@@ -42,7 +42,7 @@ _MOST_RUNS_AT_TIES = 120
 _DRAWS_FOR_SLOPES = 5
 _EAGERS_SLOPE_ERROR = 0.004  # beyond this, a step, a detach or rounding makes slopes no evidence
 _WRONG_SLOPE_ERROR = 0.015
-_AS_CLOSE = 5  # an error of up to so many times eager's own is ordinary rounding, and a larger one a near tie's
+_ORDINARY_ERROR_FACTOR = 5  # up to so many times eager's own error is rounding; more comes from a near tie
 
 
 def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, build: Runner | None = None) -> Verdict:
@@ -50,7 +50,7 @@ def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, b
 
     Args:
         random: The mode in which the build drew its numbers, if it ran in one.
-        build: It runs the build again, where that is allowed.
+        build: Runs the build again, where that is allowed.
     """
     with torch.no_grad():
         if not eager.is_random:
@@ -59,12 +59,12 @@ def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, b
         if random and random.drew_as(eager.random):
             return _judge_same_draws(got, eager, build)
         verdict = _judge_other_draws(got, eager, build, has_drawn=bool(random and random.draws))
-        if verdict.check == "spread" and build and random and _is_backward_astray(got, eager, random, build):
+        if verdict.check == "spread" and build and random and _gradients_miss_slope(got, eager, random, build):
             return Verdict("its gradients are not the slope of its outputs, as if the backward drew anew", wrong=True)
         return verdict
 
 
-def _is_backward_astray(got: Results, eager: Reference, random: PrivateRandom, build: Runner) -> bool:
+def _gradients_miss_slope(got: Results, eager: Reference, random: PrivateRandom, build: Runner) -> bool:
     """Whether the build's gradients miss the slope of its own outputs in each of some draws, and eager's in none."""
 
     def builds_error(results: Results, random: PrivateRandom) -> float:
@@ -190,7 +190,7 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
         for label, found in suspects.items():
             if label in eager.results.gradients and found.breaks_total:
                 return Verdict(f"{label} is off by more than a tie: its tied elements have another sum", wrong=True)
-        return _summarize_excuses(suspects, eager, sum(int(mask.sum()) for mask in undefined.values()))
+        return _verdict_when_explained(suspects, eager, sum(int(mask.sum()) for mask in undefined.values()))
     reason = f"{unexplained} {suspects[unexplained].describe()}"
     if obstacle:
         return Verdict(
@@ -236,7 +236,7 @@ def _add_perturbed_runs(
     return None
 
 
-def _summarize_excuses(suspects: Mapping[str, Suspects], eager: Reference, undefined: int) -> Verdict:
+def _verdict_when_explained(suspects: Mapping[str, Suspects], eager: Reference, undefined: int) -> Verdict:
     """The verdict where every difference is explained. `undefined` counts the uninitialized elements."""
     if undefined and undefined == _count_elements(eager.results):
         return Verdict("it ran, but the graph returns only uninitialized memory")
@@ -244,7 +244,7 @@ def _summarize_excuses(suspects: Mapping[str, Suspects], eager: Reference, undef
         if found.count_beyond(0.0) == 0 and found.are_all_examined:
             continue
         own_error = _largest_error(eager.results[label], eager.precise.get(label) if eager.precise else None)
-        tipped = found.count_beyond(_AS_CLOSE * own_error)
+        tipped = found.count_beyond(_ORDINARY_ERROR_FACTOR * own_error)
         if tipped:
             return Verdict(
                 f"it matches eager, but for {tipped} element(s) of {label} that a near tie explains", "partial"

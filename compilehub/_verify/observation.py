@@ -9,16 +9,16 @@ import torch
 from torch import nn
 
 from .. import _torch
-from .._graphs.tensors import storage_key
+from .._graphs.tensors import storage_key, unexpanded
 from .._util.containers import walk
 from .arguments import copy_arguments
 from .carried import Carried
 from .compare import Results, coarsest, local, plain_tolerance, structural_difference
-from .gradients import cotangents
+from .gradients import cotangents, gradient_label
 from .judge import judge
 from .reach import modules_of
 from .reference import Modes, Reference
-from .slope import Step
+from .slope import GradientStep
 from .state import Snapshot, random_state_kept
 
 Edit = Callable[[torch.Tensor], torch.Tensor]
@@ -38,8 +38,9 @@ def fixed_arguments(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments
         def edit_in_layout(tensor: torch.Tensor) -> torch.Tensor:
             if has_marks and not tensor.requires_grad:
                 return tensor
-            repeated = tuple(slice(None if step else 1) for step in tensor.stride())  # as after expand()
-            if (edited := edit(core := tensor.detach()[repeated])) is core:
+            core = tensor.detach()[unexpanded(tensor)]
+            edited = edit(core)
+            if edited is core:
                 return tensor.requires_grad_(False) if tensor.is_leaf else tensor.detach()
             if edited.stride() != core.stride():
                 edited = edited.new_empty_strided(core.shape, core.stride()).copy_(edited)
@@ -84,7 +85,7 @@ def observe_from(
     """The results of one call of `model`, which is in the state `before`, and the state that the call leaves it in."""
     leaves: list[torch.Tensor] = []
     weights = {path: each for path, each in before.tensors.items() if each.is_leaf and each.requires_grad}
-    step = Step.among(modes)
+    step = GradientStep.among(modes)
 
     def prepare(values: torch.Tensor) -> torch.Tensor:
         if not (gradients and values.is_floating_point()):
@@ -110,7 +111,7 @@ def observe_from(
             after = Snapshot(model, weights=before.has_weights, like=before)
             _add_state(results, before, after)
         if step:
-            step.keep(list(outputs.values()))
+            step.keep_outputs(list(outputs.values()))
         elif gradients:
             sources = {f"floating-point input {number}": leaf for number, leaf in enumerate(leaves)}
             found = _backward(list(outputs.values()), sources | weights)
@@ -162,7 +163,7 @@ def _backward(outputs: Sequence[Any], sources: Mapping[str, torch.Tensor]) -> di
         with torch.autograd.set_multithreading_enabled(False):
             torch.autograd.backward(list(roots.values()), cotangents(roots))
     found = {name: torch.zeros_like(each) if each.grad is None else each.grad for name, each in sources.items()}
-    return {f"the gradient of {name}": gradient for name, gradient in found.items()}
+    return {gradient_label(name): gradient for name, gradient in found.items()}
 
 
 def precision_of(model: Any, results: Sequence[torch.Tensor]) -> torch.dtype:
@@ -180,16 +181,26 @@ def difference(got: Results, eager: Results, model: Any, arguments: Arguments, g
 
 def difference_beyond(got: Mapping[str, Any], eager: Mapping[str, Any], tolerance: Tolerance) -> str | None:
     """How `got` differs from `eager` beyond plain tolerances, or None. A tolerance of None follows dtype and scale."""
-    if problem := structural_difference(got, eager):
+    problem = structural_difference(got, eager)
+    if problem:
         return problem
     for label, want in eager.items():
         if isinstance(want, torch.Tensor | int | float) and want is not got[label]:
-            want, (rtol, atol) = torch.as_tensor(want), tolerance
-            usual = plain_tolerance(want.dtype) if want.is_floating_point() else 0.0
-            scale = float(want.abs().nanmedian().nan_to_num(0, 0)) if usual and want.numel() else 0.0
-            rtol, atol = usual if rtol is None else rtol, usual * max(scale, 0.01) if atol is None else atol
+            want = torch.as_tensor(want)
+            rtol, atol = _with_defaults(tolerance, want)
             try:
                 torch.testing.assert_close(torch.as_tensor(got[label]), want, rtol=rtol, atol=atol, equal_nan=True)
             except AssertionError as error:
                 return f"{label}: {' '.join(str(error).split())}"
     return None
+
+
+def _with_defaults(tolerance: Tolerance, want: torch.Tensor) -> tuple[float, float]:
+    rtol, atol = tolerance
+    usual = plain_tolerance(want.dtype) if want.is_floating_point() else 0.0
+    if rtol is None:
+        rtol = usual
+    if atol is None:
+        scale = float(want.abs().nanmedian().nan_to_num(0, 0)) if usual and want.numel() else 0.0
+        atol = usual * max(scale, 0.01)
+    return rtol, atol

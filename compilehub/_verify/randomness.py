@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import GraphModule
@@ -18,6 +18,14 @@ _CPU = torch.device("cpu")
 
 class SharedGenerator(Exception):
     """An operator can draw only from a generator that other threads may be using."""
+
+
+class Draw(NamedTuple):
+    """One call of a random operator."""
+
+    in_backward: bool
+    is_mask: bool  # as dropout's, which is the same in every dtype
+    description: str  # all that decides which number lands in which element
 
 
 class PrivateRandom(_torch.OperatorMode):
@@ -37,7 +45,7 @@ class PrivateRandom(_torch.OperatorMode):
         self._starts: dict[torch.device, torch.Tensor] = {}
         self._generators: dict[torch.device, torch.Generator] = {}
         self._borrowed: list[torch.device] = []
-        self.draws: list[tuple[bool, str]] = []  # for each: whether it was in the backward, and what was drawn
+        self.draws: list[Draw] = []
         if seed is None:
             self._starts[_CPU] = torch.get_rng_state()
             for device in self._devices:
@@ -46,9 +54,9 @@ class PrivateRandom(_torch.OperatorMode):
 
     def again(self, *, restarts: bool | None = None) -> "PrivateRandom":
         """A mode that draws the same numbers from the start."""
-        twin = PrivateRandom(self._seed, self._devices, restarts=self._restarts if restarts is None else restarts)
-        twin._starts = self._starts
-        return twin
+        copy = PrivateRandom(self._seed, self._devices, restarts=self._restarts if restarts is None else restarts)
+        copy._starts = self._starts
+        return copy
 
     def with_seed(self, seed: int) -> "PrivateRandom":
         """A mode that draws other numbers."""
@@ -56,13 +64,13 @@ class PrivateRandom(_torch.OperatorMode):
 
     def drew_as(self, eager: "PrivateRandom") -> bool:
         """Whether this run made eager's draws, in any order. Draws of a backward count only if eager's has some."""
-        counts_backward = any(in_backward for in_backward, _ in eager.draws)
-        mine = [draw for draw in self.draws if counts_backward or not draw[0]]
+        counts_backward = any(draw.in_backward for draw in eager.draws)
+        mine = [draw for draw in self.draws if counts_backward or not draw.in_backward]
         return Counter(mine) == Counter(eager.draws)
 
-    def active(self) -> "_Active":
+    def active(self) -> "_Reusable":
         """The context of a run. It may be entered once for each call of a sequence."""
-        return _Active(self._running)
+        return _Reusable(self._running)
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
@@ -113,12 +121,13 @@ class PrivateRandom(_torch.OperatorMode):
             return subgraph(*args)
 
     def _noted(self, call: _torch.OperatorCall, returned: Any) -> Any:
-        """Note all that decides which number lands in which element, and return `returned`."""
+        """Add the call to `draws`, and return `returned`."""
+        is_mask = call.name.startswith("bernoulli")
         layouts: list[Any] = [(tuple(each.shape), each.stride()) for each in _torch.tensors_in(returned)]
-        if not call.name.startswith("bernoulli"):  # a mask is the same in every type
+        if not is_mask:
             layouts += [each.dtype for each in _torch.tensors_in(returned)]
         settings = [value for value in call.arguments.values() if isinstance(value, int | float)]
-        self.draws.append((_torch.in_backward(), f"{call.name.removesuffix('_')} {layouts} {settings}"))
+        self.draws.append(Draw(_torch.in_backward(), is_mask, f"{call.name.removesuffix('_')} {layouts} {settings}"))
         return returned
 
     def _generator(self, device: torch.device) -> torch.Generator:
@@ -148,7 +157,7 @@ class PrivateRandom(_torch.OperatorMode):
             yield
 
 
-class _Active:
+class _Reusable:
     """A context that enters a new `make()` each time."""
 
     def __init__(self, make: Callable[[], contextlib.AbstractContextManager[None]]) -> None:

@@ -22,7 +22,7 @@ class Reference:
     """Eager's results for one call.
 
     Args:
-        run: It makes the call again in eager.
+        run: Makes the call again in eager.
         random: The mode in which `results` were drawn, if the call may be random.
         device: Where the call computes. By default, where its results are.
         has_room_to_widen: Whether a run in higher precision fits in memory.
@@ -87,8 +87,7 @@ class Reference:
                 first = first or results
                 for label in labels:
                     comparison = Comparison(results[label], first[label], self.origins[label].precision)
-                    differs = torch.cat([chunk for chunk, _, _ in comparison.differences()])
-                    masks[label] = differs.view(comparison.want.shape) | masks.get(label, False)
+                    masks[label] = comparison.mask() | masks.get(label, False)
         return {label: mask for label, mask in masks.items() if mask.any()}
 
     def widened(self) -> Widened:
@@ -101,7 +100,7 @@ class Reference:
     def precise(self) -> Results | None:
         """The results in higher precision, or None where they cannot be had."""
         # Dropout's masks are the same in every type. Other random numbers are not.
-        if self.random and not all(draw.startswith("bernoulli") for _, draw in self.random.draws):
+        if self.random and not all(draw.is_mask for draw in self.random.draws):
             return None
         with contextlib.suppress(Exception):
             if self.has_room_to_widen():

@@ -18,9 +18,9 @@ from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, byte_span, copy_aliased, dense_order, overlap, storage_key
 from .._graphs.weights import can_watch
 from .compare import Results, compares_on, identical
-from .gradients import NotALeaf, folded, gradients_of
+from .gradients import NotALeaf, folded, gradient_label, gradients_of
 from .reference import Modes
-from .slope import Step
+from .slope import GradientStep
 
 # Inputs that the graph does not mutate are copied too while this lasts, in case the backend does.
 _SPARE_BYTES = 16 << 20
@@ -50,7 +50,7 @@ class Run:
         return self.failure is not None and is_out_of_memory(self.failure)
 
     def placement_difference(self, eager: "Run") -> str | None:
-        """How the outputs lie otherwise than eager's: on another device, or in shared memory."""
+        """How an output differs from eager's in its device or in the memory that it shares, or None."""
         for alias in sorted(self.aliases - eager.aliases):
             return f"{alias}, and eager's does not"
         for index, device in eager.devices.items():
@@ -152,18 +152,18 @@ class Sample:
     ) -> Run:
         """Run `function`, and its backward, in isolation and inside `modes`. What it raises is kept in the result."""
         declined_before = declines.count
-        step = Step.among(modes)
+        step = GradientStep.among(modes)
         with self.isolated(), contextlib.ExitStack() as stack:
             try:
                 leaves, inputs = self.attach(inputs)
                 for mode in modes:
                     stack.enter_context(mode)
                 if step:
-                    self._take(step, leaves)
+                    self._move_leaves(step, leaves)
                 outputs = function(*inputs)
                 roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
                 if step:
-                    step.keep(roots)
+                    step.keep_outputs(roots)
                     return Run()
                 with _torch.without_dispatch_modes():
                     run = self.observe(outputs, inputs)
@@ -179,14 +179,14 @@ class Sample:
         run.declined = declines.count != declined_before
         return run
 
-    def _take(self, step: Step, leaves: dict[int, torch.Tensor]) -> None:
+    def _move_leaves(self, step: GradientStep, leaves: dict[int, torch.Tensor]) -> None:
         for index in leaves.keys() - self.graph.mutated:
             step.move(self._input_name(index), leaves[index])
 
     def _add_gradients(self, results: Results, gradients: dict[int, torch.Tensor]) -> None:
         values, storages = {}, {}
         for index, gradient in gradients.items():
-            parts = folded(f"the gradient of {self._input_name(index)}", gradient)
+            parts = folded(gradient_label(self._input_name(index)), gradient)
             values.update(parts)
             storages.update(dict.fromkeys(parts, storage_key(gradient)))
         results.add(values)

@@ -9,7 +9,7 @@ from .carried import Carried
 from .compare import Results
 from .observation import Arguments, observe_from
 from .reference import Modes
-from .slope import Step
+from .slope import GradientStep
 from .state import Snapshot, random_state_kept
 
 
@@ -53,7 +53,7 @@ class CallSequence:
         """The results of one more call, after making all the calls again from the start, inside `modes`."""
         sequence = CallSequence(self._function, self._model, self._initial)
         for earlier in self._calls:
-            _, sequence = sequence.after_call(*earlier, [mode for mode in modes if not isinstance(mode, Step)])
+            _, sequence = sequence.after_call(*earlier, [mode for mode in modes if not isinstance(mode, GradientStep)])
         return sequence.after_call(arguments, gradients, modes)[0]
 
     @contextlib.contextmanager

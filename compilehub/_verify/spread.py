@@ -19,8 +19,11 @@ from .reference import Reference, Runner
 from .variations import Perturbed
 from .verdict import Verdict
 
-# After so many draws, a statistic may lie outside eager's range by so many times that range's width.
-_MARGINS = {4: 6.0, 5: 5.5, 6: 5.0, 7: 4.5, 8: 4.0, 10: 3.5, 12: 3.0, 16: 2.0, 24: 0.5}
+# A margin is how far a statistic may lie outside the range of eager's draws, in widths of that range.
+_EAGER_DRAWS = 24
+_MARGIN = 0.5
+# A large graph may pass sooner. By the number of eager's draws, the margin: few draws give too narrow a range.
+_EARLY_MARGINS = {4: 6.0, 5: 5.5, 6: 5.0, 7: 4.5, 8: 4.0, 10: 3.5, 12: 3.0, 16: 2.0}
 _LARGE = 1 << 20  # elements; for fewer, draws are cheap
 _PLAIN_DRAWS_FIRST = 7  # of a large graph. A draw with other rounding takes ten times as long.
 _LEAST_FOR_A_PATTERN = 256  # elements
@@ -34,8 +37,12 @@ _DRAWS_FOR_SAMENESS = 10
 _SINGLE_DRAW_MARGIN = 10.0
 _SINGLE_DRAW_LEAST_ELEMENTS = 256
 _SINGLE_DRAW_STATISTICS = ("mean", "typical size", "likeness to eager's")
+_ELEMENTS = "number of elements"
+_NON_FINITE_ELEMENTS = "number of NaN and infinite elements"
 
-Statistics = dict[tuple[str, str], float]  # by a result's label and a statistic's name
+Key = tuple[str, str]  # a result's label and a statistic's name
+Statistics = dict[Key, float]
+Outliers = dict[Key, str]  # "above" or "below"
 
 
 def judge_by_spread(
@@ -44,7 +51,7 @@ def judge_by_spread(
     """Judge the results with these labels.
 
     Args:
-        build: It draws them again, where that is allowed.
+        build: Runs the build again, where that is allowed.
         has_drawn: The build has taken numbers from torch's generator.
     """
     assert eager.random
@@ -63,7 +70,8 @@ def judge_by_spread(
         assert build
         return spread.measure(build([random.with_seed(-seed).active()]))
 
-    def lasting_outliers(margin: float, draws: int) -> dict[tuple[str, str], str]:
+    def lasting_outliers(margin: float, draws: int) -> Outliers:
+        """The statistics that are outliers in each of so many draws of the build."""
         outliers = spread.outliers(mine, margin)
         for seed in range(1, draws if build else 1):
             if outliers:
@@ -71,22 +79,31 @@ def judge_by_spread(
                 outliers = {key: side for key, side in outliers.items() if key in again}
         return outliers
 
-    for count, margin in _MARGINS.items():
-        spread.draw_up_to(count)
-        if is_large and not lasting_outliers(margin, draws=2):
-            break
+    def passes_early() -> bool:
+        for count, margin in _EARLY_MARGINS.items():
+            spread.draw_up_to(count)
+            if not lasting_outliers(margin, draws=2):
+                return True
+        return False
+
+    has_passed = is_large and passes_early()
+    if not has_passed:
+        spread.draw_up_to(_EAGER_DRAWS)
 
     # A further run of a large graph is worth its time only if the build drew nothing, or may be replaying a record.
     is_known_to_draw = is_large and has_drawn and eager.device.type == "cpu"
-    for label in spread.always_new() if build and not is_known_to_draw else ():
-        if all(_of(drawn_again(seed), label) == _of(mine, label) for seed in range(1, _DRAWS_FOR_SAMENESS)):
+    for label in spread.never_repeated() if build and not is_known_to_draw else ():
+        first = _values_of(mine, label)
+        if all(_values_of(drawn_again(seed), label) == first for seed in range(1, _DRAWS_FOR_SAMENESS)):
             return Verdict(f"{label} is the same on every call, where each of eager's draws gives another", wrong=True)
 
     if build is None:
         outliers = spread.outliers(mine, _SINGLE_DRAW_MARGIN)
         outliers = {key: side for key, side in outliers.items() if spread.decides_alone(key)}
+    elif has_passed:
+        outliers = {}
     else:
-        outliers = lasting_outliers(margin, _BUILD_DRAWS)
+        outliers = lasting_outliers(_MARGIN, _BUILD_DRAWS)
         if not (outliers or is_large):
             outliers = _frequent_outliers(spread, mine, drawn_again)
 
@@ -102,9 +119,7 @@ def are_large(results: Results, labels: Sequence[str]) -> bool:
     return sum(numbers_of(results[label]).numel() for label in labels) >= _LARGE
 
 
-def _frequent_outliers(
-    spread: "_Spread", first: Statistics, drawn_again: Callable[[int], Statistics]
-) -> dict[tuple[str, str], str]:
+def _frequent_outliers(spread: "_Spread", first: Statistics, drawn_again: Callable[[int], Statistics]) -> Outliers:
     """The statistics that are far outside eager's range in many of the build's draws, though not in all."""
     if not any(spread.outliers(each, _FAR_MARGIN) for each in (first, drawn_again(1), drawn_again(2))):
         return {}
@@ -115,7 +130,7 @@ def _frequent_outliers(
 
 
 class _Spread:
-    """The range of each statistic over eager's draws. The first draw is the anchor that the others are set beside."""
+    """The range of each statistic over eager's draws. Likeness and distance are measured from the first draw."""
 
     def __init__(
         self, eager: Reference, labels: Sequence[str], undefined: Mapping[str, torch.Tensor], plain_draws: int
@@ -125,7 +140,7 @@ class _Spread:
         self._undefined = undefined
         self._anchors = {label: self._defined(eager.results, label) for label in labels}
         self._scales = {label: typical_size(anchor) or 1.0 for label, anchor in self._anchors.items()}
-        self._ranges: dict[tuple[str, str], tuple[float, float]] = {}
+        self._ranges: dict[Key, tuple[float, float]] = {}
         self._drawn: list[Statistics] = []
         self.count = 0
 
@@ -137,9 +152,9 @@ class _Spread:
                 low, high = self._ranges.get(key, (value, value))
                 self._ranges[key] = min(low, value), max(high, value)
 
-    def always_new(self) -> list[str]:
+    def never_repeated(self) -> list[str]:
         """The labels of the results of which no two draws were alike."""
-        return [label for label in self._scales if len({_of(each, label) for each in self._drawn}) == self.count]
+        return [label for label in self._scales if len({_values_of(each, label) for each in self._drawn}) == self.count]
 
     def _draw(self, seed: int) -> Results:
         """One more draw. Some round otherwise, since a result that is all rounding error differs by backend."""
@@ -177,7 +192,7 @@ class _Spread:
         numbers, mask = numbers_of(results[label]), self._undefined.get(label)
         return numbers if mask is None or mask.shape != numbers.shape else numbers[~mask.to(numbers.device)]
 
-    def outliers(self, statistics: Statistics, margin: float) -> dict[tuple[str, str], str]:
+    def outliers(self, statistics: Statistics, margin: float) -> Outliers:
         """The statistics that lie outside eager's range by more than `margin` times its width, and on which side."""
         found = {}
         for key, value in statistics.items():
@@ -189,7 +204,7 @@ class _Spread:
                 found[key] = "above"
         return found
 
-    def decides_alone(self, key: tuple[str, str]) -> bool:
+    def decides_alone(self, key: Key) -> bool:
         """Whether one draw of the statistic is evidence enough: it averages many elements, and is known to vary."""
         label, name = key
         low, high = self._ranges[key]
@@ -197,12 +212,12 @@ class _Spread:
         return is_long and name in _SINGLE_DRAW_STATISTICS and low < high
 
     def _rounding(self, label: str, name: str) -> float:
-        if name.startswith("number of"):
+        if name in (_ELEMENTS, _NON_FINITE_ELEMENTS):
             return 0.0
         return 2 * rounding_tolerance(self._eager.origins[label].precision or torch.float32)
 
 
-def _of(statistics: Statistics, label: str) -> tuple[float, ...]:
+def _values_of(statistics: Statistics, label: str) -> tuple[float, ...]:
     return tuple(value for (own, _), value in statistics.items() if own == label)
 
 
@@ -222,7 +237,7 @@ def _statistics(result: torch.Tensor, anchor: torch.Tensor, scale: float) -> Map
     """The statistics of one result. Values are compressed by asinh, so that a few huge ones hide no others."""
     count = result.numel()
     if not count:
-        return {"number of elements": 0.0}
+        return {_ELEMENTS: 0.0}
     has_anchor = result.shape == anchor.shape
     sums, peaks = [], []
     for values, anchors in chunks(result, anchor if has_anchor else result):
@@ -235,8 +250,8 @@ def _statistics(result: torch.Tensor, anchor: torch.Tensor, scale: float) -> Map
     not_finite, zeros, total, size, likeness, distances = torch.stack(sums).sum(0).tolist()
     largest, negated_least, furthest = torch.stack(peaks).amax(0).tolist()
     statistics = {
-        "number of elements": float(count),
-        "number of NaN and infinite elements": not_finite,
+        _ELEMENTS: float(count),
+        _NON_FINITE_ELEMENTS: not_finite,
         "typical size": size / count,
         "mean": total / count,
         "share of zeros": zeros / count,

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from .. import _torch
-from .._graphs.tensors import PLAIN_TENSORS, size_in_bytes, storage_key
+from .._graphs.tensors import PLAIN_TENSORS, size_in_bytes, storage_key, unexpanded
 from .._util.memory import free_memory
 from .compare import identical, local
 from .randomness import default_generators_kept
@@ -156,7 +156,7 @@ def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
 
 def _write(tensor: torch.Tensor, values: torch.Tensor) -> None:
     if tensor.layout == torch.strided:
-        distinct = tuple(slice(None if step else 1) for step in tensor.stride())  # an expanded tensor repeats elements
+        distinct = unexpanded(tensor)
         tensor, values = tensor[distinct], values[distinct]
     tensor.copy_(values)
 

@@ -1,4 +1,7 @@
-"""Finding the elements of a random graph's results that a build gives alike in its draws, and eager does not."""
+"""Finding the elements of a random graph's results that differ from eager's whatever is drawn.
+
+The statistics of `spread` would miss a few such elements, so they are compared by value.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,9 +20,13 @@ _MOST_CHOICES = 1024  # of more, the statistics of `spread` tell
 
 
 def steady_differences(got: Results, eager: Reference, labels: Sequence[str], build: Runner) -> dict[str, torch.Tensor]:
-    """Eager's results, with the backend's values in those elements."""
+    """Each of eager's results that has such elements, with the build's values in them.
+
+    An element counts if neither side ever varies it. In a small graph it also counts if the build never varies it and
+    eager often gives another value, or if it is an integer that the build often gives and eager never does.
+    """
     labels = [label for label in labels if _is_plain(got[label]) and shape_of(got[label]) == eager.results[label].shape]
-    differing = {label: _differs(got[label], eager.results[label]) for label in labels}
+    differing = {label: Comparison(got[label], eager.results[label]).mask() for label in labels}
     masks = _unchanged(differing, eager, [(eager.run, eager.results), (build, got)], _DRAWS_OF_BOTH)
     if not masks and not are_large(eager.results, labels):
         outputs = {label: mask for label, mask in differing.items() if label not in got.gradients}
@@ -74,14 +81,10 @@ def _unlike_eager(masks: Masks, got: Results, eager: Reference, least: int) -> M
         again = eager.run([eager.random.with_seed(seed).active()])
         for label, count in counts.items():
             if again[label].shape == count.shape:
-                count += _differs(got[label], again[label])
+                count += Comparison(got[label], again[label]).mask()
     unlike = {label: mask & (counts[label] >= least) for label, mask in masks.items()}
     return {label: mask for label, mask in unlike.items() if mask.any()}
 
 
 def _is_plain(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_complex()
-
-
-def _differs(got: torch.Tensor, want: torch.Tensor) -> torch.Tensor:
-    return torch.cat([mask for mask, _, _ in Comparison(got, want).differences()]).view(want.shape)

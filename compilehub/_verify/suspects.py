@@ -14,7 +14,7 @@ _LEAST_JUMP = 0.1  # of the result's typical size
 _RUNS_FOR_JUMPS = 40
 _RECENT_RUNS = 8
 _ULPS = 4
-_CLEARLY = 100  # times the rounding of a total
+_TOTAL_MARGIN = 100  # a total has changed if it is off by so many times its rounding
 
 
 class Suspects:
@@ -34,7 +34,7 @@ class Suspects:
         self._want = self._at_places(comparison.want)
         self._low = self._high = self._want
         self._has_many_values = torch.zeros_like(self._places, dtype=torch.bool)
-        self._is_open = torch.ones_like(self._has_many_values)
+        self._is_open = torch.ones_like(self._has_many_values)  # no run of eager has this value, or a range around it
         self._is_new = torch.ones_like(self._has_many_values)  # no run of eager has given it this value
         self._is_defined = torch.ones_like(self._has_many_values)
         self._seen = [self._want[:_MOST_JUMPING]]
@@ -79,8 +79,8 @@ class Suspects:
             return False
         changes = torch.stack(self._seen) - self._want
         rounding = self._slack.sum()
-        is_shared_out = changes.abs().sum(1).max() > _CLEARLY * rounding and changes.sum(1).abs().max() <= rounding
-        return bool(is_shared_out and (self._got - self._want).sum().abs() > _CLEARLY * rounding)
+        is_shared_out = changes.abs().sum(1).max() > _TOTAL_MARGIN * rounding and changes.sum(1).abs().max() <= rounding
+        return bool(is_shared_out and (self._got - self._want).sum().abs() > _TOTAL_MARGIN * rounding)
 
     @property
     def are_all_examined(self) -> bool:

@@ -25,6 +25,16 @@ from .verdict import DECLINED, Verdict
 NO_ROOM = "the trial does not fit in memory"
 
 
+def cannot_run(why: object) -> str:
+    """The reason of a verdict on a call that has no trial."""
+    return f"the trial cannot run: {why}"
+
+
+def eager_failed(error: Exception) -> Verdict:
+    """The verdict on a call for which eager raises `error`."""
+    return Verdict(f"eager cannot run it, so there is nothing to compare with ({summarize(error, 150)})")
+
+
 class Trial(Sample):
     """One call of a graph, with eager's results for it, against which builds are judged. Eager runs on first need.
 
@@ -48,20 +58,20 @@ class Trial(Sample):
         try:
             inputs = self.copies()
         except Exception as error:
-            return Run(obstacle=f"the trial cannot run: {summarize(error)}")
+            return Run(obstacle=cannot_run(summarize(error)))
         run = self.run(self._run_eager, inputs, [self._random.active()] if self._random else [])
         self.ran_out_of_memory |= run.lacked_memory
         if isinstance(run.failure, SharedGenerator):
-            return Run(obstacle=f"the trial cannot run: {run.failure}")
+            return Run(obstacle=cannot_run(run.failure))
         return Run(obstacle=NO_ROOM) if run.lacked_memory else run
 
     def why_impossible(self) -> str | None:
         """What rules out any extra run of this call, or None."""
         if _torch.is_transformed():
-            return "the trial cannot run: it is inside a transform such as vmap"
+            return cannot_run("it is inside a transform such as vmap")
         if self.graph.device == "meta":
-            return "the trial cannot run: meta tensors hold no values"
-        return self._obstacle and f"the trial cannot run: {self._obstacle}"
+            return cannot_run("meta tensors hold no values")
+        return self._obstacle and cannot_run(self._obstacle)
 
     def share_copies(self) -> str | None:
         """Fill `shared` with a copy of every argument, or else return why that cannot be."""
@@ -71,7 +81,7 @@ class Trial(Sample):
                 return obstacle
             self.shared = self.copies(everything=True)
         except Exception as error:
-            return f"the trial cannot run: {summarize(error)}"
+            return cannot_run(summarize(error))
         return None
 
     def leaving_generators_alone(self) -> contextlib.AbstractContextManager[Any]:
@@ -89,21 +99,21 @@ class Trial(Sample):
             on_cpu: The same call moved to the CPU, to compare with where the device cannot run it in eager.
             is_replay: `build` only hands back what a real call returned.
         """
-        standard = on_cpu or self
-        eager = standard.eager
+        baseline = on_cpu or self
+        eager = baseline.eager
         if eager.obstacle:
             return Verdict(eager.obstacle, lasting=False)
         try:
             inputs = self.shared or self.copies()
         except Exception as error:
-            return Verdict(f"the trial cannot run: {summarize(error)}", lasting=False)
+            return Verdict(cannot_run(summarize(error)), lasting=False)
 
         versions = self.versions(inputs)
         random = self._random and self._random.again()
         run = self.run(build, inputs, [random.active()] if random else [], backward=eager.backward_error is None)
         self.ran_out_of_memory |= run.lacked_memory
         if run.lacked_memory or isinstance(run.failure, SharedGenerator):
-            return Verdict(NO_ROOM if run.lacked_memory else f"the trial cannot run: {run.failure}", lasting=False)
+            return Verdict(NO_ROOM if run.lacked_memory else cannot_run(run.failure), lasting=False)
         if self.graph.facts.exported and isinstance(run.error, FloatingPointError):
             return replace(DECLINED, reason=str(run.error))
         # Where eager cannot run forward, its backward is unknown too, and the user may never need one.
@@ -111,12 +121,12 @@ class Trial(Sample):
         if failure:
             raise failure
         if eager.error:
-            return Verdict(f"eager cannot run it, so there is nothing to compare with ({summarize(eager.error, 150)})")
+            return eager_failed(eager.error)
         damage = self.damage(inputs, versions)
         if damage:
             return Verdict(damage, wrong=True)
 
-        verdict = standard.judge(run, random, self._runner(build, eager), is_moved=on_cpu is not None)
+        verdict = baseline.judge(run, random, self._runner(build, eager), is_moved=on_cpu is not None)
         reused = None if verdict.rejects or is_replay else reused_output(run, eager, lambda: self._run_forward(build))
         if reused:
             return Verdict(f"it keeps the memory of {reused}, which a later call overwrites", wrong=True)
