@@ -31,35 +31,36 @@ from .saved_inputs import SavedInputs
 
 Backward = Callable[[list[Any]], tuple[Any, ...]]
 _SECOND_ORDER = "a gradient that can be differentiated"
+_first_calls = threading.Lock()
 
 
 class EagerGradients:
-    """A build whose backward is looked after.
+    """A wrapper of a build that intercepts its backward, and has eager compute the gradients that it cannot.
 
     Args:
-        tell: It is given the reason whenever eager computes a gradient.
+        on_eager_gradient: Called with the reason whenever eager computes a gradient.
     """
 
-    def __init__(self, graph: Graph, run: Callable[..., Any], tell: Callable[[str], None]) -> None:
+    def __init__(self, graph: Graph, run: Callable[..., Any], on_eager_gradient: Callable[[str], None]) -> None:
         self._graph = graph
-        self._tell = tell
+        self._on_eager_gradient = on_eager_gradient
         self._autocast: dict[str, torch.dtype | None] = {}
         self._run = run
         self._saved_inputs = SavedInputs(graph)
         self._node_type: Any = None
-        self._has_looked = False
+        self._is_inspected = False  # a call has shown what autograd node the build makes
         self._input_of_slot: dict[int, int] = {}  # for each gradient that the node gives, the graph's input
         self._slot_of_output: dict[int, int] = {}  # for each output, the gradient that the node takes
-        self._other_slots: list[int] = []
+        self._slots_without_output: list[int] = []
         self._views: set[int] = set()  # the outputs that are only views of the node's results
         self._output_count = 0  # without the inputs that it changes
-        self._finds_node_at: int | None = None
+        self._output_with_node: int | None = None  # one that leads to the node; None if the slots cannot be mapped
         self._harmless_unused: set[tuple[int, ...]] = set()  # sets of outputs whose zeros were seen to add nothing
 
     def __call__(self, *args: Any) -> Any:
-        if not self._has_looked:
+        if not self._is_inspected:
             return self._first_call(args)
-        if self._finds_node_at is None or _torch.uses_compiled_autograd() or _torch.is_transformed():
+        if self._output_with_node is None or _torch.uses_compiled_autograd() or _torch.is_transformed():
             return self._run(*args)
         call = Rerun(self._graph, args)
         try:
@@ -80,18 +81,19 @@ class EagerGradients:
         outputs = self._run(*args)
         nodes = _torch.compiled_nodes([*outputs, *args], since)
         with _first_calls:
-            if not self._has_looked:
+            if not self._is_inspected:
                 for node in {type(node): node for node in nodes}.values():
                     _torch.intercept_backward(node, _backward)
                 if len(nodes) == 1 and self._graph.gradient_paths:
-                    self._map(nodes[0], edges, self._with_changed(outputs, args))
-                self._has_looked = True
-        return outputs if self._finds_node_at is None else self._attach(call, args, outputs)
+                    self._map_slots(nodes[0], edges, self._with_changed(outputs, args))
+                self._is_inspected = True
+        return outputs if self._output_with_node is None else self._attach(call, args, outputs)
 
     def _with_changed(self, outputs: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
         return [*outputs, *(args[index] for index in self._graph.changed)] if self._graph.changed else outputs
 
-    def _map(self, node: Any, edges: Mapping[Any, int], results: Sequence[Any]) -> None:
+    def _map_slots(self, node: Any, edges: Mapping[Any, int], results: Sequence[Any]) -> None:
+        """Work out which of the node's gradients belongs to which input and output of the graph."""
         slots = [slot for slot, is_needed in enumerate(node.needs_input_grad) if is_needed]
         inputs = [edges.get(edge) for edge in next_edges(node)]
         self._output_count = len(results) - len(self._graph.changed)
@@ -109,9 +111,11 @@ class EagerGradients:
         devices = [name for name in {"cpu", self._graph.device.type} if torch.amp.is_autocast_available(name)]
         for name in devices:
             self._autocast[name] = torch.get_autocast_dtype(name) if torch.is_autocast_enabled(name) else None
-        self._other_slots = sorted(set(_torch.slots_of_changed_inputs(node)) - set(self._slot_of_output.values()))
+        self._slots_without_output = sorted(
+            set(_torch.slots_of_changed_inputs(node)) - set(self._slot_of_output.values())
+        )
         self._node_type = type(node)
-        self._finds_node_at = next(iter(self._slot_of_output))
+        self._output_with_node = next(iter(self._slot_of_output))
 
     def _edge_behind(self, results: Sequence[Any], index: int, node_type: Any) -> Edge:
         """The edge of the node's result that an output is or is a view of, or that was copied into an input."""
@@ -123,9 +127,10 @@ class EagerGradients:
         return tensor.grad_fn, tensor.output_nr
 
     def _attach(self, call: Rerun, args: Sequence[Any], outputs: Any) -> Any:
-        assert self._finds_node_at is not None
+        """Give this call's autograd node what `backward` needs. Returns the outputs, linked to each other."""
+        assert self._output_with_node is not None
         results = self._with_changed(outputs, args)
-        node, _ = self._edge_behind(results, self._finds_node_at, self._node_type)
+        node, _ = self._edge_behind(results, self._output_with_node, self._node_type)
         if type(node) is not self._node_type or hasattr(node, "compilehub_call"):  # eager has answered this call
             return outputs
         node.compilehub_call = self, call
@@ -136,13 +141,13 @@ class EagerGradients:
         call.keep_outputs(results)
         return tuple(linked[: self._output_count]) if self._graph.changed else linked
 
-    def _again(self, call: Rerun, purpose: str, needed: list[int], has_effects: bool) -> tuple[list[Any], Any]:
+    def _rerun(self, call: Rerun, purpose: str, needed: list[int], has_effects: bool) -> tuple[list[Any], Any]:
         module = self._differentiable_twice if torch.is_grad_enabled() else self._graph.reference
         if module is None:
             raise CannotRerun("the backward of an autograd.Function in it may switch gradients off")
-        again = call.run(module, list(self._input_of_slot.values()), self._autocast, needed, has_effects)
-        self._tell(purpose)
-        return again
+        inputs_and_outputs = call.run(module, list(self._input_of_slot.values()), self._autocast, needed, has_effects)
+        self._on_eager_gradient(purpose)
+        return inputs_and_outputs
 
     def _refuse(self, purpose: str, obstacle: object) -> NoReturn:
         problem = f"{purpose} needs eager to run {self._graph.frame} again, which it cannot, as {obstacle}"
@@ -152,7 +157,7 @@ class EagerGradients:
         """What the gradient of one output gives each of some others."""
         purpose = "a gradient from one output to another (for retain_grad, a hook or autograd.grad)"
         try:
-            _, outputs = self._again(call, purpose, [source], has_effects=False)
+            _, outputs = self._rerun(call, purpose, [source], has_effects=False)
         except CannotRerun as obstacle:
             self._refuse(purpose, obstacle)
         return _gradients([outputs[source]], [outputs[index] for index in targets], [gradient])
@@ -160,27 +165,27 @@ class EagerGradients:
     def backward(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         """What the node's backward is to return."""
         used = self._used(gradients)
-        for slot in self._other_slots:  # such as that of a weight which the graph changes without gradients
+        for slot in self._slots_without_output:  # such as that of a weight which the graph changes without gradients
             if gradients[slot] is None:
                 gradients[slot] = _torch.zero_gradient(node, slot)
         try:
-            return self._answer(call, node, gradients, compiled)
+            return self._input_gradients(call, node, gradients, compiled)
         finally:
             if not _torch.keeps_graph():
                 call.spent.update(used)
-                if self._graph.facts.random or not any(self._is_apart(call, [each]) for each in self._slot_of_output):
+                if self._graph.facts.random or not any(self._is_unspent(call, [each]) for each in self._slot_of_output):
                     call.release()
 
     def _used(self, gradients: Sequence[Any]) -> list[int]:
         return [index for index, slot in self._slot_of_output.items() if gradients[slot] is not None]
 
-    def _is_apart(self, call: Rerun, outputs: Sequence[int]) -> bool:
+    def _is_unspent(self, call: Rerun, outputs: Sequence[int]) -> bool:
         """Whether the backward of these outputs needs nothing that, in eager, an earlier one would have freed."""
         paths = self._graph.gradient_paths
         pairs = itertools.product(outputs, call.spent)
         return all(a != b and paths[a].nonlinear_nodes.isdisjoint(paths[b].nonlinear_nodes) for a, b in pairs)
 
-    def _answer(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
+    def _input_gradients(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         unused = [index for index, slot in self._slot_of_output.items() if gradients[slot] is None]
         if len(unused) == len(self._slot_of_output):
             return (None,) * len(node.needs_input_grad)
@@ -193,7 +198,7 @@ class EagerGradients:
                 refuse = functools.partial(self._refuse, _SECOND_ORDER, str(obstacle))
             sources = [each for each in (*call.arguments(), *gradients) if getattr(each, "requires_grad", False)]
             with torch.no_grad():
-                found = self._answer(call, node, gradients, compiled)
+                found = self._input_gradients(call, node, gradients, compiled)
             return tuple(each if each is None else _FirstOrder.apply(refuse, each, *sources) for each in found)
         if unused:
             return self._with_unused_outputs(call, node, gradients, unused, compiled)
@@ -213,11 +218,13 @@ class EagerGradients:
     def _in_eager(
         self, call: Rerun, node: Any, gradients: Sequence[Any], purpose: str, has_effects: bool = True
     ) -> tuple[Any, ...]:
-        inputs, outputs = self._again(call, purpose, self._used(gradients), has_effects)
-        by_slot = dict(zip(self._input_of_slot, self._to_inputs(inputs, outputs, gradients), strict=True))
+        inputs, outputs = self._rerun(call, purpose, self._used(gradients), has_effects)
+        by_slot = dict(zip(self._input_of_slot, self._eager_gradients(inputs, outputs, gradients), strict=True))
         return tuple(map(by_slot.get, range(len(node.needs_input_grad))))
 
-    def _to_inputs(self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]) -> Sequence[Any]:
+    def _eager_gradients(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], gradients: Sequence[Any]
+    ) -> Sequence[Any]:
         """The inputs' gradients in a run of eager, given those of the node's results."""
         results = {}
         for index in self._used(gradients):
@@ -246,7 +253,7 @@ class EagerGradients:
         """The compiled backward, given zeros for the outputs that have no gradient."""
         paths = self._graph.gradient_paths
         used = self._used(gradients)
-        if not (call.saves_through_hooks or _torch.can_unpack(node)) and self._is_apart(call, used):
+        if not (call.saves_through_hooks or _torch.can_unpack(node)) and self._is_unspent(call, used):
             with contextlib.suppress(CannotRerun):  # then torch says what has become of its saved tensors
                 return self._in_eager(call, node, gradients, "a backward after another output's was run or spoilt")
         if self._skips_users_backward(used, unused):
@@ -302,7 +309,9 @@ class EagerGradients:
             return False
         try:
             without, with_zeros = (
-                self._to_inputs(*call.run_with_other_draws(list(self._input_of_slot.values()), self._autocast), each)
+                self._eager_gradients(
+                    *call.run_with_other_draws(list(self._input_of_slot.values()), self._autocast), each
+                )
                 for each in (gradients, self._with_zeros(node, gradients))
             )
         except CannotRerun:
@@ -312,9 +321,6 @@ class EagerGradients:
                 return False
         self._harmless_unused.add(tuple(unused))
         return True
-
-
-_first_calls = threading.Lock()
 
 
 def _gradients(outputs: list[torch.Tensor], inputs: list[torch.Tensor], given: list[Any]) -> Sequence[Any]:

@@ -31,9 +31,9 @@ class Builder:
         """The evaluation of a candidate that cannot even be tried, or None. This runs the backend's probe."""
         if candidate.declined:
             absent = candidate.role == "optional" and self.backends[candidate.backend]._why_absent
-            return (
-                Evaluation(candidate, "not_installed", absent) if absent else Evaluation(candidate, *candidate.declined)
-            )
+            if absent:
+                return Evaluation(candidate, "not_installed", absent)
+            return Evaluation(candidate, *candidate.declined)
         if candidate.is_last_resort:
             return None
         backend = self.backends[candidate.backend]

@@ -54,9 +54,8 @@ def through_cpu(graph: Graph, serve_on_cpu: Callable[..., Any]) -> Callable[...,
                     is_parameter = args[index].is_leaf and args[index].requires_grad
                     with torch.set_grad_enabled(torch.is_grad_enabled() and not (moved[index].is_leaf or is_parameter)):
                         args[index].copy_(moved[index])
-        return _moved_back(
-            outputs, graph.output_devices, dict(zip(map(id, moved), zip(moved, args, strict=True), strict=True))
-        )
+        inputs = {id(on_cpu): (on_cpu, on_device) for on_cpu, on_device in zip(moved, args, strict=True)}
+        return _moved_back(outputs, graph.output_devices, inputs)
 
     return run
 
@@ -96,11 +95,9 @@ def _view_like(view: torch.Tensor, base: torch.Tensor, moved_base: torch.Tensor)
         try:
             return moved_base.as_strided(view.shape, view.stride(), offset)
         except NotImplementedError:  # a view needs no kernel, but that way has no gradient
-            return (
-                view.to(moved_base.device)
-                if view.requires_grad
-                else _torch.view_without_kernel(moved_base, view, offset)
-            )
+            if view.requires_grad:
+                return view.to(moved_base.device)
+            return _torch.view_without_kernel(moved_base, view, offset)
 
 
 def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:

@@ -18,7 +18,7 @@ _MOST_DYNAMIC = 3
 
 
 class FrozenWeightBudget:
-    """The baked builds of one compiled model, known by their watchers."""
+    """Limits how many of one compiled model's builds bake the same weights. A build counts while its watcher lives."""
 
     def __init__(self) -> None:
         self._baked = weakref.WeakKeyDictionary[WeightWatcher, tuple[bool, list[torch.Tensor]]]()

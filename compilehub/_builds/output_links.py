@@ -1,7 +1,8 @@
 """Autograd edges between a compiled graph's outputs, where eager computes one from another.
 
-A link carries nothing unless somebody looks at the earlier output's gradient. Then it adds the later one's share just
-above that output, and takes it away again just below, since the compiled backward counts that share itself.
+A link carries nothing unless a hook, `retain_grad` or `autograd.grad` reads the earlier output's gradient. Then it
+adds the later one's share just above that output, and takes it away again just below, since the compiled backward
+counts that share itself.
 """
 
 import functools

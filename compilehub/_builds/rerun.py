@@ -39,6 +39,7 @@ class Rerun:
         self._graph = graph
         self._args = list(args)
         self._outputs: dict[int, torch.Tensor] = {}
+        self._output_versions: list[int | None] = []
         self._obstacle = None
         self.spent: set[int] = set()
         changed = graph.mutated_in_forward

@@ -17,7 +17,7 @@ _ALWAYS_COPIED_BYTES = 4 << 20
 
 
 class SavedInputs:
-    """Those of one build's saved tensors that are such inputs."""
+    """The inputs that one build saves for its backward, and eager does not."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

@@ -45,7 +45,7 @@ class Router:
         _torch.call_on_reset(ResetListeners)
         graph = capture(module, example_inputs)
         if self.supervisor.has_traced and not self.request.torch_kwargs.get("fullgraph"):
-            _require_faithful(module, graph)
+            _raise_if_python_is_needed(module, graph)
         self._note_weights_among(example_inputs)
         builder = GraphBuilder(graph, self.request, self.log.warmup, self._frozen_budget)
         server = GraphServer(builder, self.log, self._searches, self._samplers)
@@ -87,7 +87,7 @@ class Router:
             server.release()
 
 
-def _require_faithful(module: GraphModule, graph: Graph) -> None:
+def _raise_if_python_is_needed(module: GraphModule, graph: Graph) -> None:
     """Raise `NeedsPython` if no backend could do all that the traced frame does."""
     place = line_with_handler(module)
     if place:

@@ -75,7 +75,7 @@ class Supervisor:
         self.entry_codes: dict[int, CodeType] = {}
         self.untraced_frames: dict[int, list[_UntracedFrame]] = {}
         self._seen = _SeenByThread()
-        # These four are by the id of a frame's code, since two code objects may be equal.
+        # These are by the id of a frame's code, since two code objects may be equal.
         self._budget_used: Counter[int] = Counter()  # our graphs, outside warm-ups
         self._times_traced: Counter[int] = Counter()
         self._graphs_due: Counter[int] = Counter()  # how many Dynamo has, once it has added the latest

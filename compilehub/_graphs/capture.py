@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -154,6 +153,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
 
 
 def varies(size: Any) -> bool:
+    """Whether a size is symbolic, and has not been specialized."""
     return isinstance(size, torch.SymInt) and not size.node.expr.is_number
 
 
@@ -163,6 +163,7 @@ def _bytes(value: Any) -> int:
 
 
 def real_type(dtype: torch.dtype) -> str:
+    """The name of a dtype, or for a complex one that of its parts, such as "float32"."""
     return str(dtype.to_real()).removeprefix("torch.")
 
 
@@ -194,14 +195,11 @@ def _is_foreign(node: Node) -> bool:
         namespace, name = operator
         if operator == ("higher_order", "register_hook"):  # a traced hook can change only the tensors that it is given
             return len(node.args) > 2
-        return (
-            name not in _TRANSPARENT
-            if namespace == "higher_order"
-            else namespace not in _TORCH_NAMESPACES or name == "_print"
-        )
-    home = getattr(node.target, "__module__", None) or getattr(
-        getattr(node.target, "__objclass__", None), "__module__", ""
-    )
+        if namespace == "higher_order":
+            return name not in _TRANSPARENT
+        return namespace not in _TORCH_NAMESPACES or name == "_print"
+    owner = getattr(node.target, "__objclass__", None)  # of a built-in method
+    home = getattr(node.target, "__module__", None) or getattr(owner, "__module__", "")
     # Dynamo's own helpers run the user's hooks, custom functions and NumPy calls.
     runs_user_code = "trampoline" in str(node.target) or "hook" in str(node.target)
     return runs_user_code or str(home).split(".")[0] not in _TORCH_MODULES
@@ -212,18 +210,16 @@ def _has_only_block_lists(node: Any) -> bool:
     if _torch.operator_name(node.target) != ("higher_order", "flex_attention"):
         return False
     *_, block_size, mask_mod = node.args[4]
-    steps = [step.target for step in attrgetter(mask_mod.target)(node.graph.owning_module).graph.nodes if step.args]
+    steps = [step.target for step in fx.attribute(mask_mod).graph.nodes if step.args]
     return steps == ["new_ones", "output"] and block_size != 1 << 30  # that size stands for no mask at all
 
 
 def _lacks_kernel(node: Node, device: Device) -> bool:
     operator = _torch.operator_name(node.target)
-    on_device = any(
-        getattr(fx.example(source), "device", torch.device("cpu")).type != "cpu" for source in node.all_input_nodes
-    )
-    return bool(
-        operator and operator[0] != "higher_order" and on_device and _torch.lacks_kernel(node.target, device.type)
-    )
+    if operator is None or operator[0] == "higher_order":
+        return False
+    devices = [getattr(fx.example(source), "device", torch.device("cpu")) for source in node.all_input_nodes]
+    return any(each.type != "cpu" for each in devices) and _torch.lacks_kernel(node.target, device.type)
 
 
 def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, float], device: Device) -> _Effects:
@@ -236,7 +232,7 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
         effects.random |= _torch.draws_numbers(call.operator, call.arguments)
 
     # An optimizer's state is held by the graph. Fake mode would really change such a tensor if it is a small one.
-    held = {node: attrgetter(str(node.target))(module) for node in module.graph.nodes if node.op == "get_attr"}
+    held = {node: fx.attribute(node) for node in module.graph.nodes if node.op == "get_attr"}
     restore_modes = _torch.thread_modes(device.type)
     try:
         with _torch.watching_fake_ops(observe):
@@ -282,6 +278,7 @@ def _positions_of(tensors: Sequence[torch.Tensor], storages: Sequence[int | None
 
 
 def _like(value: Any) -> Any:
+    """A stand-in for a traced value, with the sizes that it had in the traced call."""
     if not isinstance(value, torch.Tensor):
         return _torch.hint(value)
     sizes, strides = (list(map(_torch.hint, numbers)) for numbers in (value.shape, value.stride()))

@@ -52,7 +52,8 @@ class Graph:
     # The differentiable inputs that it changes. Below, their new values count as further outputs, in this order.
     changed: tuple[int, ...] = ()
     gradient_paths: Mapping[int, GradientPath] = field(default_factory=dict)  # of each output that has one, if known
-    # The outputs that are computed from others, or the reverse: the earlier ones of each, which also come first here.
+    # For each output that is computed from other outputs, or that others are computed from: those that it depends on.
+    # An output comes after those that it depends on.
     links: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
     @property

@@ -57,7 +57,7 @@ torch.library.register_fake(f"{NAMESPACE}::grouped_mm", _fake_grouped_mm, lib=_l
 
 
 def _max_pool1d(input: Tensor, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **flags: bool) -> Tensor:
-    """The same in two dimensions, since a trace of torch's own holds for one length."""
+    """`max_pool1d` as a `max_pool2d`, since a trace of torch's own holds for one length."""
 
     def pair(first: int, second: Any) -> list[int]:
         return [first, *second] if isinstance(second, Sequence) else [first, second]

@@ -68,7 +68,7 @@ class WeightWatcher:
         return True
 
     def has_contents_of(self, weights: Sequence[torch.Tensor]) -> bool:
-        """The same question, answered for weights that may also have been given other shapes."""
+        """Whether `weights` have the watched layouts and bytes, in any memory. It is slower than `unchanged`."""
         return self.first_change(weights) is None
 
     def first_change(self, weights: Sequence[torch.Tensor]) -> int | None:

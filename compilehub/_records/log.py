@@ -102,11 +102,11 @@ class DecisionLog:
             while True:
                 warnings.warn(self.held_warnings.popleft(), FallbackWarning, stacklevel=_level_of_user_code())
 
-    def replace(self, earlier: Sequence[Decision], heir: Decision) -> None:
-        """Take decisions out of the report. The calls that they did not cover count toward `heir`."""
+    def replace(self, earlier: Sequence[Decision], successor: Decision) -> None:
+        """Take decisions out of the report. The calls that they did not cover count toward `successor`."""
         for decision in earlier:
             for code, count in decision.uncovered.items():
-                heir._count_uncovered(code, decision._why_uncovered.get(code), count)
+                successor._count_uncovered(code, decision._why_uncovered.get(code), count)
             decision._is_replaced = True
         self.decisions = [decision for decision in self.decisions if not decision._is_replaced]
 
@@ -129,9 +129,9 @@ def _cause_of(fallback: Evaluation) -> tuple[object, ...]:
     return fallback.candidate.backend, fallback.code, fallback.topic, error
 
 
-def _log(level: int, decision: Decision, news: str) -> None:
+def _log(level: int, decision: Decision, message: str) -> None:
     if _LOGGER.isEnabledFor(level):
-        text = printable(f"{_prefix()}{decision.frame} {news}")
+        text = printable(f"{_prefix()}{decision.frame} {message}")
         _LOGGER.log(level, "%s", text, extra={"compilehub": asdict(decision._snapshot())})
 
 

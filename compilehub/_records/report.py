@@ -153,12 +153,13 @@ def disagreements(by_rank: Mapping[int, Sequence[Decision]]) -> list[str]:
     """The frames whose graphs differ between ranks, in number or in who serves them."""
     found = []
     for frame in dict.fromkeys(decision.frame for graphs in by_rank.values() for decision in graphs):
-        camps = defaultdict(list)
+        ranks_by_servers = defaultdict(list)
         for rank, graphs in by_rank.items():
             servers = [d.backend + (" on the CPU" if d.on_cpu else "") for d in graphs if d.frame == frame]
-            camps[", ".join(servers) or "no graph"].append(str(rank))
-        if len(camps) > 1:
-            found.append(f"{frame}: " + "; ".join(f"rank {', '.join(r)}: {servers}" for servers, r in camps.items()))
+            ranks_by_servers[", ".join(servers) or "no graph"].append(str(rank))
+        if len(ranks_by_servers) > 1:
+            groups = [f"rank {', '.join(ranks)}: {servers}" for servers, ranks in ranks_by_servers.items()]
+            found.append(f"{frame}: {'; '.join(groups)}")
     return found
 
 

@@ -11,8 +11,8 @@ from .._catalog.settings import Verify
 from .._graphs.graph import Graph
 from .lifecycle import State
 
-_SHARE = 0.01  # of the wall time
-_FIRST_WAIT = 0.05
+_SHARE = 0.01  # of the wall time, that sampled checks may take
+_FIRST_WAIT = 0.05  # seconds
 
 Samplers = weakref.WeakSet["Sampler"]  # those of one model, which share its 1% of the time
 

@@ -1,4 +1,4 @@
-"""The life of a graph, as one pure function: `step(state, event)`. docs/architecture.md has the table.
+"""The life of a graph, as one pure function: `step(state, epoch, event)`. docs/architecture.md has the table.
 
 Nothing here runs or imports torch. A build is an opaque object, which the state only keeps or drops.
 """
