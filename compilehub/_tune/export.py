@@ -119,9 +119,10 @@ class Export(RecordedCall):
         shapes = {"inputs": tuple(dict.fromkeys(dims, torch.export.Dim.AUTO) for dims in varying)}
         traced = copy.copy(self.flat)
         traced.trace_mode = OwnOperators(self._fuses_attention())
+        own_code = {code for code, _ in self.reads.instructions}
         try:
             with (
-                _torch.tracing_model(self.reads.code, {code for code, _ in self.reads.instructions}),
+                _torch.tracing_model(dict(self.reads.code.with_globals()), own_code),
                 same_branches(self.reads),
                 model_kept(self.flat.model),
             ):

@@ -1,12 +1,11 @@
 """The record of what of a model its calls depend on."""
 
-import types
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from .bytecode import Mentions
-from .reads import Reads
+from .reads import CodeRun, Reads
 
 
 @dataclass
@@ -14,7 +13,7 @@ class Interest:
     """What of a model matters. It goes by path, so it holds for a copy of the model too."""
 
     mentions: Mentions = field(default_factory=Mentions)
-    code: dict[types.CodeType, dict[str, Any]] = field(default_factory=dict)
+    code: CodeRun = field(default_factory=CodeRun)
     names_asked: set[str] = field(default_factory=set)
     asked_of: dict[str, set[str]] = field(default_factory=dict)
     tensors: set[str] = field(default_factory=set)
@@ -29,7 +28,8 @@ class Interest:
     def add(self, reads: Reads, functions: Iterable[Any]) -> None:
         """Add what one more call has read by name, and the `functions` that it was given."""
         self.mentions.add(reads.mentions)
-        self.code.update(reads.code)
+        for code, namespace in reads.code.with_globals():
+            self.code.add(code, namespace)
         self.names_asked |= reads.names_asked
         self.environment |= reads.environment
         self.warns |= reads.warns

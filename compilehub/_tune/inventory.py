@@ -84,7 +84,7 @@ class Inventory:
 
     def _add_globals(self) -> None:
         by_namespace: dict[int, tuple[dict[str, Any], set[str]]] = {}
-        for code, namespace in list(self._interest.code.items()):
+        for code, namespace in self._interest.code.with_globals():
             mentions = mentions_in(code)
             by_namespace.setdefault(id(namespace), (namespace, set()))[1].update(mentions.globals)
             if is_users_own(namespace):
@@ -296,8 +296,7 @@ class Inventory:
 
     def _add_cached_function(self, path: str, wrapper: Any, function: types.FunctionType) -> None:
         """Follow what the function reads, and those of its results that the calls may have been given."""
-        if self._is_recording and function.__code__ not in self._interest.code:
-            self._interest.code[function.__code__] = function.__globals__
+        if self._is_recording and self._interest.code.add(function.__code__, function.__globals__):
             self._learn(mentions_in(function.__code__))
             self.has_learned = True
         entries, results = builtin_objects.cache_of(wrapper)

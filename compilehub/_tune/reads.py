@@ -41,12 +41,27 @@ _HOUSEKEEPING = ("importlib", "_frozen_importlib", "_frozen_importlib_external",
 _MODULE_CALL = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__"}  # the watcher knows what these read
 
 
+class CodeRun(dict[types.CodeType, list[dict[str, Any]]]):
+    """The code that ran, with each dict of globals that it ran in. Code objects from two files may be equal."""
+
+    def add(self, code: types.CodeType, namespace: dict[str, Any]) -> bool:
+        """Note that `code` ran with these globals, and return whether that is new."""
+        known = self.setdefault(code, [])
+        is_new = all(namespace is not each for each in known)
+        if is_new:
+            known.append(namespace)
+        return is_new
+
+    def with_globals(self) -> list[tuple[types.CodeType, dict[str, Any]]]:
+        return [(code, namespace) for code, namespaces in list(self.items()) for namespace in namespaces]
+
+
 @dataclass
 class Reads:
     """What some calls depend on."""
 
     mentions: Mentions = field(default_factory=Mentions)
-    code: dict[types.CodeType, dict[str, Any]] = field(default_factory=dict)  # that ran, with its globals
+    code: CodeRun = field(default_factory=CodeRun)
     names_asked: set[str] = field(default_factory=set)  # strings that may have named an attribute of any object
     # By an object's id: the attributes that its methods, or its `__getattribute__`, were seen to read from it.
     asked_of: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -202,8 +217,7 @@ class _Recorder:
             if not mentions.names.isdisjoint(_torch.MEMBERS) and "self" in frame.f_locals:
                 self.reads.iterated[id(frame.f_locals["self"])] = frame.f_locals["self"]
         self._note_own_attributes(frame, mentions)
-        if code not in self.reads.code:
-            self.reads.code[code] = frame.f_globals
+        if self.reads.code.add(code, frame.f_globals):
             if "modules" in mentions.chains.get("sys", ()) and is_users_own(frame.f_globals):
                 self.reads.effect = f"it reads sys.modules, in {code.co_filename}"
             for function in (getattr, hasattr, vars):

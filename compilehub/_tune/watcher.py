@@ -139,7 +139,8 @@ class ModelWatcher:
     def settings(self, part: str) -> dict[str, str]:
         """A checksum of each setting that the calls read and that means the same in another process, by path."""
         texts = {path: _setting(value, self._is_libraries(path)) for path, value in self._values.items()}
-        own = [f"{namespace.get('__name__')}:" for namespace in self._interest.code.values() if is_users_own(namespace)]
+        namespaces = [namespace for _, namespace in self._interest.code.with_globals()]
+        own = [f"{namespace.get('__name__')}:" for namespace in namespaces if is_users_own(namespace)]
         texts = {path: text for path, text in texts.items() if text and path.startswith(("model.", *own))}
         stored = {storage_key(value) for value in self.model.state_dict().values() if torch.is_tensor(value)}
         for path, tensor in zip(self._paths, self.weights, strict=False):

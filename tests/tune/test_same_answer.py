@@ -83,6 +83,21 @@ def test_a_setting_that_is_read_by_a_computed_name_is_watched():
         assert torch.equal(fast(x), x * 2)
 
 
+@pytest.mark.parametrize("decorator", ["", "@functools.cache"])
+def test_equal_functions_in_two_modules_each_have_their_globals_watched(decorator):
+    first, second = types.ModuleType("first"), types.ModuleType("second")
+    for module in (first, second):
+        exec(f"import functools\nFACTOR = 2\n{decorator}\ndef factor():\n    return FACTOR", vars(module))
+    one, other = first.factor, second.factor
+    model, x = Calling(lambda x: x * one() + other()), torch.randn(2, 3)
+    fast = tuned(model, (x,))
+    torch.testing.assert_close(fast(x), model(x))
+    assert answered(fast) == 1
+    second.FACTOR = 5
+    with falls_back("FACTOR"):
+        torch.testing.assert_close(fast(x), model(x))
+
+
 def test_a_copy_has_weights_of_its_own():
     model, x = mlp().eval(), torch.randn(3, 4)
     twin, want = copy.deepcopy(tuned(model, (x,))), model(x)
