@@ -57,14 +57,15 @@ class BadBuild(CompilehubError):
 def adopt(task: Task, path: Path, index: Mapping[str, Any], carry_out: CarryOut) -> list[Raced]:
     """The exports of an entry, ready to serve. `carry_out` is for a later build of another candidate."""
     with _only_reading(task):
-        watcher = entry.watcher_for(task)
+        watcher = task.new_watcher()
         try:
             calls = entry.record_calls(watcher, task, index["exports"])
         except (Exception, _ModelChanged) as error:
             raise OtherProgram(f"here, {summarize(error)}", watcher) from None
         _require_same_program(watcher, index["program"])
-    # Without the user's sizes to go by, one copy of the weights is enough.
-    pairs = list(zip(calls, index["exports"], strict=True))[0 if task.is_given else -1 :]
+    pairs = list(zip(calls, index["exports"], strict=True))
+    if not task.is_given:  # an export for exact sizes would only be one more copy of the weights
+        pairs = pairs[-1:]
     return [_adopt_export(task, path, index, stored, call, watcher, carry_out) for call, stored in pairs]
 
 
@@ -114,7 +115,7 @@ def _adopt_export(
 def _judge(
     graph: Graph, call: RecordedCall, examples: Sequence[Example], candidate: Candidate, build: Build
 ) -> Verdict:
-    """The worker has judged the build in full. This shows that it computes the same here."""
+    """Check on a few examples that a build computes the same here. The worker has judged it in full."""
     if candidate.precision:
         is_sound = any(roughly_agrees(build.run, call.flat, example) for example in (*examples, call.example))
         return Verdict("it computes otherwise here than in the worker", wrong=not is_sound)
@@ -134,10 +135,9 @@ class _LaterBuilder(Builder):
     def build(self, candidate: Candidate, args: Sequence[Any] = ()) -> Build:
         if candidate.backend == EAGER:
             return PLAIN_MODEL
+        task = replace(self._task, request=replace(self.request, backend=(candidate.backend,)))
         with torch.inference_mode(False), torch.no_grad():
-            (raced,) = self._carry_out(
-                replace(self._task, request=replace(self.request, backend=(candidate.backend,)))
-            ).exports
+            (raced,) = self._carry_out(task).exports
         winner = raced.ranking.winner
         assert winner
         if winner.candidate.backend == EAGER:
@@ -151,7 +151,7 @@ class _LaterBuilder(Builder):
 
 
 class _ModelChanged(BaseException):
-    """It is no `Exception`, so that neither the model nor a trial takes it for the call's own error."""
+    """A call was about to change the model. It is no `Exception`, so that neither model nor trial catches it."""
 
 
 class _OnlyReading(_torch.OperatorMode):

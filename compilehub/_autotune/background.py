@@ -1,4 +1,4 @@
-"""The one thread that tunes for one-word models. It ends when it has nothing to do, and its OpenMP threads with it."""
+"""The one thread that tunes models that were given no `calls`. It ends when idle, and its OpenMP threads with it."""
 
 import contextlib
 import os

@@ -9,7 +9,7 @@ import torch
 from .._graphs.tensors import size_in_bytes
 from .._tune.examples import Example
 
-_MOST_KINDS = 64  # that are counted. The one that came least lately is forgotten.
+_MOST_KINDS = 64  # that are counted. The least recently seen is forgotten.
 _MOST_EXAMPLES = 8  # of one kind
 _MOST_BYTES = 64 << 20  # of the examples, beyond the first of each kind
 _MOST_DUE = 4  # kinds that have examples
@@ -31,7 +31,8 @@ class Demand:
     def count(self, kind: Hashable, tensors: Sequence[torch.Tensor], needed: int) -> bool:
         """Count a call, and say whether it is wanted as an example. That takes `needed` calls of its kind."""
         with self.lock:
-            record = self._kinds[kind] = self._kinds.pop(kind, _Kind())
+            record = self._kinds.pop(kind, _Kind())
+            self._kinds[kind] = record  # last, as the most recent
             record.count += 1
             if len(self._kinds) > _MOST_KINDS:
                 del self._kinds[next(key for key, each in self._kinds.items() if not each.examples)]
@@ -47,7 +48,7 @@ class Demand:
             self._kinds.setdefault(kind, _Kind(1)).examples.append(example)
 
     def examples(self) -> list[Example]:
-        """Those of the kinds that are due."""
+        """The examples of the kinds that are due."""
         with self.lock:
             return [example for kind in self._kinds.values() for example in kind.examples]
 

@@ -22,12 +22,13 @@ from .._tune.task import Outcome, Raced, Task
 from .._tune.watcher import ModelWatcher
 
 Stored = Mapping[str, Any]
-_OF_AN_EVALUATION = ("code", "reason", "check", "seconds", "metric_value")
+_EVALUATION_FIELDS = ("code", "reason", "check", "seconds", "metric_value")
 
 
 def write(task: Task, outcome: Outcome, folder: Path) -> None:
+    """Write the entry for a task's outcome into `folder`."""
     exports = [_write_export(raced, folder / f"export{number}") for number, raced in enumerate(outcome.exports)]
-    watcher = watcher_for(task)
+    watcher = task.new_watcher()
     record_calls(watcher, task, exports)
     failures = [each for raced in outcome.exports for each in raced.ranking.reported if each.outcome == "failed"]
     index = {
@@ -39,10 +40,6 @@ def write(task: Task, outcome: Outcome, folder: Path) -> None:
         "exports": exports,
     }
     folder_index.write(index, folder)
-
-
-def watcher_for(task: Task) -> ModelWatcher:
-    return ModelWatcher(task.model, is_part=bool(task.name))
 
 
 def record_calls(watcher: ModelWatcher, task: Task, exports: Sequence[Stored]) -> list[RecordedCall]:
@@ -66,6 +63,7 @@ def _write_export(raced: Raced, folder: Path) -> dict[str, Any]:
     ranking = raced.ranking
     assert ranking.winner
     build = ranking.winner.build
+    coverage = build.coverage
     folder.mkdir()
     return {
         "folder": folder.name,
@@ -73,17 +71,16 @@ def _write_export(raced: Raced, folder: Path) -> dict[str, Any]:
         "sizes": asdict(raced.sizes),
         "replay": {key: value for key, value in raced.replay.items() if key != "arguments"},
         "build": build.module and steps.write(build.module, folder),
-        "coverage": build.coverage
-        and {**vars(build.coverage), "left_in_forward": sorted(build.coverage.left_in_forward)},
-        "winner": _written(ranking.winner),
-        "order": list(map(_written, ranking.order)),
-        "reported": list(map(_written, ranking.reported)),
+        "coverage": coverage and {**vars(coverage), "left_in_forward": sorted(coverage.left_in_forward)},
+        "winner": _to_json(ranking.winner),
+        "order": list(map(_to_json, ranking.order)),
+        "reported": list(map(_to_json, ranking.reported)),
         "reserves": list(map(asdict, ranking.reserves)),
     }
 
 
-def _written(evaluation: Evaluation) -> dict[str, Any]:
-    return {"candidate": asdict(evaluation.candidate), **{key: getattr(evaluation, key) for key in _OF_AN_EVALUATION}}
+def _to_json(evaluation: Evaluation) -> dict[str, Any]:
+    return {"candidate": asdict(evaluation.candidate), **{key: getattr(evaluation, key) for key in _EVALUATION_FIELDS}}
 
 
 def ranking_of(stored: Stored) -> Ranking:
@@ -101,7 +98,7 @@ def coverage_of(stored: Stored) -> Coverage | None:
 
 
 def _evaluation(stored: Stored) -> Evaluation:
-    return Evaluation(_candidate(stored["candidate"]), **{key: stored[key] for key in _OF_AN_EVALUATION})
+    return Evaluation(_candidate(stored["candidate"]), **{key: stored[key] for key in _EVALUATION_FIELDS})
 
 
 def _candidate(stored: Stored) -> Candidate:

@@ -23,7 +23,7 @@ from . import workers
 from .adoption import OtherProgram
 from .remote import Remote, Unsendable
 
-_WAY_ON = 'compilehub.compile(model, backend="fastest", frozen=True) takes any model'
+_REMEDY = 'compilehub.compile(model, backend="fastest", frozen=True) takes any model'
 _EXAMPLES_REPLAYED = 16  # through a module that does not export, for the examples of its parts
 
 
@@ -47,13 +47,14 @@ class GivenCalls:
         self._tune(self._whole, self._recorder.whole)
         parts = self._recorder.parts
         while parts:
-            recording = parts.pop(min(parts, key=lambda each: parts[each].name.count(".")))
+            outermost = min(parts, key=lambda each: parts[each].name.count("."))
+            recording = parts.pop(outermost)
             if all(recording.module is not part.model for part in self._whole.parts):
                 self._tune(self._whole.part_for(recording.module, recording.name, recording.signature), recording)
 
         if not any(tuned.exports for tuned in (self._whole, *self._whole.parts)):
             if self._refusals:
-                raise _with_way_on(self._refusals[0][1])
+                raise _with_remedy(self._refusals[0][1])
             if not self._whole.log.decisions:
                 raise CompilehubError("there are no examples: calls is empty, or is a function that never ran forward")
         for tuned, error in self._refusals:
@@ -79,16 +80,17 @@ class GivenCalls:
             return
         budget = None if tuned.name else self._budget
         for _ in range(MOST_EXPORTS):
-            if examples:
-                task = Task(recording.module, tuned.name, tuned.signature, examples, self._request, budget)
-                try:
-                    covered = self._add_export(tuned, task)
-                except NotExportable as error:
-                    self._refuse(tuned, error)
-                    covered = [index for index, each in enumerate(examples) if each.key == examples[0].key]
-                    with model_kept(self._model):
-                        self._recorder.record_inside(recording, [examples[i] for i in covered[:_EXAMPLES_REPLAYED]])
-                examples = [example for index, example in enumerate(examples) if index not in covered]
+            if not examples:
+                break
+            task = Task(recording.module, tuned.name, tuned.signature, examples, self._request, budget)
+            try:
+                covered = self._add_export(tuned, task)
+            except NotExportable as error:
+                self._refuse(tuned, error)
+                covered = [index for index, each in enumerate(examples) if each.key == examples[0].key]
+                with model_kept(self._model):
+                    self._recorder.record_inside(recording, [examples[i] for i in covered[:_EXAMPLES_REPLAYED]])
+            examples = [example for index, example in enumerate(examples) if index not in covered]
         if examples:
             reasons.append(f"they differ in more than sizes, and there are {MOST_EXPORTS} exports already")
         if reasons:
@@ -97,12 +99,12 @@ class GivenCalls:
 
     def _refuse(self, tuned: Tuned, error: NotExportable) -> None:
         if self._request.strict:
-            raise _with_way_on(error)
+            raise _with_remedy(error)
         if all(tuned is not known for known, _ in self._refusals):
             self._refusals.append((tuned, error))
 
     def _add_export(self, tuned: Tuned, task: Task) -> Sequence[int]:
-        """Returns the positions of the examples that it covers."""
+        """Carry out the task, and serve its exports. Returns the positions of the examples that they cover."""
         start = time.monotonic()
         outcome = self._carry_out(task)
         tuned.use([*tuned.exports, *outcome.serve(tuned.log, self._samplers, time.monotonic() - start)])
@@ -123,7 +125,7 @@ class GivenCalls:
             return Tuning(task, begin).run()
 
 
-def _with_way_on(error: NotExportable) -> CompilehubError:
-    whole = CompilehubError(f"{error}. {_WAY_ON}")
+def _with_remedy(error: NotExportable) -> CompilehubError:
+    whole = CompilehubError(f"{error}. {_REMEDY}")
     whole.__cause__ = error.__cause__
     return whole

@@ -14,7 +14,7 @@ from .. import _torch
 from .._catalog import registry, selection, settings
 from .._errors import BadInput, CompilehubError
 from .._lower.runner import reload_runners
-from .._search import contention
+from .._search import contention, timing
 from .._search.race import TIMING
 from .._tune.examples import Example
 from .._tune.purity import NotExportable
@@ -26,12 +26,12 @@ from .._util.device import Device
 from .._util.memory import release_memory
 from . import entry, sending
 
-STEP = "step"  # the news of each step's name
+STEP = "step"  # the kind of message in which a worker names each step
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What of the serving process, besides its environment, bears on a build."""
+class ProcessSettings:
+    """The settings of the serving process that a worker needs in order to build as that process would."""
 
     threads: int
     default_dtype: torch.dtype
@@ -42,15 +42,22 @@ class Surroundings:
     registered: Mapping[str, Any]  # the table of each backend that was given to `register`
 
     @staticmethod
-    def here() -> "Surroundings":
+    def current() -> "ProcessSettings":
         variables = {name: value for name, value in os.environ.items() if name.startswith("COMPILEHUB_")}
         registered = {name: backend._table for name, backend in registry._registered.items()}
-        # One that takes no exports has no turn, so its functions need not be sent.
+        # A backend without [export] is never tried, so its functions need not be sent.
         registered.update({name: None for name, table in registered.items() if not (table and table.get("export"))})
-        numbers = torch.get_num_threads(), torch.get_default_dtype(), _torch.tf32_settings()
-        return Surroundings(*numbers, variables, os.getcwd(), dict(selection._preferences), registered)
+        return ProcessSettings(
+            threads=torch.get_num_threads(),
+            default_dtype=torch.get_default_dtype(),
+            tf32=_torch.tf32_settings(),
+            variables=variables,
+            folder=os.getcwd(),
+            preferences=dict(selection._preferences),
+            registered=registered,
+        )
 
-    def take_on(self) -> None:
+    def apply(self) -> None:
         torch.set_num_threads(self.threads)
         torch.set_default_dtype(self.default_dtype)
         _torch.set_tf32_settings(*self.tf32)
@@ -72,7 +79,7 @@ class Surroundings:
 def send(task: Task, folder: Path) -> None:
     """Write the task's model and examples. Keys and templates name classes in a way that holds in one process only."""
     arguments = [example.arguments() for example in task.examples]
-    sending.send((replace(task, examples=()), arguments, Surroundings.here()), folder)
+    sending.send((replace(task, examples=()), arguments, ProcessSettings.current()), folder)
 
 
 def run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> tuple[str, Any]:
@@ -94,14 +101,14 @@ def run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> t
 
 
 def _run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> tuple[str, Any]:
-    task, arguments, surroundings = sending.receive(sent)
-    surroundings.take_on()
+    task, arguments, process_settings = sending.receive(sent)
+    process_settings.apply()
     task = replace(task, examples=list(map(Example.of, arguments)), ruled_out=ruled_out)
     with task.device.as_current():
         try:
-            outcome = Tuning(task, functools.partial(_begin, surroundings.threads, task.device)).run()
+            outcome = Tuning(task, functools.partial(_begin, process_settings.threads, task.device)).run()
         finally:
-            _end_if_spoilt(task.device)
+            _exit_after_device_assert(task.device)
     for raced in outcome.exports:
         assert raced.ranking.winner
         module = raced.ranking.winner.build.module
@@ -115,17 +122,17 @@ def _run(sent: Path, ruled_out: Mapping[str, tuple[str, str]], folder: Path) -> 
     return "covered", outcome.covered
 
 
-def _end_if_spoilt(device: Device) -> None:
-    """A device assert ends all use of a GPU. As a crash, it rules out the backend of the step that is under way."""
+def _exit_after_device_assert(device: Device) -> None:
+    """Exit if a device assert has made the GPU unusable. The parent then rules out the backend that was running."""
     try:
-        getattr(getattr(torch, device.type, None), "synchronize", lambda: None)()
+        timing.synchronize(None, device)
     except RuntimeError:
         os._exit(1)
 
 
 def _begin(threads: int, device: Device, step: str) -> None:
     """Tell the parent of a step. Where the cores are busy, the candidates are timed on one thread."""
-    _end_if_spoilt(device)
+    _exit_after_device_assert(device)
     child.tell(STEP, step)
     before = torch.get_num_threads()
     torch.set_num_threads(threads)

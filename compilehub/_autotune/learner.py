@@ -23,10 +23,11 @@ from .._records.evaluation import TUNING, Evaluation
 from .._records.log import DecisionLog
 from .._serve.checks import Samplers
 from .._tune import trees
+from .._tune.arguments import require_no_gradients
 from .._tune.examples import Example
 from .._tune.purity import NotExportable, model_kept
 from .._tune.recording import completed, signature_of
-from .._tune.served import MOST_EXPORTS, ServedExport, require_no_gradients
+from .._tune.served import MOST_EXPORTS, ServedExport
 from .._tune.signature import frame_of
 from .._tune.task import Task
 from .._tune.trees import NotCovered
@@ -40,7 +41,7 @@ from .patience import Patience
 from .remote import Remote, Unsendable
 
 _CALLS_OF_A_KIND = 3  # after which a later kind of call is tuned for
-_WAY_ON = "give tune some calls, and it builds in this process"
+_REMEDY = "give tune some calls, and it builds in this process"
 _POLL_SECONDS = 0.05
 _MOST_TRIES = 4  # while the user waits, for a model that another thread keeps changing
 
@@ -50,11 +51,12 @@ _learners = weakref.WeakSet["ModuleLearner"]()
 def start_learning(model: nn.Module, request: Request) -> Tuned:
     """A tuned model that has no build yet."""
     whole = Tuned(model, signature_of(model, is_part=False), [], DecisionLog(request.strict))
-    _teach(whole, request)
+    _attach_learners(whole, request)
     return whole
 
 
-def _teach(whole: Tuned, request: Request) -> None:
+def _attach_learners(whole: Tuned, request: Request) -> None:
+    """Give a learner to the model and to each of its parts, now and as they are found."""
     samplers = Samplers()
 
     def make_part(module: nn.Module, name: str) -> Tuned:
@@ -81,19 +83,19 @@ class ModuleLearner:
         self._idle = threading.Event()
         self._idle.set()
         self._is_awaited = False
-        self._is_at_an_end = False  # nothing more can be built
+        self._has_stopped = False  # nothing more can be built
         self._step = ""
         self._refused_example: Example | None = None  # until a call has shown which parts it reaches
         _learners.add(self)
         self._prepare_weights()
 
     def follow(self, copy: Tuned) -> None:
-        _teach(copy, self._request)
+        _attach_learners(copy, self._request)
 
     def expect(self, code: str, args: Any, kwargs: Any) -> contextlib.AbstractContextManager[None] | None:
         tuned = self._tuned
         is_full = code != "changed_model" and len(tuned.exports) >= MOST_EXPORTS
-        if self._is_at_an_end or is_full or self._model.training:
+        if self._has_stopped or is_full or self._model.training:
             return None
         try:
             named = tuned.signature.bind(args, kwargs)
@@ -109,10 +111,12 @@ class ModuleLearner:
         kind = (key, tuple(tensor.shape for tensor in tensors)) if has_fixed_sizes else key
         is_first = code == "waiting" and self._idle.is_set()
         needed = 1 if is_first or code == "changed_model" or tuned.log.warmup.active else _CALLS_OF_A_KIND
-        return self._answering(kind, Example.of(named) if self._demand.count(kind, tensors, needed) else None)
+        is_wanted = self._demand.count(kind, tensors, needed)
+        return self._answering(kind, Example.of(named) if is_wanted else None)
 
     @contextlib.contextmanager
     def _answering(self, kind: Hashable, example: Example | None) -> Iterator[None]:
+        """The context of the plain model's call. Afterwards the example is kept, and a build may be scheduled."""
         yield
         if example:  # the plain model has not raised for it
             self._demand.add(kind, example)
@@ -130,7 +134,10 @@ class ModuleLearner:
 
     def wait(self, begin: Callable[[str], None]) -> None:
         waited_for: list[Any] = []
-        while rest := [each for each in (self._tuned, *self._tuned.parts) if each not in waited_for]:
+        while True:  # waiting for one module may add parts
+            rest = [each for each in (self._tuned, *self._tuned.parts) if each not in waited_for]
+            if not rest:
+                break
             learner = rest[0].learner
             assert isinstance(learner, ModuleLearner)
             learner._wait_for_own(begin)
@@ -165,13 +172,13 @@ class ModuleLearner:
                 release_memory()
         except OtherProgram as error:
             if self._patience.has_not_changed():
-                self._give_up(f"a worker does not get the same model ({error}); {_WAY_ON}")
+                self._give_up(f"a worker does not get the same model ({error}); {_REMEDY}")
             else:
                 self._patience.look_at(error.watcher)
         except NotExportable as error:
             self._give_up(str(error), is_for_good=not self._tuned.exports)
         except Unsendable as error:
-            self._give_up(f"a worker cannot tune it, as {error}; {_WAY_ON}")
+            self._give_up(f"a worker cannot tune it, as {error}; {_REMEDY}")
         except PLUGIN_FAULTS as error:
             self._give_up(summarize(error))
         finally:
@@ -187,7 +194,7 @@ class ModuleLearner:
             fresh = [export for export in self._tuned.exports if export not in stale]
             self._demand.drop(lambda example: any(export.covers(example.key, example.shapes) for export in fresh))
             is_at_rest = self._patience.is_at_rest(stale, self._is_awaited)
-        if self._patience.is_exhausted():
+        if self._patience.should_warn():
             why = Evaluation(TUNING, "not_covered", "the model keeps changing, so it is left alone until that stops")
             self._tuned.log.warn(self._tuned.decision_of(None), [why], "the plain model")
         return is_at_rest and bool(self._demand.examples())
@@ -218,7 +225,7 @@ class ModuleLearner:
         done = [seen[max(index - added, 0)] for index in outcome.covered]
         self._demand.drop(lambda example: any(example is each for each in done) or len(tuned.exports) >= MOST_EXPORTS)
         if not any(served[-1].covers(each.key, each.shapes) for each in examples[added:]):
-            self._is_at_an_end = True  # or the same calls would be built for again and again
+            self._has_stopped = True  # or the same calls would be built for again and again
         return True
 
     def _begin(self, step: str) -> None:
@@ -227,11 +234,12 @@ class ModuleLearner:
             log_step(f"is tuning {frame_of(self._model, self._tuned.name)}", step)
 
     def _give_up(self, reason: str, is_for_good: bool = True) -> None:
+        """Drop the examples, and leave such calls to the plain module and its parts."""
         examples = self._demand.examples()
         self._demand.drop(lambda example: True)
         if self._is_training():  # the worker may have been sent it so
             return
-        self._is_at_an_end = is_for_good or self._tuned.refusal is not None
+        self._has_stopped = is_for_good or self._tuned.refusal is not None
         self._refused_example = examples[0] if examples else None
         self._tuned.parts.look_again()
         self._tuned.refuse(reason)

@@ -9,22 +9,26 @@ from .._tune.watcher import ModelWatcher
 # How long a model must stay as it is. That doubles whenever it has not.
 _SHORTEST_PAUSE = 1.0
 _LONGEST_PAUSE = 600.0
-_PAUSE_TO_TELL_OF = 16.0
-_WORTHWHILE = 5  # a build was, if it has served for so many times as long as it took
+_PAUSE_TO_WARN_AT = 16.0
+_PAYOFF_RATIO = 5  # a build has paid off once it has served so many times as long as it took to make
 
 
 class Patience:
-    """Two looks at a changed model, with a pause between them. If nothing differs, the change lasts."""
+    """The back-off before a changed model is built again.
+
+    It looks at the model twice, with a pause in between. If nothing differs, the change is taken to last.
+    """
 
     def __init__(self) -> None:
         self._pause = _SHORTEST_PAUSE
         self._look: ModelWatcher | None = None  # the model as it was at the last look
         self._calls = 0  # that the stale builds had answered by then
         self._next_look = 0.0
-        self._worthwhile_from = 0.0  # the time from which the last build has been
-        self._has_told = False
+        self._pays_off_at = 0.0  # the time at which the last build has paid off
+        self._has_warned = False
 
     def is_due(self) -> bool:
+        """Whether the pause is over."""
         return time.monotonic() >= self._next_look
 
     def has_not_changed(self) -> bool:
@@ -47,7 +51,7 @@ class Patience:
     def look_at(self, watcher: ModelWatcher) -> None:
         """Remember the model as it is now, and pause."""
         now = time.monotonic()
-        was_in_vain = self._look is not None or now < self._worthwhile_from
+        was_in_vain = self._look is not None or now < self._pays_off_at
         self._pause = min(2 * self._pause, _LONGEST_PAUSE) if was_in_vain else _SHORTEST_PAUSE
         self._look = watcher.as_now()
         self._next_look = now + self._pause
@@ -55,10 +59,11 @@ class Patience:
     def note_build(self, seconds: float) -> None:
         self._look = None
         self._next_look = 0.0
-        self._worthwhile_from = time.monotonic() + _WORTHWHILE * seconds
+        self._pays_off_at = time.monotonic() + _PAYOFF_RATIO * seconds
 
-    def is_exhausted(self) -> bool:
-        """True once, when the pause has become long."""
-        is_new = self._pause >= _PAUSE_TO_TELL_OF and not self._has_told
-        self._has_told |= is_new
-        return is_new
+    def should_warn(self) -> bool:
+        """Whether to warn that the model keeps changing. It is True once, when the pause has become long."""
+        if self._has_warned or self._pause < _PAUSE_TO_WARN_AT:
+            return False
+        self._has_warned = True
+        return True

@@ -38,10 +38,10 @@ class Unsendable(CompilehubError):
 
 
 class Remote:
-    """One task. `begin` is told of each step.
+    """One task, carried out by the cache or by a worker. `begin` is told of each step.
 
     Attributes:
-        backends: Those that will have a turn.
+        backends: The installed backends in the task's plan.
     """
 
     def __init__(self, task: Task, begin: Callable[[str], None]) -> None:
@@ -56,7 +56,7 @@ class Remote:
                 task = task.without(backend.name, "incapable", reason)
         self._task = task
         self._begin = begin
-        self._in_worker: str | None = None  # whose code the worker runs, once it has the model
+        self._in_worker: str | None = None  # the backend that the worker is running; None until it has the model
 
     @property
     def has_local_backend(self) -> bool:
@@ -65,7 +65,10 @@ class Remote:
         return any(not each or not each.load or callable(each.build or each.convert) for each in exports)
 
     def carry_out(self) -> Outcome:
-        """It may raise `NotExportable` or `Unsendable`, or `OtherProgram` if the worker's model is not this one."""
+        """Get the task's exports, from the cache if it has them.
+
+        It may raise `NotExportable` or `Unsendable`, or `OtherProgram` if the worker's model is not this one.
+        """
         # A budget's result depends on its examples and its metric.
         if self._task.budget or self.has_local_backend or not build_cache.is_usable():
             return self._in_a_worker(None)
@@ -76,9 +79,8 @@ class Remote:
         if outcome:
             return outcome
         with build_cache.locked(key):  # another process may be building it
-            return self._from_cache(
-                [each for each in build_cache.entries(key) if each not in tried]
-            ) or self._in_a_worker(key)
+            new_entries = [each for each in build_cache.entries(key) if each not in tried]
+            return self._from_cache(new_entries) or self._in_a_worker(key)
 
     def _key(self) -> str:
         """What an entry is looked up by. Whether it is of this model shows only when it is adopted."""
@@ -94,8 +96,8 @@ class Remote:
             *(str(each.convert or each.build).partition(":")[0].partition(".")[0] for each in exports),
         }
         plan = self._builder.plan
-        race = [conditions_of(self._builder), plan, self._builder.settings.search_seconds, sorted(task.ruled_out)]
-        race.append(_torch.tf32_settings())
+        seconds = self._builder.settings.search_seconds
+        race = [conditions_of(self._builder), plan, seconds, sorted(task.ruled_out), _torch.tf32_settings()]
         adapters = [list(map(source_of, sorted(packages))), [backend._manifest for backend in self.backends]]
         return checksum_of([modules, weights, task.examples[0].key, bool(task.name), race, adapters])
 
@@ -137,11 +139,14 @@ class Remote:
             return Outcome(adopt(self._task, path, index, _carry_out_quietly), covered)
 
     def _in_a_worker(self, key: str | None) -> Outcome:
-        """Each turn of the loop rules out a backend that crashed, or whose build is bad here."""
+        """Have a worker do the task, and cache the entry under `key`.
+
+        Each turn of the loop rules out a backend that crashed, or whose build is bad here.
+        """
         if not self._task.device.has_room(_COPIES_IN_A_WORKER * size_in_bytes(self._task.model.parameters())):
             raise NotExportable(f"{self._task.device} has no room for {_COPIES_IN_A_WORKER} more copies of the weights")
         self._begin("sending the model to a worker")
-        with contextlib.closing(self._sent()) as sent:
+        with contextlib.closing(self._send_task()) as sent:
             while True:
                 with workers.in_process():
                     made = Scratch()
@@ -163,7 +168,7 @@ class Remote:
                         build_cache.store(key, made.path)
                     return outcome
 
-    def _sent(self) -> Scratch:
+    def _send_task(self) -> Scratch:
         try:
             with workers.in_process():
                 sent = Scratch()

@@ -37,7 +37,7 @@ def send(value: Any, folder: Path) -> None:
     with (folder / _OBJECTS).open("wb") as file, _own_code_by_value():
         pickler = _Pickler(file)
         pickler.dump((value, registries))
-    torch.save([_bytes_of(tensor) for tensor in pickler.tensors], folder / _MEMORY)
+    torch.save([_storage_as_bytes(tensor) for tensor in pickler.tensors], folder / _MEMORY)
 
 
 def receive(folder: Path) -> Any:
@@ -69,7 +69,7 @@ class _Memory(NamedTuple):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """It leaves tensors' memory out. torch's own way would ask to write to it, and so seem to change the weights.
+    """A pickler that leaves tensors' memory out. torch's own asks to write to it, and so seems to change the weights.
 
     Attributes:
         tensors: One on each storage.
@@ -109,7 +109,7 @@ class _Unpickler(pickle.Unpickler):
         return self._memory[position]
 
 
-def _bytes_of(tensor: torch.Tensor) -> torch.Tensor:
+def _storage_as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(_torch.borrow_storage(tensor))
 
 

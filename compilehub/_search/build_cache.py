@@ -14,7 +14,7 @@ from .._util.files import drafting
 from .._util.scratch import Scratch
 
 _KEY_DIGITS = 24
-_OF_OTHERS = 0o077
+_GROUP_AND_OTHERS = 0o077
 _warned: set[Path] = set()
 
 
@@ -23,7 +23,7 @@ def folder() -> Path:
 
 
 def entries(key: str = "") -> list[Path]:
-    """Those of a key, or all. The one that was used last comes first."""
+    """The entries of one key, or all of them, the most recently used first."""
     used = {}
     for path in folder().glob(f"{key or '[0-9a-f]' * _KEY_DIGITS}-*"):
         with contextlib.suppress(OSError):  # another process has removed it
@@ -46,7 +46,7 @@ def is_usable() -> bool:
         if sys.platform != "win32":
             if folder().stat().st_uid != os.getuid():
                 raise PermissionError(0, "it belongs to another user")
-            if folder().stat().st_mode & _OF_OTHERS:
+            if folder().stat().st_mode & _GROUP_AND_OTHERS:
                 folder().chmod(0o700)
     except OSError as error:
         _warn_once(error)
@@ -73,7 +73,7 @@ def note_use(entry: Path) -> None:
 
 
 def store(key: str, source: Path) -> None:
-    """Copy a folder into the cache, and remove the entries that were used least lately to make room."""
+    """Copy a folder into the cache, and remove the entries that were least recently used to make room."""
     room = current_settings().cache_gigabytes * 1e9 - size_of(source)
     if room < 0:
         return
@@ -85,7 +85,7 @@ def store(key: str, source: Path) -> None:
         with drafting(folder() / f"{key}-{uuid.uuid4().hex[:8]}") as draft:
             shutil.copytree(source, draft)
             for path in (draft, *draft.rglob("*")):
-                path.chmod(path.stat().st_mode & ~_OF_OTHERS)
+                path.chmod(path.stat().st_mode & ~_GROUP_AND_OTHERS)
             os.utime(draft)
     except OSError as error:
         _warn_once(error)

@@ -1,7 +1,7 @@
 """Timing in a worker whose cores are busy with other processes, as with the server that it tunes for.
 
 Threads that wait for each other then spin on a core that the other lacks, so wall time says little. Candidates race on
-one thread instead, less the time that it stood in line. That is their total work, which is what a busy server pays.
+one thread instead, less its time in the run queue. That is their total work, which is what a busy server pays.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ _THREADS = Path("/proc/self/task")
 _PROBE_SECONDS = 0.3
 _MOST_WAITING = 0.15  # of the probe's time
 
-is_shared = False  # the cores are, so turns are timed by `own_seconds_since`
+is_shared = False  # whether other processes compete for the cores; turns are then timed by `own_seconds_since`
 
 
 class Clocks(NamedTuple):

@@ -70,7 +70,7 @@ class Race:
                 self.results[candidate] = self._evaluate(candidate, favorite)
 
     def _evaluate(self, candidate: Candidate, favorite: Evaluation | None) -> Evaluation:
-        """`favorite` is the most preferred of those before the candidate that are still running."""
+        """Evaluate one candidate. `favorite` is the most preferred of the earlier ones that are still in the race."""
         has_to_win = favorite is not None and not candidate.is_last_resort
         if favorite and favorite.build and favorite.build.no_trial:
             reason = "the preferred backend may not be run an extra time to compare with"
@@ -82,7 +82,7 @@ class Race:
             result = self._course.evaluate(candidate)
         except BadInput:
             raise
-        except PLUGIN_FAULTS as error:  # a race holds every candidate at once, so the memory is its own affair
+        except PLUGIN_FAULTS as error:  # even a lack of memory, since a race holds every build at once
             return _failure(candidate, error)
         if result.build and has_to_win and not (result.verified or candidate.precision):
             # It might be fast because it is less precise.

@@ -31,10 +31,10 @@ class Searches:
         order = self._by_family.get(family_key(builder.graph, args))
         if order:
             winner = replace(order[0], reason="it won this frame's search at other shapes", seconds=None)
-            _, skipped = _sort_out(builder, order)
+            _, skipped = _new_entrants(builder, order)
             return Ranking((winner, *order[1:]), skipped)
         stored = _stored(builder, args)
-        newcomers, skipped = _sort_out(builder, stored)
+        newcomers, skipped = _new_entrants(builder, stored)
         return self._remember(builder, args, stored, skipped) if stored and not newcomers else None
 
     def search(self, builder: GraphBuilder, args: Sequence[Any], trial: Trial) -> Ranking | None:
@@ -42,7 +42,7 @@ class Searches:
         known = self.recall(builder, args)
         if known:
             return known
-        candidates, skipped = _sort_out(builder, ())
+        candidates, skipped = _new_entrants(builder, ())
         if len(candidates) < 2:
             return Ranking()
         first = candidates[0]
@@ -99,8 +99,8 @@ def _race(
     return order, winner if winner.build and not winner.build.baked else None
 
 
-def _sort_out(builder: GraphBuilder, known: Sequence[Evaluation]) -> tuple[list[Candidate], tuple[Evaluation, ...]]:
-    """Of the entrants that `known` says nothing of: those that can run here, and the reasons of those that cannot."""
+def _new_entrants(builder: GraphBuilder, known: Sequence[Evaluation]) -> tuple[list[Candidate], tuple[Evaluation, ...]]:
+    """The entrants that are not among the `known`: those that can run here, and why the others cannot."""
     evaluated = {each.candidate for each in known}
     reasons = {each: builder.why_skipped(each) for each in builder.entrants() if each not in evaluated}
     usable = [candidate for candidate, why in reasons.items() if not why]

@@ -15,8 +15,8 @@ from . import contention
 _Key = TypeVar("_Key")
 _TURN_SECONDS = 0.02
 _MOST_CALLS = 1000  # in one turn
-_NOISE = 0.03
-_FAR = 0.15
+_NOISE = 0.03  # the share by which a winner must be faster
+_FAR = 0.15  # the share by which a candidate must be slower to drop out early
 
 
 def time_in_turns(

@@ -1,6 +1,6 @@
 """Whether a call's tensors and modes are like the example's in the ways that a key leaves out."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -12,8 +12,8 @@ from .._graphs.tensors import alias_groups, dense_order, with_orders
 from .._verify.trial import Trial
 from .trees import NotCovered
 
-# An example is contiguous, has no attributes, and is run under `no_grad`. By these names, code can tell.
-_TELLING = {
+# An example is contiguous, has no attributes, and is run under `no_grad`. Code with these names may notice.
+_NAMES_BY_PROPERTY = {
     "layout": {"is_contiguous", "stride", "storage_offset", "data_ptr", "untyped_storage", "dim_order", "as_strided"},
     "gradients": {"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"},
     "inference": {"is_inference", "is_inference_mode_enabled"},
@@ -23,9 +23,15 @@ _MOST_LAYOUTS = 64
 
 
 def properties_read_by(code: Iterable[CodeType]) -> list[str]:
-    """The keys of `_TELLING` that the model's own code may depend on."""
+    """The keys of `_NAMES_BY_PROPERTY` that the model's own code may depend on."""
     names = {name for each in code for name in each.co_names}
-    return sorted(key for key, telling in _TELLING.items() if names & telling)
+    return sorted(key for key, reading in _NAMES_BY_PROPERTY.items() if names & reading)
+
+
+def require_no_gradients(tensors: Iterable[torch.Tensor]) -> None:
+    """Raise `NotCovered` if autograd would record a call that uses these tensors."""
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        raise NotCovered("gradients", "it would record gradients; call it under torch.no_grad()")
 
 
 def require_like_example(properties: Collection[str], tensors: Sequence[torch.Tensor]) -> None:
@@ -56,11 +62,7 @@ class OtherLayouts:
         layout = tuple((dense_order(each), each.is_contiguous(), 0 in each.stride()) for each in tensors)
         if layout not in self._orders and len(self._orders) < _MOST_LAYOUTS:
             outputs = serve(*tensors)
-            with _torch.unobserved():
-                trial = Trial(graph, tensors)
-                verdict = None if trial.eager.error else trial.check(lambda *_: outputs, is_replay=True)
-            would_part = verdict and verdict.output_orders and len(alias_groups(outputs)) < len(outputs)
-            self._orders[layout] = None if not verdict or verdict.rejects or would_part else verdict.output_orders
+            self._orders[layout] = _eager_orders(graph, tensors, outputs)
             if self._orders[layout] is not None:
                 return with_orders(outputs, self._orders[layout])
         if self._orders.get(layout) is None:
@@ -68,3 +70,14 @@ class OtherLayouts:
                 "layout", "the model treats arguments that are not contiguous otherwise; pass .contiguous()"
             )
         return with_orders(serve(*tensors), self._orders[layout])
+
+
+def _eager_orders(graph: Graph, tensors: Sequence[torch.Tensor], outputs: Any) -> Mapping[int, Sequence[int]] | None:
+    """Eager's order of dimensions for each output that has another. None if the outputs cannot stand for eager's."""
+    with _torch.unobserved():
+        trial = Trial(graph, tensors)
+        if trial.eager.error:
+            return None
+        verdict = trial.check(lambda *_: outputs, is_replay=True)
+    would_break_aliasing = verdict.output_orders and len(alias_groups(outputs)) < len(outputs)
+    return None if verdict.rejects or would_break_aliasing else verdict.output_orders

@@ -36,11 +36,13 @@ class Budget:
         """The budget for the arguments of `tune`, or None for exact results."""
         if (tolerance is None) != (metric is None):
             raise CompilehubError("tolerance and metric go together: pass both, or neither for exact results")
-        if metric is not None and not callable(metric):
+        if metric is None:
+            return None
+        if not callable(metric):
             raise CompilehubError(f"metric must be a function (got, want) -> float, not {metric!r}")
-        if metric and (isinstance(tolerance, bool) or not (isinstance(tolerance, int | float) and tolerance >= 0)):
+        if isinstance(tolerance, bool) or not (isinstance(tolerance, int | float) and tolerance >= 0):
             raise CompilehubError(f"tolerance must be a number, 0 or more, not {tolerance!r}")
-        return metric and Budget(tolerance, metric)
+        return Budget(tolerance, metric)
 
     def measure(self, got: Any, want: Any) -> float:
         try:

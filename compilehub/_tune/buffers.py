@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 
 _LEAST_STEP = 64  # tokens by which buffers grow, so a runtime meets few sizes
-_STEPS_A_DOUBLING = 16  # in long sequences
+_STEPS_PER_DOUBLING = 16  # in long sequences
 _EMPTY_CAPACITY = 8
 
 
 class Layout(NamedTuple):
-    """That of one layer's keys or values, whose shape is (batch, heads, tokens, width)."""
+    """The fixed sizes and the dtype of one layer's keys or values, of shape (batch, heads, tokens, width)."""
 
     heads: int
     width: int
@@ -60,7 +60,7 @@ class Buffers:
         return self._in_order([block[:, :, :, : self.length] for block in self._blocks])
 
     def _allocate(self, batch: int, length: int, device: torch.device) -> None:
-        step = max(_LEAST_STEP, (1 << length.bit_length()) // (2 * _STEPS_A_DOUBLING))
+        step = max(_LEAST_STEP, (1 << length.bit_length()) // (2 * _STEPS_PER_DOUBLING))
         capacity = (length // step + 1) * step if length else _EMPTY_CAPACITY
         self._blocks = []
         for group in self._groups:

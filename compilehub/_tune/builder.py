@@ -52,7 +52,7 @@ class CallBuilder(Builder):
         self._trials = [Trial(in_full, example.tensors) for example in examples]
         probes = Probes(export.sizes, export.example)
         small = list(probes.small(examples))
-        self._small = self._not_vouching_for([each for each in small if not export.covers(each)], small)
+        self._small = self._admitting_none_of([each for each in small if not export.covers(each)], small)
         self._edges = [Trial(export.graph, probe.tensors) for probe in probes.edges()]
         self._sizes: Sizes | None = None  # what is served, once tuning is over
         # The variants of a backend share these.
@@ -64,7 +64,7 @@ class CallBuilder(Builder):
             return PLAIN_MODEL
         try:
             build = self._split_and_build(candidate)
-        except NoOperators as reason:  # a graph break may leave such a graph, but a whole call is no such thing
+        except NoOperators as reason:  # harmless for a graph between two breaks, but not for a whole call
             raise NotImplementedError(str(reason)) from None
         finally:
             if self._sizes:
@@ -78,16 +78,16 @@ class CallBuilder(Builder):
             raise torch.OutOfMemoryError(f"{self.graph.device} is out of memory for one more build")
         module = fx.copy_graph(self.export.functional.graph_module)
         inputs = fx.placeholders(module)[-len(self.export.example.tensors) :] if self.export.example.tensors else []
-        weights = self._prepare(module, inputs, self.backends[candidate.backend])
+        backend = self.backends[candidate.backend]
+        weights = self._prepare(module, inputs, backend)
         shown = budgets.split(self.examples)[0] if candidate.precision else self.examples[:_EXAMPLES_SHOWN]
 
-        backend = self.backends[candidate.backend]
         splitter = ExportSplitter(backend, self.graph.device, self.keywords(candidate), restartable=True)
         splitter.examples = [{**weights, **dict(zip(inputs, each.tensors, strict=True))} for each in shown]
         splitter.programs = self._programs
         whole = splitter.split(module, weights)
         splitter.require_pieces()
-        whole = _holding(whole, {node.name: weight for node, weight in weights.items()}, len(inputs))
+        whole = _with_weights_as_buffers(whole, {node.name: weight for node, weight in weights.items()}, len(inputs))
         return Build(whole.forward, keeps_strides=True, coverage=splitter.coverage, module=whole)
 
     def _prepare(self, module: GraphModule, inputs: Sequence[Node], backend: Backend) -> dict[Node, torch.Tensor]:
@@ -117,7 +117,7 @@ class CallBuilder(Builder):
         return weights
 
     def _copy_of(self, weight: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        """A build owns its weights, so that it can outlast a change that is undone, and serve a copy of the model."""
+        """The builds' own copy of a weight. With it they outlast a change that is undone, and serve copied models."""
         if (id(weight), dtype) not in self._copies:
             with torch.inference_mode(False):
                 self._copies[id(weight), dtype] = weight.detach().to(dtype, copy=True)
@@ -138,7 +138,7 @@ class CallBuilder(Builder):
             verdicts.append(trial.check(run))
             if verdicts[-1].rejects:
                 return verdicts[-1]
-        wrong = self._shape_test(run)
+        wrong = self._wrong_at_an_edge(run)
         if wrong:
             return wrong
         judged = [verdict for verdict in verdicts[:-1] if verdict.check != "none"]
@@ -150,8 +150,8 @@ class CallBuilder(Builder):
         partial = next((verdict for verdict in judged if not verdict.verified), None)
         return partial or Verdict(f"it matches eager on {len(judged)} example(s)", "full")
 
-    def _shape_test(self, run: Callable[..., Any]) -> Verdict | None:
-        """The verdict at an edge of the conditions where the build is wrong. An error there would not be silent."""
+    def _wrong_at_an_edge(self, run: Callable[..., Any]) -> Verdict | None:
+        """The verdict for a size at an edge of the conditions where the build is wrong. An error there is ignored."""
         for trial in self._edges:
             shapes = [list(tensor.shape) for tensor in trial.args]
             with contextlib.suppress(*PLUGIN_FAULTS):
@@ -214,16 +214,21 @@ class CallBuilder(Builder):
     def _sizes_served_by(self, candidate: Candidate, build: Build) -> Sizes:
         """The export's sizes, with the patterns of 0 and 1 at which this build agrees with eager."""
         sizes = self.export.read_sizes()
-        agrees = self._roughly_agrees if candidate.precision else self.export.agrees
-        failed = [each for each in self._small if candidate.backend != EAGER and not agrees(build.run, each)]
-        right = {tuple(sizes.sizes_in(each.shapes)) for each in self._not_vouching_for(failed, self._small)}
+
+        def agrees(example: Example) -> bool:
+            if candidate.precision:
+                return roughly_agrees(build.run, self.export.flat, example)
+            return self.export.agrees(build.run, example)
+
+        failed = [each for each in self._small if candidate.backend != EAGER and not agrees(each)]
+        right = {tuple(sizes.sizes_in(each.shapes)) for each in self._admitting_none_of(failed, self._small)}
         return replace(sizes, small=tuple(sorted(right)))
 
     def _pattern(self, example: Example) -> tuple[int, ...]:
         return pattern_of(self.export.sizes.sizes_in(example.shapes))
 
-    def _not_vouching_for(self, failed: Sequence[Example], examples: Sequence[Example]) -> list[Example]:
-        """The examples that would not let any of the `failed` be admitted."""
+    def _admitting_none_of(self, failed: Sequence[Example], examples: Sequence[Example]) -> list[Example]:
+        """The `examples` whose sizes can be listed in `Sizes.small` without admitting any of the `failed`."""
         sizes = self.export.sizes
 
         def would_admit(example: Example, other: Example) -> bool:
@@ -246,9 +251,6 @@ class CallBuilder(Builder):
     def _error(self, run: Callable[..., Any], example: Example, want: Any) -> float:
         assert self._budget
         return self._budget.measure(self._output(example, run(*example.tensors)), want)
-
-    def _roughly_agrees(self, run: Callable[..., Any], probe: Example) -> bool:
-        return roughly_agrees(run, self.export.flat, probe)
 
     def _forget_conversions(self) -> None:
         self._copies = {}
@@ -276,7 +278,7 @@ def _fit_16_bits(weights: Sequence[torch.Tensor]) -> bool:
     return False
 
 
-def _holding(module: GraphModule, weights: dict[str, torch.Tensor], input_count: int) -> GraphModule:
+def _with_weights_as_buffers(module: GraphModule, weights: dict[str, torch.Tensor], input_count: int) -> GraphModule:
     """The graph with only its last inputs left, holding those of the `weights` that it reads in eager."""
     placeholders = fx.placeholders(module)
     for node in placeholders[: len(placeholders) - input_count]:

@@ -35,11 +35,9 @@ def parts_of(value: Any) -> dict[str, Any] | None:
         return {"mapping": gc.get_referents(value)[0]}
     if kind in (types.BuiltinMethodType, types.MethodWrapperType) or kind.__name__ == "cython_function_or_method":
         owner = getattr(value, "__self__", None)
-        return (
-            None
-            if owner is None or isinstance(owner, types.ModuleType | type)
-            else {"__self__": owner, "__name__": value.__name__}
-        )
+        if owner is None or isinstance(owner, types.ModuleType | type):
+            return None
+        return {"__self__": owner, "__name__": value.__name__}
     if issubclass(kind, weakref.ref):
         return {"referent": weakref.ref.__call__(value)}
     if kind in weakref.ProxyTypes:
@@ -57,7 +55,7 @@ def cache_of(wrapper: Any) -> tuple[dict[Any, Any], dict[Any, Any]]:
     entries = [each for each in held if type(each) is dict and each is not vars(wrapper)][-1]
     if wrapper.cache_info().maxsize is None:
         return entries, dict(entries)
-    # With a limit, an entry is a link that shows nothing. The wrapper itself tells of each one's key and result.
+    # With a maxsize, the entries are opaque links. But the wrapper's referents list each key, and then its result.
     keys = {id(key) for key in entries}
     results = {}
     remaining = iter(held)

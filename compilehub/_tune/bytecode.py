@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-_ALL_AT_ONCE = {"__dict__", "attrgetter", "methodcaller", "__getattribute__"}
+_READING_ANY_ATTRIBUTE = {"__dict__", "attrgetter", "methodcaller", "__getattribute__"}
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 _BOOKKEEPING = ("EXTENDED_ARG", "PRECALL", "PUSH_NULL", "NOT_TAKEN")
 
@@ -43,6 +43,7 @@ ANY_KEY = object()
 
 @functools.lru_cache(maxsize=4096)
 def mentions_in(code: types.CodeType) -> Mentions:
+    """The names that one code object mentions. The result is cached, so do not change it."""
     found = Mentions(names=set(code.co_names))
     instructions = [each for each in dis.get_instructions(code) if each.opname not in _BOOKKEEPING]
     for index, instruction in enumerate(instructions):
@@ -57,14 +58,14 @@ def mentions_in(code: types.CodeType) -> Mentions:
                 found.chains[name].add(following[0].argval)
             elif "COMPARE_OP" in [each.opname for each in following]:
                 found.chains[name].add("__eq__")
-        if instruction.opname == "LOAD_CONST":  # `format` reads attributes
-            found.names.update(re.findall(r"\.(\w+)", name) if isinstance(name, str) and "{" in name else ())
+        if instruction.opname == "LOAD_CONST" and isinstance(name, str) and "{" in name:  # `format` reads attributes
+            found.names.update(re.findall(r"\.(\w+)", name))
         if instruction.opname == "IMPORT_NAME":
             found.imports.update([name, name.partition(".")[0]])
         if instruction.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"):
             found.globals.add(name)
     has_pattern = any(instruction.opname == "MATCH_CLASS" for instruction in instructions)
-    found.reads_any_attribute = has_pattern or not _ALL_AT_ONCE.isdisjoint(code.co_names)
+    found.reads_any_attribute = has_pattern or not _READING_ANY_ATTRIBUTE.isdisjoint(code.co_names)
     found.of_self, elsewhere = _names_by_owner(code)
     found.of_others = (found.names - found.of_self) | elsewhere
     return found

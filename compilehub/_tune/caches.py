@@ -11,6 +11,7 @@ import transformers
 from transformers import cache_utils
 
 from .._errors import summarize
+from .arguments import require_no_gradients
 from .buffers import Buffers, Layout
 from .trees import NotCovered
 
@@ -81,7 +82,7 @@ def buffers_of(cache: Any, layouts: tuple[Layout, ...], batch: int, device: torc
         if is_writable and len(tensors[0]) == batch:
             return known.buffers
     if length:
-        _require_even(cache, layouts, batch, device)
+        _require_matching_layers(cache, layouts, batch, device)
     elif len(tensors) not in (0, len(layouts)) or any(layer.get_seq_length() for layer in cache.layers):
         raise NotCovered("cache", "its layers are not those of the examples")
     buffers = Buffers(layouts, batch, length, device)
@@ -95,7 +96,7 @@ def _are_same(tensors: Sequence[Any], views: Sequence[Any]) -> bool:
     return len(tensors) == len(views) and all(map(operator.is_, tensors, views))
 
 
-def _require_even(cache: Any, layouts: tuple[Layout, ...], batch: int, device: torch.device) -> None:
+def _require_matching_layers(cache: Any, layouts: tuple[Layout, ...], batch: int, device: torch.device) -> None:
     length = cache.get_seq_length()
     if layouts_of(cache) != layouts or any(layer.get_seq_length() != length for layer in _layers_in_use(cache)):
         raise NotCovered("cache", "its layers are not those of the examples, or differ in length")
@@ -104,8 +105,7 @@ def _require_even(cache: Any, layouts: tuple[Layout, ...], batch: int, device: t
         for tensor in (layer.keys, layer.values):
             if len(tensor) != batch or tensor.device != device or not least <= tensor.shape[2] <= length:
                 raise NotCovered("cache", "it has another batch, device or length than the call")
-            if tensor.requires_grad and torch.is_grad_enabled():
-                raise NotCovered("gradients", "it would record gradients; call it under torch.no_grad()")
+            require_no_gradients([tensor])
 
 
 def append(cache: Any, new: Sequence[torch.Tensor]) -> None:
@@ -200,6 +200,7 @@ def why_unsupported() -> str | None:
 
 
 def _compare_with_updates() -> None:
+    """Raise unless `hand_over` leaves a cache in the state that its own `update` does."""
     tokens = torch.arange(5.0, device="cpu").view(1, 1, 5, 1)
     for make in (cache_utils.DynamicLayer, functools.partial(cache_utils.DynamicSlidingWindowLayer, sliding_window=3)):
         theirs, ours = cache_utils.DynamicCache(), cache_utils.DynamicCache()
@@ -212,11 +213,8 @@ def _compare_with_updates() -> None:
             raise ValueError(f"an update leaves {_state_of(theirs)}")
     pair = paired(holding([]), [])
     hand_over_cross(pair, [tokens, -tokens])
-    if not is_cross_filled(pair) or vars(pair).keys() != {
-        "self_attention_cache",
-        "cross_attention_cache",
-        "is_updated",
-    }:
+    known_fields = {"self_attention_cache", "cross_attention_cache", "is_updated"}
+    if not is_cross_filled(pair) or vars(pair).keys() != known_fields:
         raise ValueError(f"an encoder-decoder's has {sorted(vars(pair))}")
 
 

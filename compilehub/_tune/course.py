@@ -25,7 +25,7 @@ from .signature import CallSignature, Named
 from .tuned import Tuned
 from .watcher import ModelWatcher
 
-BACKEND = "backend"  # the news by which a worker says whose code runs next, in case that crashes
+BACKEND = "backend"  # the kind of message in which a worker names the backend that runs next, in case it crashes
 _MOST_TIMED = 6  # examples in one turn
 
 
@@ -83,7 +83,7 @@ class CallCourse:
         return call_tuned
 
     def _tuned_with(self, entrant: Evaluation) -> Tuned:
-        """A tuned model that the entrant serves, and that nobody hears of."""
+        """A private tuned model that the entrant serves, for timing."""
         export = self._builder.export
         log = DecisionLog(strict=True)
         request = replace(self._builder.request, verify=False)
@@ -91,9 +91,8 @@ class CallCourse:
         serving = CurrentCandidate(passed=entrant, builds=(entrant.build,))
         server = Server(ready, log, Samplers(), State((entrant.candidate,), current=serving))
         log.decisions.append(server.routing.decision)
-        sizes = replace(
-            export.sizes, small=tuple(tuple(export.sizes.sizes_in(example.shapes)) for example in self._timed)
-        )
+        timed_sizes = tuple(tuple(export.sizes.sizes_in(example.shapes)) for example in self._timed)
+        sizes = replace(export.sizes, small=timed_sizes)
         served = ServedExport(export.example.key, sizes, export.layout, server, self._watcher)
         # The examples are bound already, and with no parameter declared they keep their order.
         return Tuned(export.flat.model, CallSignature((), (), ()), [served], log)

@@ -102,7 +102,7 @@ class DecoderSignature(CallSignature):
             return super().call(forward, named)
 
     def scratch_buffers(self, model: nn.Module) -> list[torch.Tensor]:
-        """LongRoPE chooses its frequencies anew on each call, and copies them into its buffer."""
+        """The buffers into which LongRoPE copies the frequencies that it chooses anew on each call."""
         rotary = [module for module in _torch.modules_in(model).values() if vars(module).get("rope_type") == "longrope"]
         return [module.get_buffer("inv_freq") for module in rotary]
 
@@ -146,9 +146,8 @@ class DecoderSignature(CallSignature):
             raise NotCovered("cache", "no example has a filled cache; generate two or more tokens")
         for named in steps:
             if not named[PAST]:  # it was recorded before the cache's layout was known
-                named.update(
-                    self._past_of(caches.holding([]), named["decoder_input_ids" if _CROSS in named else "input_ids"])
-                )
+                ids = named["decoder_input_ids" if _CROSS in named else "input_ids"]
+                named.update(self._past_of(caches.holding([]), ids))
         by_kind = {(tuple(named), not named.get(_CROSS)): named for named in steps}
         return [*map(_with_every_size, by_kind.values()), *examples]
 
@@ -218,7 +217,7 @@ def _with_every_size(named: Named) -> Named:
 
 
 class WholeCacheSignature(DecoderSignature):
-    """That of a folder of format 1, whose build takes and returns all of the keys and values."""
+    """A decoder's signature in a folder of format 1, whose build takes and returns all of the keys and values."""
 
     def to_json(self) -> dict[str, Any]:
         return {**super().to_json(), "buffers": False}

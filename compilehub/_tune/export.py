@@ -41,7 +41,7 @@ class RecordedCall:
     """The plain model's call for one example, found to be pure, as a flat function with a known layout.
 
     Args:
-        watcher: That of the model. What the call reads is added to it.
+        watcher: The model's watcher. What the call reads is added to it.
     """
 
     def __init__(self, watcher: ModelWatcher, signature: CallSignature, example: Example) -> None:
@@ -82,7 +82,7 @@ class RecordedCall:
         return outputs, layout
 
     def _properties(self, layout: ResultLayout, slots: Sequence[torch.Tensor]) -> tuple[str, ...]:
-        """What of a call matters besides its key and sizes."""
+        """The properties of a call that the model depends on, besides its key and sizes. See arguments.py."""
         properties = properties_read_by(code for code, _ in self.reads.instructions)
         given = {storage_key(tensor) for tensor in self.example.tensors if tensor.numel()}
         containers = [None for _ in trees.containers_in(self.example.arguments())]

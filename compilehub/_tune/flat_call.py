@@ -57,7 +57,7 @@ class FlatCall(nn.Module):
     """The plain model's call, from flat tensors to flat tensors. It changes none of its inputs.
 
     Args:
-        template: That of the call's arguments.
+        template: The template of the call's arguments.
         layout: The layout that its results have. Until that is known, any input may be written to.
     """
 

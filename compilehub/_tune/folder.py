@@ -1,4 +1,4 @@
-"""The saved folder of a tuned model: writing it, and reading its index. It uses no pickle and no `eval`.
+"""Writing the saved folder of a tuned model. It uses no pickle and no `eval`.
 
 docs/tune.md describes the format.
 """

@@ -48,9 +48,10 @@ def read(folder: Path) -> dict[str, Any]:
     if index["format"] not in (1, FORMAT):
         found = index["format"]
         raise CompilehubError(f"{folder} has format {found!r}, and this compilehub reads {FORMAT}: upgrade compilehub")
-    is_checksummed = index["format"] > 1 or "checksum" in index
-    if is_checksummed and index.pop("checksum") != _own_checksum(index):
-        raise ValueError(f"{_INDEX} does not have its checksum")
+    if index["format"] > 1 or "checksum" in index:
+        checksum = index.pop("checksum")
+        if checksum != _own_checksum(index):
+            raise ValueError(f"{_INDEX} does not have its checksum")
     for name in index["checksums"]:
         _inside(folder, name)
     for file in (file for export in index["exports"] for file in _inside(folder, export["folder"]).rglob("*")):
@@ -60,12 +61,12 @@ def read(folder: Path) -> dict[str, Any]:
     return index
 
 
-def copy_files(folder: Path, index: Mapping[str, Any], part: str, target: Path | None) -> None:
-    """Check the file or the subfolder `part`, and copy the very bytes that were checked into `target`, if any."""
+def copy_files(folder: Path, index: Mapping[str, Any], part: str, target: Path) -> None:
+    """Check the file or the subfolder `part`, and copy the very bytes that were checked into `target`."""
     for name, checksum in index["checksums"].items():
         path = PurePosixPath(name)
         if path.is_relative_to(part):
-            copy = target and _inside(target, str(path.relative_to(part)) if name != part else path.name)
+            copy = _inside(target, str(path.relative_to(part)) if name != part else path.name)
             if _checksum(_inside(folder, name), copy) != checksum:
                 raise ValueError(f"{name} does not have its checksum")
 

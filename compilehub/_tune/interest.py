@@ -1,4 +1,4 @@
-"""The record of what of a model its calls depend on."""
+"""The record of which parts of a model its calls depend on."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,7 +10,10 @@ from .reads import CodeRun, Reads
 
 @dataclass
 class Interest:
-    """What of a model matters. It goes by path, so it holds for a copy of the model too."""
+    """The `Reads` of all of a model's recorded calls, with objects named by their paths in place of their ids.
+
+    So it holds for a copy of the model too.
+    """
 
     mentions: Mentions = field(default_factory=Mentions)
     code: CodeRun = field(default_factory=CodeRun)

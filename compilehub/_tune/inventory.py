@@ -37,10 +37,10 @@ WARNING_FILTERS = "the filters of warnings"
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
 _BUILTINS = {name for name, value in vars(builtins).items() if getattr(value, "__module__", None) == "builtins"}
-_OF_EVERY_TENSOR = set(dir(nn.Parameter)) - {"requires_grad", "grad"}
+_TENSOR_ATTRIBUTES = set(dir(nn.Parameter)) - {"requires_grad", "grad"}
 _FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
 _HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
-_OF_EVERY_MODULE = {"forward", "__call__", "_call_impl", "__getattr__"}
+_CALL_METHODS = {"forward", "__call__", "_call_impl", "__getattr__"}
 
 
 class Inventory:
@@ -115,7 +115,7 @@ class Inventory:
             self.values[path] = self._describe(path, value, whole)
 
     def _describe(self, path: str, value: Any, whole: bool) -> Any:
-        """What stands for `value` in `values`. Its parts are put in line."""
+        """The entry for `value` in `values`. Its parts are queued. With `whole`, every attribute counts as read."""
         kind = type(value)
         if kind in _PLAIN:
             return kind, repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0
@@ -158,7 +158,7 @@ class Inventory:
             self._interest.asked_of[path] = asked
         if "requires_grad" in self._interest.mentions.chains.get(_last_name(path), ()):
             asked = asked | {"requires_grad"}
-        own = (asked | self._names.intersection(vars(tensor))).difference(_OF_EVERY_TENSOR)
+        own = (asked | self._names.intersection(vars(tensor))).difference(_TENSOR_ATTRIBUTES)
         self._add_attributes_by_name(path, tensor, sorted(own))
         return torch.Tensor
 
@@ -182,9 +182,9 @@ class Inventory:
         """The keys, if the code does nothing with the dict of this name but index it with constants."""
         name = _last_name(path)
         keys = self._interest.mentions.keys.get(name)
-        return (
-            sorted(keys, key=repr) if keys and ANY_KEY not in keys and name not in self._interest.names_asked else None
-        )
+        if not keys or ANY_KEY in keys or name in self._interest.names_asked:
+            return None
+        return sorted(keys, key=repr)
 
     def _describe_contents(self, path: str, value: Any, whole: bool) -> Any:
         """What a container, a function or a class holds. None for anything else."""
@@ -233,7 +233,7 @@ class Inventory:
         self._pending.extend((path, member, whole) for member in list(members) if type(member) not in _PLAIN)
 
     def _describe_logger(self, path: str, logger: logging.Logger) -> Any:
-        """What decides whether it writes, if the calls have asked it to."""
+        """The levels that decide whether a logger writes, if the calls have used it."""
         self._add_attributes_by_name(path, logger, sorted(self._names & {"level", "disabled", "name"}))
         if path not in self._interest.read_whole:
             return ()
@@ -262,7 +262,7 @@ class Inventory:
             ran = [
                 name for name, member in namespace.items() if getattr(member, "__code__", None) in self._interest.code
             ]
-            names = sorted(self._names.intersection(namespace).union(ran, _OF_EVERY_MODULE.intersection(namespace)))
+            names = sorted(self._names.intersection(namespace).union(ran, _CALL_METHODS.intersection(namespace)))
             if kind is torch.nn.Module:  # Dynamo wraps these, in any process in which it has been used
                 names = [name for name in names if name not in ("__init__", "__setstate__")]
             self.places.add_entries(namespace, names)
@@ -342,7 +342,7 @@ class Inventory:
         attributes = vars(module)
         own = attributes.keys() - _torch.MODULE_STATE - self._harmless
         read = read | {"training"} if module is self._model else read
-        names = sorted(own if whole else own & (read | _OF_EVERY_MODULE))
+        names = sorted(own if whole else own & (read | _CALL_METHODS))
         names = [name for name in names if not _torch.is_compile_mark(name)]
         self.places.add_entries(attributes, names)
         self._follow(f"{path}.", attributes, names, whole)

@@ -63,9 +63,9 @@ def read(path: Path, model: nn.Module | None, request: Request, device: Device |
     whole.about = about
     samplers = Samplers()
     for name, own in builders.items():
-        tuned = (
-            whole.part_for(model.get_submodule(name), name, signatures[name]) if name and model is not None else whole
-        )
+        tuned = whole
+        if name and model is not None:
+            tuned = whole.part_for(model.get_submodule(name), name, signatures[name])
         watcher = _watch_same_model(path, tuned, about, own, find) if model is not None else None
         try:
             tuned.use([builder.serve(whole.log, samplers, watcher) for builder in own])
@@ -114,10 +114,8 @@ class FolderBuilder(ReadyBuilder):
         self._is_bare = is_bare
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
-        self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"])
-        self.layout = replace(
-            self.layout, **{key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
-        )
+        optional = {key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
+        self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"], **optional)
         self.replay = {key: value for key, value in stored["replay"].items() if key != "outputs"}
         if "arguments" in self.replay:
             self.replay["arguments"] = as_tuples(self.replay["arguments"])
@@ -185,7 +183,7 @@ class FolderBuilder(ReadyBuilder):
 
 
 def _sizes_of_format_1(sizes: Sizes, traced: Any) -> Sizes:
-    """That format has a 2 in `small` for each size that was tried as it was traced."""
+    """Migrate the sizes of format 1, which has a 2 in `small` for each size that was tried as it was traced."""
     free = sizes.sizes_in(traced)
     small = [tuple(size if size < 2 else was for size, was in zip(tried, free, strict=True)) for tried in sizes.small]
     return replace(sizes, small=tuple(small))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .tuned import Tuned
 
 MOST_PARTS = 64
-_FIRST_LOOKS = 3  # the calls of each method in which new parts are looked for
+_FIRST_LOOKS = 3  # new parts are looked for in so many first calls of each method
 _SECONDS_BETWEEN_LOOKS = 30  # after those
 
 
@@ -41,7 +41,7 @@ class Parts:
 
     def run(self, function: Callable[[], Any], caller: str) -> Any:
         """Call a function of the plain model, whose calls of parts then go to their builds."""
-        if self.make and self._is_due_a_look(caller):
+        if self.make and self._should_look_for_parts(caller):
             assert self._model is not None
             found = worth_tuning(self._model)
             self._names = {id(module): name for name, module in found.items()}
@@ -58,7 +58,7 @@ class Parts:
         """Look for new parts in each caller's next calls."""
         self._looks.clear()
 
-    def _is_due_a_look(self, caller: str) -> bool:
+    def _should_look_for_parts(self, caller: str) -> bool:
         now = time.monotonic()
         if self._looks[caller] >= _FIRST_LOOKS and now < self._next_look[caller]:
             return False

@@ -72,7 +72,7 @@ class Places:
         self._lengths = list(map(len, self._collections))
         self._bytes = self._read_buffers()
         self._texts = list(map(os.environ.get, self._environment))
-        self._last_keys = self._last_keys_but_marks()
+        self._last_keys = self._last_keys_but_routes()
 
     def are_same(self) -> bool:
         """Whether each place holds what it did. This runs on every call, so its loops are all in C."""
@@ -87,7 +87,7 @@ class Places:
                 all(map(operator.is_, self._contents(), self._held))
                 and not any(self._empty)
                 and list(map(len, self._collections)) == self._lengths
-                and (self._read_last_keys() == self._last_keys or self._last_keys_but_marks() == self._last_keys)
+                and (self._read_last_keys() == self._last_keys or self._last_keys_but_routes() == self._last_keys)
                 and (not self._buffers or self._read_buffers() == self._bytes)
                 and (not self._environment or list(map(os.environ.get, self._environment)) == self._texts)
             )
@@ -107,8 +107,8 @@ class Places:
     def _read_last_keys(self) -> list[Any]:
         return list(map(next, map(dict.__reversed__, self._open_ended), itertools.repeat(None)))
 
-    def _last_keys_but_marks(self) -> list[Any]:
-        """The same, past the attribute that comes and goes while a tuned model's parts are called."""
+    def _last_keys_but_routes(self) -> list[Any]:
+        """Each dict's last key, skipping the attribute that `routes.routed` sets while a model's parts are called."""
         keys = self._read_last_keys()
         for index in [index for index, key in enumerate(keys) if key is _torch.CALL_OVERRIDE]:
             keys[index] = next((key for key in reversed(list(self._open_ended[index])) if key is not keys[index]), None)

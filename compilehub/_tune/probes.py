@@ -31,7 +31,7 @@ class Probes:
         self._traced = dict(zip(self._groups, traced, strict=True))
 
     def small(self, examples: Sequence[Example]) -> Iterator[Example]:
-        """Those with some sizes at 1, or at 0 where an example has that. The others are as traced, and then 2 and 3."""
+        """Calls with some sizes at 1, or at 0 where an example has that. The rest are as traced, then 2, then 3."""
         met = [dict(zip(self._groups, self._sizes.sizes_in(each.shapes), strict=True)) for each in examples]
         choices = [[None, 1, 0] if any(sizes[group] == 0 for sizes in met) else [None, 1] for group in self._traced]
         patterns = 0
@@ -46,14 +46,16 @@ class Probes:
                 yield from found
 
     def edges(self) -> Iterator[Example]:
-        """Those with one size just inside a condition, or one more than was traced, and one with every size at 2."""
+        """Calls with one size just inside a condition, or one more than was traced, and one with every size at 2."""
         chosen = [dict.fromkeys(self._traced, 2)]
         near_bounds = [number + step for number in self._sizes.numbers() for step in (-1, 0, 1)]
         values = sorted({*_SCANNED, *(value for value in near_bounds if 2 <= value <= _LARGEST_EDGE)})
         for group, traced in self._traced.items():
             fits = {value: self._fits(self._traced | {group: value}) for value in values}
-            edges = [v for v in values if fits[v] and not (v > 2 and fits.get(v - 1, True) and fits.get(v + 1, True))]
-            edges = edges if len(edges) <= _MOST_EDGES else [*edges[: _MOST_EDGES - 1], edges[-1]]
+            interior = {v for v in values if v > 2 and fits.get(v - 1, True) and fits.get(v + 1, True)}
+            edges = [value for value in values if fits[value] and value not in interior]
+            if len(edges) > _MOST_EDGES:
+                edges = [*edges[: _MOST_EDGES - 1], edges[-1]]
             chosen += [self._traced | {group: value} for value in (*edges, traced + 1)]
         return self._at([sizes for sizes in chosen if sizes != self._traced])
 

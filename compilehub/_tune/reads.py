@@ -35,7 +35,7 @@ _PURE_MODULES = {
 }
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals"}
 _IMPURE_ANYWHERE = {"open", "manual_seed", "seed", "locked"}  # whichever library calls them
-_NOT_THE_MODELS = {*sys.stdlib_module_names, "compilehub", "numpy", "torch"}
+_NOT_MODEL_CODE = {*sys.stdlib_module_names, "compilehub", "numpy", "torch"}
 _READING_EVERY_ATTRIBUTE = {"asdict", "astuple", "replace", "getmembers"}
 _HOUSEKEEPING = ("importlib", "_frozen_importlib", "_frozen_importlib_external", "tokenize", "linecache", "threading")
 _MODULE_CALL = {"_wrapped_call_impl", "_call_impl", "inner", "__getattr__"}  # the watcher knows what these read
@@ -87,7 +87,7 @@ def record_call(call: Callable[[], object], scratch: Sequence[torch.Tensor] = ()
     """Make the call, and return what it read. It overwrites the `scratch` tensors before it reads them."""
     recorder = _Recorder()
     reads = recorder.reads
-    with _without_collections(), _Tensors(reads), _Operators(reads), _tracing_instructions(reads.instructions):
+    with _without_gc(), _TensorReads(reads), _OperatorReads(reads), _tracing_instructions(reads.instructions):
         previous: Any = sys.getprofile()
         sys.setprofile(recorder.on_event)
         try:
@@ -104,7 +104,7 @@ def record_call(call: Callable[[], object], scratch: Sequence[torch.Tensor] = ()
 
 
 @contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
+def _without_gc() -> Iterator[None]:
     """A context with the garbage collector off. It would run code that is not the model's."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -122,7 +122,9 @@ def same_branches(reads: Reads) -> Iterator[None]:
     traced: Instructions = set()
     with _tracing_instructions(traced, known.__contains__) if known else contextlib.nullcontext():
         yield
-    for code, offset in sorted(traced ^ reads.instructions, key=lambda each: (each[0].co_filename, each[1])):
+    different = traced ^ reads.instructions
+    if different:
+        code, offset = min(different, key=lambda each: (each[0].co_filename, each[1]))
         line = next(line for start, end, line in code.co_lines() if start <= offset < end)
         raise ValueError(f"it takes another branch when it is exported, at {code.co_filename}:{line}")
 
@@ -130,7 +132,7 @@ def same_branches(reads: Reads) -> Iterator[None]:
 @contextlib.contextmanager
 def _tracing_instructions(found: Instructions, is_wanted: Callable[[Any], bool] | None = None) -> Iterator[None]:
     """A context that adds to `found` each instruction that this thread runs, of the code that is wanted."""
-    trusted = _NOT_THE_MODELS.union(defaults()["export_aware_packages"])
+    trusted = _NOT_MODEL_CODE.union(defaults()["export_aware_packages"])
 
     def on_call(frame: types.FrameType, event: str, argument: Any) -> Any:
         if not (is_wanted(frame.f_code) if is_wanted else _package_of(frame) not in trusted):
@@ -187,7 +189,7 @@ class _Recorder:
             if frame.f_code.co_name == "__getattribute__":
                 self._note_strings(frame)
                 self._note_own_attributes(frame, mentions)
-            elif mentions.reads_any_attribute and not _is_torchs(frame) and frame.f_code.co_name != "__getattr__":
+            elif mentions.reads_any_attribute and not _is_torch_nn(frame) and frame.f_code.co_name != "__getattr__":
                 self._note_read_whole(frame)
 
     def _on_call(self, frame: types.FrameType) -> None:
@@ -202,7 +204,7 @@ class _Recorder:
             self._require_pure(package, code.co_name, frame.f_back)
         if package == "copy" or (package in ("dataclasses", "inspect") and code.co_name in _READING_EVERY_ATTRIBUTE):
             self._note_read_whole(frame)
-        if package in _NOT_THE_MODELS and not _is_torchs(frame):
+        if package in _NOT_MODEL_CODE and not _is_torch_nn(frame):
             owner = frame.f_locals.get("self") if package != "compilehub" and "self" in code.co_varnames[:1] else None
             is_watched_otherwise = owner is os.environ or isinstance(owner, torch.nn.Module | torch.Tensor | type)
             if owner is not None and not is_watched_otherwise:
@@ -211,7 +213,7 @@ class _Recorder:
         mentions = mentions_in(code)
         if code.co_name == "__getattr__":
             self._note_strings(frame)
-        if _is_torchs(frame):
+        if _is_torch_nn(frame):
             if code.co_name in _MODULE_CALL and frame.f_globals["__name__"] == torch.nn.Module.__module__:
                 return
             if not mentions.names.isdisjoint(_torch.MEMBERS) and "self" in frame.f_locals:
@@ -227,7 +229,7 @@ class _Recorder:
                     self.patches.callback(frame.f_globals.pop, function.__name__, None)
             was_mentioned = self.reads.mentions.names.intersection(_torch.MEMBERS)
             self.reads.mentions.add(mentions)
-            if _is_torchs(frame):  # its own members are what such code goes through
+            if _is_torch_nn(frame):  # its own members are what such code goes through
                 self.reads.mentions.names -= set(_torch.MEMBERS) - was_mentioned
 
     def _on_environment_call(self, frame: types.FrameType) -> None:
@@ -244,7 +246,7 @@ class _Recorder:
             self.reads.effect = self.reads.effect or f"it changes or goes through os.environ, at {where}"
 
     def _on_builtin_call(self, frame: types.FrameType, function: Any) -> None:
-        if function in (getattr, hasattr, vars, dir) and frame.f_code in self.reads.code and not _is_torchs(frame):
+        if function in (getattr, hasattr, vars, dir) and frame.f_code in self.reads.code and not _is_torch_nn(frame):
             self._note_read_whole(frame)
         if function.__name__ in _IMPURE_ANYWHERE and _package_of(frame) not in _HOUSEKEEPING:
             self.reads.effect = self.reads.effect or f"it calls {function.__name__}, in {frame.f_code.co_filename}"
@@ -253,7 +255,7 @@ class _Recorder:
         owner = function.__self__
         kind = owner if inspect.isclass(owner) else type(owner)
         package = str(owner.__name__ if inspect.ismodule(owner) else kind.__module__).partition(".")[0]
-        if package not in _NOT_THE_MODELS and not isinstance(owner, dict | list | torch.Tensor):
+        if package not in _NOT_MODEL_CODE and not isinstance(owner, dict | list | torch.Tensor):
             self._note_read_whole(frame)  # another library's compiled code, such as pydantic's, may read anything
         if is_users_own(frame.f_globals) and function is not time.sleep:
             self.reads.warns |= function is warnings.warn
@@ -295,7 +297,7 @@ class _Recorder:
         self.reads.names_asked.update(value for value in frame.f_locals.values() if type(value) is str)
 
 
-class _Tensors(torch.overrides.TorchFunctionMode):
+class _TensorReads(torch.overrides.TorchFunctionMode):
     """A mode that sees even those reads of a tensor that run no operator, such as `tolist` and `shape`."""
 
     def __init__(self, reads: Reads) -> None:
@@ -308,7 +310,9 @@ class _Tensors(torch.overrides.TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-class _Operators(_torch.OperatorMode):
+class _OperatorReads(_torch.OperatorMode):
+    """A mode that sees the tensors that each operator reads and writes, and any draw of random numbers."""
+
     def __init__(self, reads: Reads) -> None:
         super().__init__()
         self._reads = reads
@@ -325,6 +329,6 @@ def _package_of(frame: types.FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _is_torchs(frame: types.FrameType) -> bool:
+def _is_torch_nn(frame: types.FrameType) -> bool:
     """Whether the frame is one of torch's layers or functions. The rest of torch reads nothing of a model's."""
     return str(frame.f_globals.get("__name__")).startswith(("torch.nn.", "torch.ao.nn."))

@@ -17,7 +17,7 @@ from .parts import MOST_PARTS, worth_tuning
 from .signature import CallSignature, PartSignature
 from .trees import NotCovered
 
-# Of more, every second is dropped.
+# Past either limit, every second example is dropped.
 _MOST_KEPT = 128
 _MOST_BYTES = 1 << 30
 

@@ -21,7 +21,7 @@ _MOST_VALUES = 256  # of each output
 _LARGEST_INPUT = 1 << 30
 _MOST_COLUMNS = 64  # of an integer tensor, that get ranges of their own
 _LEAST_TOLERANCE = 1e-3
-_OF_A_VARIANT = 1e-2
+_ROUGH_TOLERANCE = 1e-2  # for a less precise build, or where TF32 may be used
 
 
 def made_for(flat: FlatCall, example: Example) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def _difference(got: Answers, saved: Answers, stored: Mapping[str, Any], is_exac
     names = [stored.get("dtype", "float32"), *(recipe["dtype"] for recipe in stored["inputs"])]
     precision = coarsest(getattr(torch, name) for name in names) or torch.float32
     may_use_tf32 = any(recipe["device"] != "cpu" for recipe in stored["inputs"])
-    tolerance = max(plain_tolerance(precision), _LEAST_TOLERANCE if is_exact and not may_use_tf32 else _OF_A_VARIANT)
+    tolerance = max(plain_tolerance(precision), _LEAST_TOLERANCE if is_exact and not may_use_tf32 else _ROUGH_TOLERANCE)
     for here, there in zip(got, saved, strict=True):
         distance = math.dist(here, there)
         scale = math.hypot(*there)
@@ -104,6 +104,7 @@ def _to_one_digit(number: float) -> float:
 
 
 def made_up(recipe: Mapping[str, Any]) -> torch.Tensor:
+    """The tensor that a recipe describes."""
     dtype = getattr(torch, recipe["dtype"])
     count = math.prod(recipe["shape"])
     if count > _LARGEST_INPUT:

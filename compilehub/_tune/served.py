@@ -1,7 +1,7 @@
 """One export of a tuned model, as it serves."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from .._graphs.tensors import storage_key
 from .._records.evaluation import Evaluation
 from .._records.report import Decision
 from .._serve.server import Server
-from .arguments import OtherLayouts, require_like_example
+from .arguments import OtherLayouts, require_like_example, require_no_gradients
 from .flat_call import ResultLayout
 from .trees import NotCovered, Tree
 from .watcher import ModelWatcher
@@ -78,16 +78,11 @@ class ServedExport:
 
     @property
     def serving(self) -> tuple[Candidate, Build] | None:
-        """Who serves it now, and with what. None where that is the plain model."""
+        """The candidate that serves it now, and its build. None where the plain model does."""
         state = self.server.routing.state
         if state.phase != "serving" or state.head.is_last_resort:
             return None
         return state.head, state.current.builds[-1]
-
-
-def require_no_gradients(tensors: Iterable[torch.Tensor]) -> None:
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        raise NotCovered("gradients", "it would record gradients; call it under torch.no_grad()")
 
 
 def _share_memory(tensors: Sequence[torch.Tensor]) -> bool:

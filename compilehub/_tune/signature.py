@@ -103,7 +103,7 @@ class CallSignature:
 
 
 class PartSignature(CallSignature):
-    """That of a submodule. One that is given the cache of all the layers would take and return all of it."""
+    """A submodule's signature. It refuses the cache of all the layers, which an export would take and return whole."""
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Named:
         for value in (*args, *kwargs.values()):

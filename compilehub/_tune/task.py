@@ -50,11 +50,17 @@ class Task:
     def device(self) -> Device:
         return device_of([*self.examples[0].tensors, *self.model.parameters()])
 
+    def new_watcher(self) -> ModelWatcher:
+        """A watcher of the module, which knows of no call yet."""
+        return ModelWatcher(self.model, is_part=bool(self.name))
+
     def without(self, backend: str, code: str, reason: str) -> "Task":
+        """The same task with one more backend ruled out."""
         return replace(self, ruled_out={**self.ruled_out, backend: (code, reason)})
 
 
 def device_of(tensors: Iterable[torch.Tensor]) -> Device:
+    """The first accelerator that one of the tensors is on, or else the CPU."""
     return as_device(next((tensor.device for tensor in tensors if not tensor.is_cpu), "cpu"))
 
 
@@ -73,16 +79,17 @@ class Raced:
     has_reserves: bool = True  # the next candidate is built if the winner fails later
 
     def serve(self, log: DecisionLog, samplers: Samplers) -> ServedExport:
-        """Hand the winner to a server, which says who of the others are fallbacks, as it does for a graph."""
+        """Start a server with the winner. It reports the other candidates as a graph's server does."""
         plan = replace(self.builder.plan, measure=True)
         state = lifecycle.start(plan, self.builder.graph.device, lifecycle.State((), log.strict))
         server = Server(self.builder, log, samplers, state)
-        server.adopt(
-            self.ranking if self.has_reserves else self.ranking._replace(order=self.ranking.order[:1], reserves=())
-        )
+        winner_only = self.ranking._replace(order=self.ranking.order[:1], reserves=())
+        server.adopt(self.ranking if self.has_reserves else winner_only)
         decision = server.routing.decision
-        too_few = [each for each in self.ranking.reported if each.candidate.precision and each.code == "untried"]
-        log.warn(decision, too_few[:1], repr(decision.backend))
+        untried_variants = [
+            each for each in self.ranking.reported if each.candidate.precision and each.code == "untried"
+        ]
+        log.warn(decision, untried_variants[:1], repr(decision.backend))
         spares = [each.candidate for each in self.ranking.order if each.code == "slower"]
         build_spare = functools.partial(_first_saveable, self.evaluate, [*spares, *self.ranking.reserves])
         return ServedExport(self.key, self.sizes, self.layout, server, self.watcher, self.replay, build_spare)
@@ -100,7 +107,7 @@ class Outcome:
         return replace(self, exports=[replace(raced, has_reserves=False) for raced in self.exports])
 
     def serve(self, log: DecisionLog, samplers: Samplers, seconds: float) -> list[ServedExport]:
-        """Have the exports serve. They took so many seconds to get."""
+        """Start a server for each export. `seconds` is the time that the whole task took."""
         served = [raced.serve(log, samplers) for raced in self.exports]
         for export in served:
             export.decision.compile_seconds = seconds / len(served)

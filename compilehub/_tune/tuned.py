@@ -18,20 +18,21 @@ from .._records.report import Decision
 from .._serve.checks import Samplers
 from .._serve.server import Server
 from . import routes, trees
+from .arguments import require_no_gradients
 from .flat_call import FlatCall, graph_of
 from .parts import Parts
 from .ready import ReadyBuilder, UsePlainModel
-from .served import ServedExport, require_no_gradients
+from .served import ServedExport
 from .signature import CallSignature, frame_of
 from .trees import Find, NotCovered, Tree
 
 _MOST_REMEMBERED_SHAPES = 4096
 _MOST_SHAPES_SHOWN = 4
-NEW_KIND = ("waiting", "arguments", "sizes")  # the codes of a call that no export is for
+_NEW_KIND = ("waiting", "arguments", "sizes")  # the codes of a call that no export is for
 
 
 class Learner(Protocol):
-    """What has a model tuned for the calls that it gets."""
+    """The object that collects a model's uncovered calls, and has builds made for them."""
 
     def expect(self, code: str, args: Any, kwargs: Any) -> contextlib.AbstractContextManager[None] | None:
         """The context for the plain model to answer in, if such a call may yet be tuned for."""
@@ -109,7 +110,7 @@ class Tuned:
             self.log.warn(decision, [refusal], "the plain model, with any parts of it that export")
 
     def note_plain(self, why: Evaluation) -> None:
-        """Record that some examples have no export."""
+        """Record that some examples have no export, so that the plain model answers such calls."""
         decision = self.log.record_plain_python(frame_of(self.model, self.name), why)
         if not self.exports:
             self._in_eager = decision
@@ -133,7 +134,7 @@ class Tuned:
         return self.log
 
     def note_absorbed(self) -> None:
-        """Nothing: an outer compile traces the plain model."""
+        """Do nothing, since an outer compile traces the plain model."""
 
     def __reduce__(self) -> NoReturn:
         raise CompilehubError("a tuned model cannot be pickled; use compilehub.save, or pickle its ._orig_mod")
@@ -142,24 +143,24 @@ class Tuned:
         """The same builds for `model`, which is the tuned one or a copy of it."""
         if model is self.model:
             return self
-        twin = Tuned(model, self.signature, [], DecisionLog(self.log.strict), self._find)
-        twin.about = self.about
+        copy = Tuned(model, self.signature, [], DecisionLog(self.log.strict), self._find)
+        copy.about = self.about
         samplers = Samplers()
-        twin._share_builds(self, samplers)
+        copy._share_builds(self, samplers)
         modules = _torch.modules_in(model)
         for part in self.parts:
             if f"{part.name}." in modules:
-                twin.part_for(modules[f"{part.name}."], part.name, part.signature)._share_builds(part, samplers)
+                copy.part_for(modules[f"{part.name}."], part.name, part.signature)._share_builds(part, samplers)
         if self.learner:
-            self.learner.follow(twin)
-        return twin
+            self.learner.follow(copy)
+        return copy
 
     def _share_builds(self, original: "Tuned", samplers: Samplers) -> None:
-        self.use([self._twin_of(export, samplers) for export in original.exports])
+        self.use([self._copy_of(export, samplers) for export in original.exports])
         if original.refusal:
             self.refuse(original.refusal.reason, is_fallback=False)
 
-    def _twin_of(self, export: ServedExport, samplers: Samplers) -> ServedExport:
+    def _copy_of(self, export: ServedExport, samplers: Samplers) -> ServedExport:
         """An export that shares another's build, and compares it with this model."""
         assert self.model is not None and export.watcher
         builder = export.server.builder
@@ -243,7 +244,7 @@ class Tuned:
     def _answer_uncovered(
         self, export: ServedExport | None, code: str, reason: str, args: Any, kwargs: Any, plain: Callable[[], Any]
     ) -> Any:
-        is_new_kind = code in NEW_KIND and export is None
+        is_new_kind = code in _NEW_KIND and export is None
         may_learn = code == "changed_model" or (is_new_kind and not self.refusal)
         learning = self.learner.expect(code, args, kwargs) if self.learner and may_learn else None
         if learning:

@@ -21,7 +21,6 @@ from .examples import Example, grown
 from .export import Export
 from .purity import NotExportable, model_kept, require_unchanged
 from .task import Outcome, Raced, Task
-from .watcher import ModelWatcher
 
 _CLOSE = 1.25  # a build that is at most this much slower than the winner may still win at exact sizes
 _FOR_ANY_SIZE = "for any size"
@@ -41,7 +40,7 @@ class Tuning:
     def __init__(self, task: Task, begin: Callable[[str], None]) -> None:
         self._task = task
         self._begin = begin
-        self._watcher = ModelWatcher(task.model, is_part=bool(task.name))
+        self._watcher = task.new_watcher()
         self._start = time.monotonic()
 
     def run(self) -> Outcome:
@@ -59,16 +58,14 @@ class Tuning:
         alike = [example for example in examples if example.key == examples[0].key]
         example = min(alike, key=lambda each: sum(size < 2 for shape in each.shapes for size in shape))
         if self._takes_varying_sizes():
-            with model_kept(self._task.model), checked_on_host(self._task.model, example.tensors):
-                larger = grown(
-                    example, lambda each: self._task.signature.call(self._task.model.forward, each.arguments())
-                )
+            model = self._task.model
+            with model_kept(model), checked_on_host(model, example.tensors):
+                larger = grown(example, lambda each: self._task.signature.call(model.forward, each.arguments()))
             attempts = [example] if larger is example else [larger, example]
-            ranks = [tensor.dim() for tensor in example.tensors]
+            rank = max((tensor.dim() for tensor in example.tensors), default=0)
             # A size may be used in a way that cannot be traced. That is most often the last one, and seldom the batch.
-            for free_dims, attempt in itertools.product(
-                [None, *(n for n in (2, 1) if n < max(ranks, default=0))], attempts
-            ):
+            free_dims_to_try = [None, *(count for count in (2, 1) if count < rank)]
+            for free_dims, attempt in itertools.product(free_dims_to_try, attempts):
                 with contextlib.suppress(NotExportable):
                     export = Export(self._task, self._watcher, attempt, free_dims)
                     if attempt is example or export.covers(example):
@@ -76,7 +73,7 @@ class Tuning:
         return Export(self._task, self._watcher, example, free_dims=0)
 
     def _takes_varying_sizes(self) -> bool:
-        """Whether the backend that is first in line does, or in a race any."""
+        """Whether the first backend in the plan supports dynamic shapes. In a race, whether any does."""
         platform = str(self._task.device)
         plan, backends, _ = select(Facts(platform, exported=True), self._task.request.backend, frozen=True)
         compilers = [backends[each.backend] for each in plan.viable if not each.is_last_resort]
@@ -86,7 +83,7 @@ class Tuning:
         return not can_vary or (any(can_vary) if plan.measure else can_vary[0])
 
     def _tune_export(self, export: Export, examples: list[Example]) -> list[Raced]:
-        """The servers of one export: that of a build for the examples' exact sizes, if it is faster, and its own."""
+        """Race the candidates for an export. One for the examples' exact sizes comes before it, if that is faster."""
         builder = CallBuilder(export, examples, self._task.request, self._task.budget)
         require_unchanged(self._watcher)  # the builder has made calls at other sizes
         if self._task.budget:
@@ -108,7 +105,7 @@ class Tuning:
         return Race(CallCourse(builder, self._watcher, self._task.ruled_out), seconds, self._begin, start=self._start)
 
     def _race_exact_builds(self, builder: CallBuilder, race: Race) -> tuple[list[Evaluation], list[Candidate]]:
-        """Their standings, and the candidates that had no turn. Names serve in order, so the first that passes wins."""
+        """The standings at full precision, and the untried candidates. Without a search, the first to pass wins."""
         if builder.plan.measure:
             race.enter(builder.entrants())
             return race.rank(race.results), []
@@ -138,7 +135,10 @@ class Tuning:
     def _tune_for_exact_sizes(
         self, examples: list[Example], order: Sequence[Evaluation], winner: Evaluation
     ) -> Raced | None:
-        """A second export, if one of the fastest backends, or one that takes only such, is faster still with it."""
+        """A second export with static shapes, or None unless a build of it beats `winner`.
+
+        The fastest backends are tried, and those that could not take the dynamic export.
+        """
         limit = _CLOSE * (order[0].seconds or 0)
         close = [
             each.candidate for each in order[:2] if each.code in ("served", "slower") and (each.seconds or 0) <= limit

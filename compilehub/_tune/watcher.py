@@ -82,21 +82,21 @@ class ModelWatcher:
 
     def for_copy(self, model: nn.Module) -> "ModelWatcher":
         """A watcher that compares another model with the exported one."""
-        twin = copy.copy(self)
-        twin.model = model
-        twin._contents = copy.copy(self._contents)
-        twin._look_again()
-        return twin
+        watcher = copy.copy(self)
+        watcher.model = model
+        watcher._contents = copy.copy(self._contents)
+        watcher._look_again()
+        return watcher
 
     def as_now(self) -> "ModelWatcher":
         """A watcher of the same things, which takes the model as it is now."""
-        twin = copy.copy(self)
-        twin.accept()
-        return twin
+        watcher = copy.copy(self)
+        watcher.accept()
+        return watcher
 
     def program(self) -> dict[str, str]:
         """A checksum of each thing that the calls depend on, with its name. Equal programs have equal checksums."""
-        things = {path: value for path, value in self._values.items() if not _only_tells_the_user(path, value)}
+        things = {path: value for path, value in self._values.items() if not _is_logging_setting(path, value)}
         things.update(
             {f"the weight {path}": each for path, each in zip(self._paths, self._contents.contents, strict=False)}
         )
@@ -104,7 +104,7 @@ class ModelWatcher:
         return checksums | {checksum_of(code): f"the code of {code.co_name}" for code in self._interest.code}
 
     def is_untouched(self) -> bool:
-        """Whether nothing was even replaced by its equal."""
+        """Whether nothing has changed, and no object was even replaced by an equal one."""
         return self._seen.places.are_same() and self.why_stale() is None
 
     def why_stale(self) -> str | None:
@@ -138,7 +138,7 @@ class ModelWatcher:
 
     def settings(self, part: str) -> dict[str, str]:
         """A checksum of each setting that the calls read and that means the same in another process, by path."""
-        texts = {path: _setting(value, self._is_libraries(path)) for path, value in self._values.items()}
+        texts = {path: _setting(value, self._is_held_by_library(path)) for path, value in self._values.items()}
         namespaces = [namespace for _, namespace in self._interest.code.with_globals()]
         own = [f"{namespace.get('__name__')}:" for namespace in namespaces if is_users_own(namespace)]
         texts = {path: text for path, text in texts.items() if text and path.startswith(("model.", *own))}
@@ -150,8 +150,8 @@ class ModelWatcher:
         prefix = f"{part}: " if part else ""
         return {prefix + path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
 
-    def _is_libraries(self, path: str) -> bool:
-        """Whether a model library's object holds it. Such a library has settings for its choice of kernels too."""
+    def _is_held_by_library(self, path: str) -> bool:
+        """Whether a model library's object holds the value. Its strings may only choose among kernels."""
         holder = self._values.get(path.rpartition(".")[0])
         module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
         return module.partition(".")[0] in defaults()["export_aware_packages"]
@@ -191,7 +191,7 @@ def _setting(value: Any, only_numbers: bool) -> str | None:
 
 
 def _rough_contents(tensor: torch.Tensor) -> str:
-    """To four digits, since a table that the model has computed may be rounded otherwise on another processor."""
+    """A weighted sum to four digits, since another processor may round a computed table otherwise."""
     values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
     values = values.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30)
     places = torch.linspace(1, 2, len(values), dtype=torch.float64, device="cpu")
@@ -209,7 +209,7 @@ def _where_exact(tensor: torch.Tensor) -> str:
     return f"as made by torch {torch.__version__} with {torch.backends.cpu.get_cpu_capability()}"
 
 
-def _only_tells_the_user(path: str, value: Any) -> bool:
+def _is_logging_setting(path: str, value: Any) -> bool:
     """Whether it is a setting of logs or warnings. A call that they let write anything is not exported."""
     kind = value[0] if isinstance(value, tuple) else None
     return path == WARNING_FILTERS or (isinstance(kind, type) and issubclass(kind, logging.Logger))

@@ -85,7 +85,7 @@ def test_it_follows_a_change_that_lasts(tmp_path):
 
 def test_a_model_that_keeps_changing_is_left_alone(monkeypatch, caplog):
     monkeypatch.setattr(patience, "_SHORTEST_PAUSE", 0.01)
-    monkeypatch.setattr(patience, "_PAUSE_TO_TELL_OF", 0.1)
+    monkeypatch.setattr(patience, "_PAUSE_TO_WARN_AT", 0.1)
     model, x = Net().eval(), torch.randn(2, 4)
     tuned = compilehub.tune(model, backend=NAME)
     compilehub.warmup(tuned, [(x,)])
