@@ -98,6 +98,21 @@ def test_equal_functions_in_two_modules_each_have_their_globals_watched(decorato
         torch.testing.assert_close(fast(x), model(x))
 
 
+@pytest.mark.parametrize("base", [dict, collections.UserDict, list])
+def test_an_attribute_beside_an_arguments_items_is_never_baked_in(base):
+    class Batch(base):
+        def __init__(self, items, gain=1):
+            super().__init__(items)
+            self.gain = gain
+
+    x = torch.ones(2, 3)
+    batch = Batch([x] if base is list else {0: x}, gain=3)
+    with pytest.raises(CompilehubError, match="reads the attribute 'gain' of a Batch"):
+        tuned(Calling(lambda batch: batch[0] * batch.gain), (batch,))
+    fast = tuned(Calling(lambda batch: batch[0] * 2), (batch,))
+    assert torch.equal(fast(batch), x * 2) and answered(fast) == 1
+
+
 def test_a_copy_has_weights_of_its_own():
     model, x = mlp().eval(), torch.randn(3, 4)
     twin, want = copy.deepcopy(tuned(model, (x,))), model(x)
