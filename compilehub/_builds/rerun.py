@@ -136,8 +136,9 @@ class Rerun:
             raise CannotRerun(self._obstacle)
         if any(value is None for value in inputs):
             raise CannotRerun("a saved-tensor hook has freed one of its inputs")
-        versions = _torch.versions_of(inputs)
-        changed = {index for index, version in enumerate(versions) if version != self._versions[index]}
+        positions = [index for index, value in enumerate(inputs) if torch.is_tensor(value)]  # sizes have no version
+        versions = zip(positions, _torch.versions_of(inputs), self._versions, strict=True)
+        changed = {index for index, now, before in versions if now != before}
         if changed and needed and not changed.isdisjoint(fx.inputs_behind(module, needed)):
             raise CannotRerun("one of its inputs has been changed in place since")
         with _as_in_forward(self._graph.device.type, autocast):

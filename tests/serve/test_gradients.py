@@ -347,3 +347,22 @@ def test_a_graph_that_feeds_only_an_unused_output_gets_no_gradient(backend):
     heads = compilehub.compile(lambda a, b: torch._foreach_mul([a, b], 2.0), backend=backend, strict=True)
     heads(encode(used), encode(idle))[0].sum().backward()
     assert used.grad.tolist() == [1, 1] and idle.grad is None and compilehub.report(encode).graphs[0].calls == 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_second_derivative_after_an_input_was_changed(backend, dynamic):
+    def two_branches(weight, x, other):
+        return (weight * (x / 2)) ** 2, weight + other
+
+    def second_derivative(changed):
+        weight = torch.ones(20_000, requires_grad=True)  # of so large an output, only a sample is kept
+        inputs = {"x": torch.ones(20_000), "other": torch.ones(20_000)}
+        output, _ = compiled(weight, **inputs)
+        inputs[changed][1] = 9
+        (gradient,) = torch.autograd.grad(output.sum(), weight, create_graph=True)
+        return torch.autograd.grad(gradient.sum(), weight)[0]
+
+    compiled = compilehub.compile(two_branches, backend=backend, dynamic=dynamic)
+    assert second_derivative("other").eq(0.5).all()
+    with pytest.raises(CompilehubError, match="changed in place since"):
+        second_derivative("x")
