@@ -11,7 +11,7 @@ from torch.fx import Node
 from .. import _torch
 from .._graphs import fx, moves
 from .._graphs.graph import Graph
-from .._graphs.tensors import alias_groups, byte_span, storage_key
+from .._graphs.tensors import alias_groups, byte_span, storage_key, unexpanded
 from .._util.device import Device
 
 
@@ -119,6 +119,7 @@ def _move_aliased(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     views = []
     for tensor in tensors:
         layout = (tensor.shape, tensor.stride(), tensor.storage_offset())
-        bases[tensor.dtype].as_strided(*layout).copy_(tensor.to("cpu"))
+        distinct = unexpanded(tensor)
+        bases[tensor.dtype].as_strided(*layout)[distinct].copy_(tensor.to("cpu")[distinct])
         views.append((bases[tensor.dtype], layout))
     return [base.as_strided(*layout) for base, layout in views]

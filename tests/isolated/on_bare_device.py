@@ -88,6 +88,18 @@ def test_aliased_inputs_stay_aliased():
     assert moved(compiled) == [("quick", "bare", True)]
 
 
+def test_an_expanded_input_stays_aliased():
+    def update(row, rows):
+        row.add_(1)
+        return rows * 2
+
+    base = torch.arange(3.0)
+    there = base.to("bare")
+    got = compilehub.compile(update)(there, fake_device.view(there, (2, 3), (0, 1), 0))
+    torch.testing.assert_close(got.cpu(), update(base, base.expand(2, 3)))
+    torch.testing.assert_close(there.cpu(), base)
+
+
 def test_devices_inside_the_graph_are_rewritten():
     def shift(x, offset):
         return x + torch.arange(3, device=x.device) + offset.to("bare"), x.cpu() * 2
