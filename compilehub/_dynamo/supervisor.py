@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from .. import _pickles, _torch
 from .._builds.graph_builder import resettable
 from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
-from .._graphs.capture import frame_name
+from .._graphs.capture import frame_name, function_name
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
 from .._records.report import Decision, GraphBreak
@@ -33,6 +33,13 @@ class _UntracedFrame(NamedTuple):
 
     code: CodeType
     why: Evaluation
+    name: str
+    function: str
+
+    @classmethod
+    def of(cls, code: CodeType, why: Evaluation) -> "_UntracedFrame":
+        """The record of a frame of the call under way. After that call, its names may be unknown."""
+        return cls(code, why, frame_name(code), function_name(code))
 
 
 class _SeenByThread(threading.local):
@@ -103,7 +110,7 @@ class Supervisor:
         abandoned = self._abandoned.get(id(frame.code))
         if abandoned is not None:
             if self._log.strict and abandoned.why.outcome == "failed":
-                self._log.raise_strict(frame_name(frame.code), abandoned.why)
+                self._log.raise_strict(abandoned.name, abandoned.why)
             self._decisions[id(frame.code)].calls += 1
             return frame.run_as_python(from_now_on=False)  # or its calls could not be counted
 
@@ -124,13 +131,13 @@ class Supervisor:
                     return self._leave_untraced(frame, Evaluation(DYNAMO, "not_traced", str(cause)))
                 if self._fullgraph or isinstance(error, _torch.REQUESTED_ERRORS):
                     raise
-                reason = f"tracing {frame.code.co_name} raised {summarize(error)}"
+                reason = f"tracing {function_name(frame.code)} raised {summarize(error)}"
                 return self._leave_untraced(frame, Evaluation(DYNAMO, "trace_failed", reason, cause=error))
             if frame.compiled:
                 self._count_graph(frame.code, graphs_before, is_warming_up)
 
         if frame.failing_guard:
-            self._abandon(frame.code, _recompile_limit_reached(frame, self.is_dynamic))
+            self._abandon(_UntracedFrame.of(frame.code, _recompile_limit_reached(frame, self.is_dynamic)))
             return frame.run_as_python(from_now_on=False)
         if frame.skip_reason and not _is_comprehension(frame.code):
             return self._leave_untraced(frame, Evaluation(DYNAMO, "not_traced", frame.skip_reason))
@@ -171,35 +178,37 @@ class Supervisor:
         untraced = self.untraced_frames.pop(threading.get_ident(), [])
         if call_raised:  # plain Python raised too, so the error was the user's and not Dynamo's
             return
-        for code, why in untraced:
-            self._abandon(code, why)
+        for frame in untraced:
+            self._abandon(frame)
 
     def _leave_untraced(self, frame: _torch.Frame, why: Evaluation) -> Any:
         """Run a frame as plain Python for this call. `end_call` decides whether that is for good."""
         untraced = self.untraced_frames.setdefault(threading.get_ident(), [])
         if any(earlier.code is frame.code for earlier in untraced):  # in a loop, each turn would be traced again
             return frame.run_as_python(from_now_on=not self._log.strict)
-        untraced.append(_UntracedFrame(frame.code, why))
+        untraced.append(_UntracedFrame.of(frame.code, why))
         return frame.run_as_python(from_now_on=False)
 
-    def _abandon(self, code: CodeType, why: Evaluation) -> None:
-        """Never trace `code` again, and record why."""
+    def _abandon(self, frame: _UntracedFrame) -> None:
+        """Never trace the frame again, and record why."""
+        code, why = frame.code, frame.why
         if id(code) in self._abandoned:
             return
         # A graph break that Dynamo cannot resume from is routine, as long as something else was compiled.
         if why.code == "not_traced" and not self._log.decisions:
-            why = Evaluation(DYNAMO, "trace_failed", f"it gave up on {code.co_name}: {why.reason}")
+            why = Evaluation(DYNAMO, "trace_failed", f"it gave up on {frame.function}: {why.reason}")
         kept = why if self._log.strict else replace(why, cause=None)  # only `strict` raises from the cause again
-        self._abandoned[id(code)] = _UntracedFrame(code, kept)
+        self._abandoned[id(code)] = frame._replace(why=kept)
         self._decisions[id(code)] = Decision("", "")  # in case the next line raises
-        self._decisions[id(code)] = self._log.record_plain_python(frame_name(code), why)
+        self._decisions[id(code)] = self._log.record_plain_python(frame.name, why)
         self._decisions[id(code)].calls = 1
 
 
 def _recompile_limit_reached(frame: _torch.Frame, is_dynamic: bool) -> Evaluation:
     is_about_sizes = "size" in str(frame.failing_guard) and not is_dynamic
     remedy = "Pass dynamic=True" if is_about_sizes else "Keep that value steady or in a tensor"
-    problem = f"{frame.code.co_name} reached the recompile limit; the guard that kept failing: {frame.failing_guard}"
+    name = function_name(frame.code)
+    problem = f"{name} reached the recompile limit; the guard that kept failing: {frame.failing_guard}"
     return Evaluation(DYNAMO, "recompile_limit", f"{problem}. {remedy}, or raise Dynamo's recompile_limit")
 
 

@@ -1,5 +1,6 @@
 """Reading what a backend and the trial need to know from the graph that Dynamo traced."""
 
+import inspect
 import math
 import os
 from collections.abc import Sequence
@@ -54,13 +55,34 @@ class _Effects:
 
 
 def frame_name(code: CodeType | None) -> str:
-    """A frame as the report names it: the function, its file and its line."""
+    """A frame of the call under way, as the report names it: the function, its file and its line."""
     if code is None:
         return "graph"
+    wrapped = _wrapped_by_torch(code)
+    if wrapped:
+        return wrapped
     name = getattr(code, "co_qualname", code.co_name).replace("<locals>.", "")
     if Path(code.co_filename).is_relative_to(Path(__file__).parents[1]):  # our stand-in for a skipped frame
         return name
     return f"{name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
+
+
+def function_name(code: CodeType) -> str:
+    """The function of a frame of the call under way, as a message names it."""
+    return _wrapped_by_torch(code) or code.co_name
+
+
+def _wrapped_by_torch(code: CodeType) -> str | None:
+    """The name of what was compiled, if `code` is the stand-in that torch puts around a callable that Dynamo skips."""
+    if not Path(code.co_filename).is_relative_to(Path(torch.__file__).parent):
+        return None
+    function = _torch.wrapper_being_called().function
+    if getattr(function, "__code__", None) is not code or not hasattr(function, "__wrapped__"):
+        return None
+    target = inspect.unwrap(function)
+    if isinstance(target, torch.nn.Module):
+        target = target.forward
+    return getattr(target, "__qualname__", type(target).__qualname__).replace("<locals>.", "")
 
 
 def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:

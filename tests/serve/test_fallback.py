@@ -281,3 +281,9 @@ def test_an_attempts_code_says_what_happened(manifest, code):
     with falls_back():
         (compiled := compilehub.compile(gate, backend="acme"))(torch.ones(2))
     assert codes(compiled) == [("acme", code), ("eager", "served")]
+
+
+def test_a_frame_that_torch_wraps_is_named_after_the_module():
+    backend("quick", devices={"cpu": 100})
+    torch.compile(nn.Linear(2, 2), backend="compilehub")(torch.ones(2))
+    assert compilehub.report().graphs[-1].frame == "Linear.forward"
