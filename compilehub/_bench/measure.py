@@ -20,7 +20,7 @@ from .._api.tune import tune
 from .._catalog import hardware, registry
 from .._catalog.manifest import EAGER, FASTEST
 from .._catalog.selection import prepare_device
-from .._errors import BadInput, CompilehubError
+from .._errors import PLUGIN_FAULTS, BadInput, CompilehubError, summarize
 from .._fuzz.problem import EagerFails
 from .._fuzz.subject import Subject
 from .._search import timing
@@ -190,10 +190,13 @@ def _prepare_rivals(case: Case, workload: _Workload, result: Measurement) -> dic
     """The step of each rival that is right, by the name of its metric. The others are noted in `result`."""
     steps = {}
     for name in case.versus:
-        rival = _make_contender(name, workload)
-        step = workload.step_of(rival)
-        step()
-        found = _examine(name, rival, workload)
+        try:
+            rival = _make_contender(name, workload)
+            step = workload.step_of(rival)
+            step()
+            found = _examine(name, rival, workload)
+        except PLUGIN_FAULTS as error:
+            found = Measurement("fail_to_run", f"it raised {summarize(error)}")
         if _has_failed(found):
             result.reason = f"{result.reason} {name} is not timed: {found.reason}".strip()
         else:
@@ -202,7 +205,7 @@ def _prepare_rivals(case: Case, workload: _Workload, result: Measurement) -> dic
 
 
 def _examine(name: str, contender: Any, workload: _Workload) -> Measurement:
-    """Whether a contender that has been called is who it is said to be, and is right."""
+    """The accuracy of a contender that has been called: whether the named backend served it, and was right."""
     served_by = name
     if _is_ours(name):
         serving = _examine_report(name, contender)
@@ -234,7 +237,7 @@ def _examine_report(name: str, contender: Any) -> Measurement:
     graphs = report(contender).graphs
     fallbacks = fallbacks_of(contender)
     served_by = ", ".join(dict.fromkeys(graph.backend for graph in graphs)) or EAGER
-    may_fall_back = name.startswith((FASTEST, TUNE))
+    may_fall_back = name.removesuffix(FROZEN) in (FASTEST, TUNE)
     if not graphs or (fallbacks and not may_fall_back):
         is_wrong = any(fallback.code == "wrong" for fallback in fallbacks)
         reason = " ".join(map(str, fallbacks)) or "Dynamo captured no graph"

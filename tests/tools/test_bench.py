@@ -5,12 +5,12 @@ import json
 
 import pytest
 import torch
-from helpers import cli, install
+from helpers import backend, cli, install
 from torch import nn
 
 import compilehub
 from compilehub._bench import measure
-from compilehub._bench.records import Case
+from compilehub._bench.records import Case, Measurement
 from compilehub._results.files import load
 from compilehub._util.device import as_device
 
@@ -98,6 +98,27 @@ def test_a_random_model_is_judged_and_left_as_it_was():
     assert examine("mine:empty", lambda x: []) == "fail_accuracy"
     torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
     assert model[0].weight.grad is gradient
+
+
+def test_a_rival_that_raises_is_left_out(tmp_path):
+    rivals = tmp_path / "rivals.py"
+    rivals.write_text(MODELS + "def no_export(*given): 1 / 0\ndef no_run(*given): return lambda x: {}[0]")
+    versus = tuple(f"{rivals}:{name}" for name in ("no_export", "no_run", "right"))
+    case = Case("builtin", "mlp", "cpu", "inference", "float32", "eager", versus)
+    result = Measurement("pass")
+    with torch.no_grad():
+        steps = measure._prepare_rivals(case, measure._Workload(case, as_device("cpu")), result)
+    assert list(steps) == [f"speedup_over_{rivals}:right"]
+    assert "no_export is not timed: it raised ZeroDivisionError" in result.reason
+    assert "no_run is not timed: it raised KeyError" in result.reason
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_backend_whose_name_starts_with_tune_may_not_fall_back():
+    backend("tuned_acme", lambda run, *args: 1 / 0)
+    compiled = compilehub.compile(nn.Linear(2, 2), backend="tuned_acme", strict=False)
+    compiled(torch.ones(2))
+    assert measure._examine_report("tuned_acme", compiled).accuracy == "fail_to_serve"
 
 
 @pytest.mark.parametrize(
