@@ -19,7 +19,7 @@ from .._records.report import process_decisions
 from .._util.files import drafting
 from .._util.scratch import Scratch
 
-FOLDER = "_COMPILEHUB_RUN_FOLDER"  # the variables by which a worker knows that it is one, and whom to use
+FOLDER = "_COMPILEHUB_RUN_FOLDER"  # the variables that tell a worker where to report, and which backend to use
 BACKEND = "_COMPILEHUB_RUN_BACKEND"
 _STARTUP = Path(__file__).with_name("run_startup.py")
 

@@ -18,13 +18,18 @@ class _AfterTorch:
         if name != "torch" or importlib.util.find_spec("compilehub") is None:  # it may be another environment's Python
             return None
         sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:  # a library may have asked only to see whether torch is installed, with the import still to come
+            sys.meta_path.insert(0, self)
         if spec:
             import_torch = spec.loader.exec_module
 
             def import_and_take_over(module: Any) -> None:
                 import_torch(module)
-                _take_over()
+                if self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    _take_over()
 
             spec.loader.exec_module = import_and_take_over
         return spec
@@ -43,7 +48,8 @@ def _take_over() -> None:
         from compilehub._cli import run_reports
 
         if not routed:
-            current, torch.compile = torch.compile, original
+            current = torch.compile
+            torch.compile = original
             take_over(os.environ.get(run_reports.BACKEND) or None)
             run_reports.report_to_parent()
             routed.append(torch.compile)

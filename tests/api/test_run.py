@@ -1,10 +1,14 @@
 import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
 from helpers import cli, run
+
+from compilehub._cli import run_startup
 
 PROGRAM = """
 import sys, torch, neighbor
@@ -95,3 +99,10 @@ def test_workers_a_bypass_and_sigterm(tmp_path):
     assert [(each["backend"], each["calls"]) for each in report["graphs"]] == [("aot_eager", 1)] * 4
     assert sum("[worker" in each["frame"] for each in report["graphs"]) == 3
     assert "Decoder.generate ran uncompiled" in report["notes"][0]
+
+
+def test_a_worker_may_look_for_torch_before_it_imports_it(tmp_path):
+    shutil.copy(run_startup.__file__, tmp_path / "sitecustomize.py")
+    (tmp_path / "torch.py").write_text("def compile(): pass")
+    code = "import importlib.util; importlib.util.find_spec('torch'); import torch; torch.compile.__wrapped__"
+    subprocess.run([sys.executable, "-c", code], env={**os.environ, "PYTHONPATH": str(tmp_path)}, check=True)
