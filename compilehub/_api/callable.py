@@ -87,7 +87,7 @@ def _found_under_name_of(function: Callable[..., Any]) -> object:
 
 def torch_wrapper_attribute(plain: Callable[..., Any], request: Request, name: str) -> Any:
     """An attribute of `torch.compile`'s own result, with the first named backend that torch knows, not the hub."""
-    keywords: dict[str, Any] = {"mode": request.mode, "options": dict(request.options) or None, **request.torch_kwargs}
+    keywords = request.torch_keywords()
     for backend in request.backend or ():
         if callable(backend) or backend in _torch.backend_names():
             keywords["backend"] = backend

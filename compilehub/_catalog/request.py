@@ -29,6 +29,11 @@ class Request:
     def __reduce__(self) -> tuple[Any, ...]:
         return _pickles.reduce("Request", *(getattr(self, field.name) for field in fields(self)))
 
+    def torch_keywords(self) -> dict[str, Any]:
+        """The keywords of `torch.compile` that the caller gave, except `backend`."""
+        options = {**self.options, **self.torch_kwargs.get("options", {})}
+        return {**self.torch_kwargs, "mode": self.mode, "options": options or None}
+
     def keywords_for(
         self, name: str, backends: dict[str, registry.Backend], settings: Settings, variant: str | None = None
     ) -> dict[str, Any]:

@@ -16,9 +16,9 @@ import torch
 from torch import distributed, nn
 
 from .. import _torch
-from .._api import view
 from .._api.compilation import Compilation, uncompiled
 from .._api.compile import compile
+from .._api.link import original_of
 from .._api.reporting import compilation_of, fallbacks_of, logs_of, report
 from .._errors import BadInput, FallbackWarning, summarize, unknown
 from .._graphs.declines import declines
@@ -41,8 +41,8 @@ class Subject:
     """The plain model under test, and the compiled model that is compared with it. `compile` or `adopt` gives that.
 
     Args:
-        keywords: Those to compile it with.
-        arguments: Those of its calls. The modules and parameters among them are not copied, so they count as state.
+        keywords: The keywords for `compile`.
+        arguments: The arguments of its calls. Modules and parameters among them are not copied, so they count as state.
 
     Attributes:
         plain: The model without any compiler's wrapper.
@@ -65,7 +65,7 @@ class Subject:
                 raise BadInput(f"a tuned model is tested as it is, against its plain model: {remedy}")
             self._tuned = model
         self.keywords = _compile_keywords(compilation, backend, keywords or {})
-        self.plain = view.original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
+        self.plain = original_of(model) if isinstance(model, nn.Module) else uncompiled(model)
         self.device = device or _device_of(self.plain)
         self.compiled: Any = None
         self._has_several_ranks = _has_several_ranks()
@@ -242,8 +242,7 @@ def _compile_keywords(compilation: object, backend: Any, keywords: Mapping[str, 
     merged: dict[str, Any] = {}
     if isinstance(compilation, Compilation):
         request = compilation.request
-        merged.update(backend=request.backend, mode=request.mode, options=dict(request.options) or None)
-        merged.update(frozen=request.frozen, **request.torch_kwargs)
+        merged.update(request.torch_keywords(), backend=request.backend, frozen=request.frozen)
     merged.update(keywords, backend=backend or merged.get("backend"))
     return {key: value for key, value in merged.items() if value is not None}
 

@@ -9,6 +9,7 @@ from hypothesis import find, given
 from hypothesis import strategies as st
 from torch import nn
 
+import compilehub
 from compilehub import CompilehubError
 from compilehub.testing import (
     Input,
@@ -292,3 +293,11 @@ def test_a_backend_that_builds_for_each_shape_takes_more_shapes_than_the_recompi
     seen = backend("static", capabilities={"dynamic_shapes": False})
     check_shapes(lambda x: x * 2, Input("n 3"), dims={"n": (2, 99)}, backend="static", max_examples=14)
     assert seen.builds > 8 and seen.runs >= 14
+
+
+def test_a_compiled_model_keeps_its_options_beside_a_guard_filter():
+    seen = backend("acme")
+    options = {"level": 3, "guard_filter_fn": lambda guards: [True] * len(guards)}
+    compiled = compilehub.compile(lambda x: x + 1, backend="acme", options=options)
+    assert_matches(compiled, (torch.ones(2),))
+    assert seen.keywords == {"options": {"level": 3}}
