@@ -16,7 +16,7 @@ class History:
 
     Args:
         by_model: Each model's results, oldest first.
-        positions: That of each revision's name.
+        positions: The position of each revision, by its name.
     """
 
     def __init__(self, by_model: Sequence[Sequence[Row]], positions: Mapping[str, int]) -> None:
@@ -78,6 +78,8 @@ def _shared_totals(pairs: Sequence[tuple[Row, Row]]) -> dict[str, Any]:
     judged = [pair for pair in pairs if all(row.passed is not None for row in pair)]
     if judged:
         before, after = (totals(side)["passed"] or 0 for side in zip(*judged, strict=True))
-        change = "" if before == after else "better" if after > before else "worse"
+        change = ""
+        if before != after:
+            change = "better" if after > before else "worse"
         shared["passed"] = {"count": len(judged), "base": before, "now": after, "change": change}
     return shared

@@ -50,13 +50,12 @@ def _time(row: Row) -> float:
 def _merge_into(row: Row, partial: Row) -> None:
     """Add to `row` what another record of the same run says. Where both give a value, the later one counts."""
     older, newer = sorted((row, partial), key=_time)
+    row.spread = newer.spread if "speedup" in newer.metrics else older.spread
     row.metrics = older.metrics | newer.metrics
     row.timestamp = newer.timestamp
     row.accuracy = newer.accuracy or older.accuracy
     row.reason = newer.reason or older.reason
     row.served_by = newer.served_by or older.served_by
-    if "speedup" in partial.metrics:
-        row.spread = newer.spread
 
 
 def current_rows(rows: Iterable[Row]) -> dict[Case, Row]:

@@ -230,3 +230,9 @@ def test_results_of_release_0_1_open_whole():
     rows = files.load([path])
     assert sum(len(row.metrics) + 1 for row in rows) == len(records)
     assert all(row.passed and row.served_by and row.spread is not None and row.revision for row in rows)
+
+
+def test_the_spread_is_kept_when_records_are_out_of_order(tmp_path):
+    records = [record("accuracy", "pass", time=1_700_000_100), record("speedup", [1.0, 2.0, 3.0])]
+    (row,) = files.load([write(tmp_path / "results.jsonl", records)])
+    assert row.spread == 0.25
