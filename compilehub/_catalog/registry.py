@@ -163,13 +163,19 @@ def backends() -> dict[str, Backend]:
     return {**_installed().by_name, **_registered}
 
 
+def backend_named(name: str) -> Backend:
+    """The backend of this name, with or without a manifest."""
+    return backends().get(name) or undeclared(name)
+
+
 def torch_only_backends() -> list[Backend]:
     """The installed backends that are registered with torch, and have no manifest. Imports none of them."""
     found = []
     for name, origin in sorted(torch_plugins().items()):
         if name not in backends() and name not in RESERVED:
-            found.append(undeclared(name))
-            found[-1]._origin = origin
+            backend = undeclared(name)
+            backend._origin = origin
+            found.append(backend)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import compilehub
 
 from .._catalog import selection
-from .._catalog.registry import Backend, backends, installed_version, torch_only_backends, undeclared
+from .._catalog.registry import Backend, backend_named, installed_version, torch_only_backends
 from .._catalog.settings import Settings, cache_dir, current_settings
 from .._errors import CompilehubError, printable
 from .._util.child import Child, ChildFailure
@@ -89,7 +89,7 @@ def _examine_all(seconds: float) -> tuple[list[_Diagnosis], list[str]]:
 
 
 def _examine_torch_only(backend: Backend, seconds: float) -> _Diagnosis:
-    """Nothing says which devices such a backend takes, so it is no fault if the CPU is not one."""
+    """The diagnosis of a backend with no manifest. Its devices are unknown, so failing on the CPU is no fault."""
     about = f"registered only with torch, by {backend._origin}"
     with Child() as child:
         try:
@@ -129,7 +129,7 @@ def _examine(backend: Backend, seconds: float, manifest_notes: list[str]) -> lis
 def _usable_devices(name: str) -> tuple[list[str], str]:
     from .._catalog.hardware import usable_devices
 
-    return usable_devices(backends()[name])
+    return usable_devices(backend_named(name))
 
 
 def _unknown_operators(name: str) -> list[str]:
@@ -145,7 +145,7 @@ def _compile_a_graph(name: str, device: str) -> tuple[str, str]:
 
     from .. import _torch
 
-    manifest = (backends().get(name) or undeclared(name))._manifest
+    manifest = backend_named(name)._manifest
     dtype_names = manifest.capabilities_on(device).dtypes or ("float32",)
     dtype = getattr(torch, "float32" if "float32" in dtype_names else dtype_names[0])
     device_type = as_device(device).type

@@ -3,9 +3,8 @@
 from .._catalog.manifest import Manifest
 from .checks import Result, claims_of
 from .context import FLOAT_DTYPES
-from .coverage import operator_table
 
-_VALUES = {"large_integers": "largest_integer", "nan_and_infinity": "non_finite"}
+_VALUES_KEY_BY_CHECK = {"large_integers": "largest_integer", "nan_and_infinity": "non_finite"}
 
 
 def remedy(result: Result, manifest: Manifest, platform: str) -> str | None:
@@ -13,11 +12,11 @@ def remedy(result: Result, manifest: Manifest, platform: str) -> str | None:
     claim = next(iter(claims_of(result.check)), None)
     tests_operators = claim in (None, "float32", "operators") or result.check.startswith("gradients_of_")
     if result.kind == "refused" and tests_operators:
-        if operator_table(manifest):
+        if manifest.operators:
             return "--write-manifest finds the limits to declare for each operator"
         return "If it lacks an operator, declare those that it has under [operators], as --write-manifest does"
-    if manifest.only_exports and result.check in _VALUES:
-        return f"If its runtime cannot do this, say so with {_VALUES[result.check]} under [values]"
+    if manifest.only_exports and result.check in _VALUES_KEY_BY_CHECK:
+        return f"If its runtime cannot do this, say so with {_VALUES_KEY_BY_CHECK[result.check]} under [values]"
     if claim is None or claim in ("operators", "export"):
         return None
     if claim == "float32" and result.check != "float32":  # the check only computes in that type

@@ -6,7 +6,6 @@ from typing import Literal
 
 from .._catalog.manifest import Manifest
 from .context import FLOAT_DTYPES, CheckContext
-from .coverage import operator_table
 
 Status = Literal["passed", "failed", "skipped"]
 CheckFunction = Callable[[CheckContext], str | None]  # what it returns is a note on what passed
@@ -77,7 +76,7 @@ def _why_unclaimed(claim: str, manifest: Manifest, platform: str) -> str | None:
         return 'it does not declare weights = "either"'
     if claim == "export" and not manifest.export:
         return "it has no [export] table"
-    if claim == "operators" and not operator_table(manifest):
+    if claim == "operators" and not manifest.operators:
         return "it has no [operators] table"
     if getattr(capabilities, claim, True) is False:
         return f"it declares {claim} = false"

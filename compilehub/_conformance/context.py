@@ -18,6 +18,7 @@ from .._fuzz.problem import EagerFails, Problem
 from .._fuzz.program import Program
 from .._fuzz.subject import Subject, problem_of
 from .._fuzz.values import laid_out
+from .._lower.limits import name_of_dtype
 from .._lower.nodes import name_of
 from .._util import child
 from .._util.device import as_device
@@ -30,7 +31,7 @@ _MINIMIZING_SECONDS = 8.0
 
 
 class CheckContext:
-    """One backend on one device, for one check. Nothing of the hub's shields it: there is no trial and no fallback.
+    """One backend on one device, for one check. It is compiled with no trial and no fallback, which would hide faults.
 
     Attributes:
         seconds: The time that one step of the check may take.
@@ -55,7 +56,7 @@ class CheckContext:
     def claims(self, dtype: torch.dtype) -> bool:
         """Whether the backend's manifest claims a floating-point type."""
         dtypes = self.capabilities.dtypes
-        return dtypes is None or str(dtype).removeprefix("torch.") in dtypes
+        return dtypes is None or name_of_dtype(dtype) in dtypes
 
     def begin_step(self) -> None:
         """Tell the parent that the check goes on. The time limit is for each step, so a slow backend meets them all."""
@@ -86,6 +87,10 @@ class CheckContext:
         self.begin_step()
         keywords.setdefault("frozen", self.is_frozen)
         return compile(model, backend=self.name, strict=True, verify=False, **keywords)
+
+    def subject(self, function: Callable[..., Any], dynamic: bool = False) -> Subject:
+        """A subject that compiles `function` with the backend under test."""
+        return Subject(function, self.name, keywords={"dynamic": dynamic, "frozen": self.is_frozen})
 
     def compare(
         self,
@@ -155,12 +160,12 @@ class CheckContext:
 
     def finding(self, problem: Problem, model: Any, gradients: bool, args: Sequence[Any]) -> Finding:
         """The finding for a call that failed, with as small a program as there is time to find."""
-        search = _Search(self, problem, gradients)
+        test = _SameFailure(self, problem, gradients)
         smallest = None
         with contextlib.suppress(Exception):
-            smallest = minimize(model, args, {}, search.fails_alike, self.minimizing_seconds)
+            smallest = minimize(model, args, {}, test.fails_alike, self.minimizing_seconds)
         if smallest:
-            return self.finding_in(smallest.program, search.problems[smallest.program], gradients, smallest.is_minimal)
+            return self.finding_in(smallest.program, test.problems[smallest.program], gradients, smallest.is_minimal)
         return Finding(problem, model if isinstance(model, Program) else None)
 
     def finding_in(self, program: Program, problem: Problem, gradients: bool, is_minimal: bool = True) -> Finding:
@@ -172,20 +177,20 @@ class CheckContext:
         handed = []
         with contextlib.suppress(Exception):
             handed = handed_graphs(self.backend, program, gradients)
-        search = _Search(self, problem, gradients=False)
+        test = _SameFailure(self, problem, gradients=False)
         for graph in handed:
-            smallest = minimize_graph(graph.module, graph.inputs, search.fails_alike, self.minimizing_seconds)
+            smallest = minimize_graph(graph.module, graph.inputs, test.fails_alike, self.minimizing_seconds)
             if smallest:
                 place = f"in the backward of {' + '.join(program.operators)}" if graph.is_backward else ""
                 part = smallest.program
-                return Finding(search.problems[part], part, part.operators, _note(place, smallest.is_minimal))
+                return Finding(test.problems[part], part, part.operators, _note(place, smallest.is_minimal))
         names = {str(node.target): None for graph in handed for node in graph.module.graph.nodes if name_of(node)}
         place = "in the forward or the backward" if gradients else "as one program"
         return Finding(problem, program, tuple(names), f"{place}; no piece of it fails alone")
 
 
-class _Search:
-    """The test of a search for a smaller program, which keeps each one's problem."""
+class _SameFailure:
+    """The minimizer's test of whether a smaller program fails in the same way. It keeps each program's problem."""
 
     def __init__(self, context: CheckContext, problem: Problem, gradients: bool) -> None:
         self._context = context

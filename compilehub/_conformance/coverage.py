@@ -1,7 +1,4 @@
-"""Which operators a backend declares, and which of them it was handed in the current check.
-
-Only this module of the suite reads a manifest's `[operators]`, and how the graphs were split.
-"""
+"""Which operators a backend declares, and which of them it was handed in the current check."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,14 +13,9 @@ from .._errors import CompilehubError
 from .._records.report import process_decisions
 
 
-def operator_table(manifest: Manifest) -> Operators | None:
-    """The manifest's `[operators]`. A backend without it is handed whole graphs."""
-    return manifest.operators
-
-
 def unknown_operator_notes(backend: Backend) -> list[str]:
     """A note for each operator in the backend's manifest that torch does not know, even once the backend is loaded."""
-    table = operator_table(backend._manifest)
+    table = backend._manifest.operators
     if table is None:
         return []
     with contextlib.suppress(CompilehubError):  # it may bring operators of its own
@@ -32,7 +24,7 @@ def unknown_operator_notes(backend: Backend) -> list[str]:
 
 
 @contextlib.contextmanager
-def with_manifest(backend: Backend, **changes: Any) -> Iterator[None]:
+def _with_manifest(backend: Backend, **changes: Any) -> Iterator[None]:
     """A context in which the backend's manifest has other values."""
     manifest = backend._manifest
     backend._manifest = replace(manifest, **changes)
@@ -44,17 +36,17 @@ def with_manifest(backend: Backend, **changes: Any) -> Iterator[None]:
 
 def no_min_piece(backend: Backend) -> contextlib.AbstractContextManager[None]:
     """A context without `min_piece`, which would keep single operators from the backend."""
-    table = operator_table(backend._manifest)
-    return with_manifest(backend, operators=table and replace(table, min_piece=1))
+    table = backend._manifest.operators
+    return _with_manifest(backend, operators=table and replace(table, min_piece=1))
 
 
 def handing_only(backend: Backend, operator: str) -> contextlib.AbstractContextManager[None]:
     """A context in which the backend is handed no other operator."""
-    table = operator_table(backend._manifest) or Operators()
+    table = backend._manifest.operators or Operators()
     only = replace(table, supported=(operator,), unsupported=(), min_piece=1, whole_first=False)
-    return with_manifest(backend, operators=only)
+    return _with_manifest(backend, operators=only)
 
 
 def was_handed_nothing(manifest: Manifest) -> bool:
     """Whether the backend takes only its declared operators, and no graph of this check had any."""
-    return bool(operator_table(manifest)) and not any(decision.pieces for decision in process_decisions)
+    return bool(manifest.operators) and not any(decision.pieces for decision in process_decisions)

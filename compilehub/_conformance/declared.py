@@ -19,16 +19,16 @@ from . import coverage
 from .checks import check
 from .context import CheckContext
 from .finding import Finding, Mismatch, Unjudged, bisect
+from .single_call import compile_and_compare, fails_without_backend
 from .varied_calls import calls_of
 
-UNTESTED = Problem("no_graph", "eager or torch's own tracing fails on it")
 _SECONDS_AFTER_A_FAILURE = 20.0
 
 
 @check("operators", is_generated=True)
 def declared_operators(context: CheckContext) -> str:
     """Each operator alone, on all the calls that the manifest claims. After a failure, its time is limited."""
-    table = coverage.operator_table(context.manifest)
+    table = context.manifest.operators
     assert table
     findings: list[Finding] = []
     exercised: set[str] = set()
@@ -51,7 +51,7 @@ def declared_operators(context: CheckContext) -> str:
 
 
 def _findings_for(context: CheckContext, name: str, exercised: set[str]) -> list[Finding]:
-    """The first call of an overload that the backend fails on. It joins `exercised` once the backend has had one."""
+    """The finding, if any, for an overload's first failing call. Its name joins `exercised` if the backend runs it."""
     try:
         calls = claimed_calls(context, name)
     except MissingExtra as error:
@@ -131,15 +131,11 @@ def problem_of(
     context.begin_step()
     torch.manual_seed(0)
     module, inputs = graph_of(calls, context.device)
-    subject = Subject(module.forward, context.name, keywords={"dynamic": dynamic, "frozen": context.is_frozen})
+    subject = context.subject(module.forward, dynamic)
     with coverage.handing_only(context.backend, calls[0].name):
-        try:
-            subject.compile()
-            problem = subject.compare(fixed_arguments(inputs, {}), gradients)
-            if dynamic and not problem:
-                problem = _problem_at_other_sizes(subject, inputs)
-        except BadInput:
-            return UNTESTED
+        problem = compile_and_compare(subject, inputs, gradients)
+        if dynamic and not problem:
+            problem = _problem_at_other_sizes(subject, inputs)
     return problem
 
 
@@ -155,12 +151,7 @@ def _problem_at_other_sizes(subject: Subject, inputs: Sequence[torch.Tensor]) ->
 def is_torchs_fault(context: CheckContext, calls: Sequence[AtenCall], gradients: bool = False) -> bool:
     """Whether the calls fail with torch's own tracing alone, before any backend's work."""
     module, inputs = graph_of(calls, context.device)
-    subject = Subject(module.forward, "aot_eager", keywords={"dynamic": False})
-    try:
-        subject.compile()
-        return subject.compare(fixed_arguments(inputs, {}), gradients) is not None
-    except BadInput:
-        return True
+    return fails_without_backend(module.forward, inputs, gradients)
 
 
 def _note_on_unexercised(patterns: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._catalog import selection
+from .._catalog import registry, selection
 from .._catalog.manifest import RESERVED
 from .._errors import CompilehubError
 from .._util.child import Child, ChildFailure, ChildTimeout
@@ -14,7 +14,6 @@ from .._util.device import as_device
 from . import harness, opinfo
 from .advice import remedy
 from .checks import TIMEOUT, Result, why_skipped
-from .coverage import operator_table
 
 _MOST_DEATHS = 3
 _LEAST_SET_UP_SECONDS = 120
@@ -54,7 +53,7 @@ class Examination:
         if name in RESERVED:
             raise CompilehubError(f"{name!r} is part of the hub, not a backend; `compilehub list` shows the backends")
         selection.parse_backends(name)
-        self._backend = harness.backend_named(name)
+        self._backend = registry.backend_named(name)
         self._manifest = self._backend._manifest
         if device and not self._manifest.fault and not self._manifest.accepts(as_device(device)):
             raise CompilehubError(f"backend {name!r} accepts only {', '.join(self._backend.devices)}, not {device}")
@@ -120,7 +119,7 @@ class Examination:
         if self._manifest.fault:
             return Result("manifest", "failed", self._manifest.fault)
         notes = list(self._manifest.unknown_keys)
-        if operator_table(self._manifest):
+        if self._manifest.operators:
             with contextlib.suppress(ChildFailure):  # the next check tells of that
                 notes += self._live_child().call(harness.unknown_operators, self._backend.name, seconds=TIMEOUT)
         return Result("manifest", "passed", "; ".join(f"ignored: {note}" for note in notes))

@@ -19,7 +19,9 @@ from .models import Decoder, convnet
 
 
 def _tuned(context: CheckContext, model: nn.Module, example: torch.Tensor) -> Any:
-    model, example = context.place(model.eval()), example.to(context.device)
+    """The model, tuned on one example. The check is skipped where the backend declares none of its operators."""
+    model = context.place(model.eval())
+    example = example.to(context.device)
     try:
         return tune(model, [(example,)], backend=context.name, strict=True)
     except CompilehubError:
@@ -32,7 +34,7 @@ def _tuned(context: CheckContext, model: nn.Module, example: torch.Tensor) -> An
 
 
 def _sizes(context: CheckContext, *sizes: Any) -> list[Any]:
-    """These, or only the first, which is the example's, for a backend that builds for one shape."""
+    """The sizes to call with. A backend without dynamic shapes gets the first, which is the example's, each time."""
     return list(sizes) if context.capabilities.dynamic_shapes else [sizes[0]] * len(sizes)
 
 

@@ -8,7 +8,7 @@ import torch
 
 from .. import _torch
 from .._catalog import hardware, registry
-from .._catalog.registry import Backend
+from .._catalog.registry import Backend, backend_named
 from .._errors import PLUGIN_FAULTS
 from .._fuzz.problem import Problem
 from .._records.report import process_decisions
@@ -21,11 +21,6 @@ from .finding import Finding, Mismatch, Unjudged
 # These have only ordinary calls. In another check, a backend that declines every call may be right to.
 _MUST_BE_ANSWERED = ("first_graph", "declared_operators", "random_programs")
 _MANY_FAILURES = 4
-
-
-def backend_named(name: str) -> Backend:
-    """The backend of this name, with or without a manifest."""
-    return registry.backends().get(name) or registry.undeclared(name)
 
 
 def set_up(name: str, table: Mapping[str, Any] | None, device: str | None) -> tuple[str | None, str | None]:

@@ -13,7 +13,7 @@ from .._lower.limits import defaults_of, name_of_dtype, tensors_of, why_beyond
 
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _RANKS = (2, 3, 4)
-_OF_A_FACTORY = ("layout", "device", "pin_memory")  # a graph always gives these
+_FACTORY_ARGUMENTS = ("layout", "device", "pin_memory")  # a graph always gives these
 
 
 class Limit(NamedTuple):
@@ -34,17 +34,19 @@ def limits_against(call: AtenCall) -> frozenset[Limit]:
     found = {Limit("tensor_dtypes", name_of_dtype(tensor.dtype)) for tensor in tensors}
     found.add(Limit("dtypes", name_of_dtype(nodes.working_dtype(node))))
     found.update(Limit("largest_rank", rank) for rank in _RANKS if any(tensor.dim() > rank for tensor in tensors))
-    for limit in [*_SWITCHES, *([FIRST_RESULT_ONLY] if isinstance(node.meta["val"], tuple) else [])]:
+    has_several_results = isinstance(node.meta["val"], tuple)
+    switches = [*_SWITCHES, FIRST_RESULT_ONLY] if has_several_results else _SWITCHES
+    for limit in switches:
         if why_beyond(Limits(**{limit.key: limit.value}), node):
             found.add(limit)
 
     defaults = defaults_of(call.operator)
     for name, value in call.arguments.items():
         numbers = [each for each in _torch.leaves(value) if type(each) in (int, float)]
-        has_default = defaults.get(name, []) != [] and name not in _OF_A_FACTORY
+        has_default = defaults.get(name, []) != [] and name not in _FACTORY_ARGUMENTS
         if has_default and why_beyond(Limits(default_arguments=(name,)), node):
             found.add(Limit("default_arguments", name))
-        if not _torch.tensors_in(value) and value in (None, [], ()) and name not in _OF_A_FACTORY:
+        if not _torch.tensors_in(value) and value in (None, [], ()) and name not in _FACTORY_ARGUMENTS:
             found.add(Limit("given_arguments", name))
         if any(number < 0 for number in numbers):
             found.add(Limit("non_negative", name))
@@ -72,7 +74,8 @@ def _changed_for(call: AtenCall, limit: Limit) -> AtenCall | None:
         return call.with_arguments(**{limit.value: default_for(call, limit.value)})
     if limit.key == "non_negative" and type(call.arguments[limit.value]) in (int, float):
         value = call.arguments[limit.value]
-        return call.with_arguments(**{limit.value: value + call.tensors[0].dim() if "dim" in limit.value else -value})
+        non_negative = value + call.tensors[0].dim() if "dim" in limit.value else -value
+        return call.with_arguments(**{limit.value: non_negative})
     if limit.key == "strided":
         return call.with_tensors([tensor.contiguous() for tensor in call.tensors])
     if limit.key == "largest_rank" and torch.Tag.pointwise in call.operator.tags:

@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from .. import _torch
-from .._errors import BadInput, MissingExtra
+from .._errors import MissingExtra
 from .._fuzz.problem import Problem
-from .._fuzz.subject import Subject
-from .._verify.observation import fixed_arguments
 from .checks import check
 from .context import CheckContext
 from .finding import Finding, Mismatch, Unjudged, bisect
+from .single_call import compile_and_compare, fails_without_backend
 
 if TYPE_CHECKING:
     from torch.testing._internal.opinfo.core import OpInfo, SampleInput
@@ -91,7 +90,7 @@ def run(name: str, context: CheckContext) -> str:
         call = _Call.of(info, sample)
         if not call.is_strided:
             continue
-        problem = _problem_of([call], context.name, gradients)
+        problem = _problem_of([call], context, gradients)
         if problem is None:
             judged_count += 1
             continue
@@ -111,7 +110,7 @@ def operator_samples(context: CheckContext) -> str:
 
     def problem_of(group: Sequence[_Call]) -> Problem | None:
         context.begin_step()
-        problem = _problem_of(group, context.name, gradients=False)
+        problem = _problem_of(group, context, gradients=False)
         if problem and problem.code == "no_operators":  # nor would a part of the group have any
             return None
         return problem
@@ -171,21 +170,17 @@ def _as_one_call(calls: Sequence[_Call]) -> tuple[Callable[..., Any], list[Any]]
     return call_each, [(call.args, call.kwargs) for call in calls]
 
 
-def _problem_of(calls: Sequence[_Call], backend: str, gradients: bool) -> Problem | None:
+def _problem_of(calls: Sequence[_Call], context: CheckContext, gradients: bool) -> Problem | None:
+    """How the backend fails on some samples as one graph, or None."""
     function, args = _as_one_call(calls)
-    subject = Subject(function, backend, keywords={"dynamic": False})
-    try:
-        subject.compile()
-        return subject.compare(fixed_arguments(args, {}), gradients)
-    except BadInput:  # it is random, or eager refuses it
-        return Problem("no_graph", "")
+    return compile_and_compare(context.subject(function), args, gradients)
 
 
 def _finding_for(calls: Sequence[_Call], problem: Problem, context: CheckContext, gradients: bool) -> Finding | None:
     """The finding for samples that failed, or None where the backend is not to blame."""
     if problem.backend_never_ran or problem.code == "incapable":
         return None
-    if _problem_of(calls, "aot_eager", gradients):  # torch's own tracing fails, before any backend's work
-        return None
     function, args = _as_one_call(calls)
+    if fails_without_backend(function, args, gradients):
+        return None
     return context.finding(problem, function, gradients, args)

@@ -12,7 +12,6 @@ from .._fuzz.problem import Problem
 from .._fuzz.program import Program, with_cloned_outputs
 from .checks import check
 from .context import CheckContext
-from .coverage import operator_table
 from .finding import Finding, Mismatch, bisect
 
 _STEPS_AT_ONCE = 16  # a compile has a large fixed cost
@@ -145,7 +144,7 @@ def _check_mixtures(gradients: bool, context: CheckContext) -> str:
 def _mixture_generators(context: CheckContext, without: Sequence[str]) -> list[ProgramGenerator]:
     """A generator of any program, and where that can be had, one of programs within the declared operators."""
     generators = [generator_for(context, without)]
-    table = operator_table(context.manifest)
+    table = context.manifest.operators
     if table and table.supported:
         declared_only = generator_for(context, without, table.supported)
         if declared_only.templates:

@@ -17,15 +17,15 @@ from . import opinfo
 
 _SAMPLES_OF_AN_OPERATOR = 40
 _SAMPLES_WITH_BACKWARD = 6
-_MOST_FROM_ITS_OWN = 40
-_MOST_FROM_OTHERS = 12
+_MOST_FROM_OWN_SAMPLES = 40
+_MOST_FROM_OTHER_SAMPLES = 12
 _MOST_ELEMENTS = 20_000
 # What the names of an operator's relatives add to its own, as in _native_batch_norm_legit_no_training and add_.
 _AFFIXES = re.compile(r"^_?(native_)?(unsafe_)?|_legit.*|_with_indices$|_$")
 
 
 def recorded_calls(name: str) -> list[AtenCall]:
-    """Calls of an overload. They are its relatives' too, wherever the arguments have the same names."""
+    """The recorded calls of an overload, with those of related overloads whose arguments have the same names."""
     target = overload_named(name)
     calls = []
     for recorded in _calls_by_stem()[_stem_of(name)]:
@@ -95,7 +95,8 @@ class _Recorder(_torch.OperatorMode):
     def _record(self, call: _torch.OperatorCall) -> None:
         name = str(call.operator)
         is_own = _stem_of(name) == self.own_stem
-        if self._counts[name, is_own] >= (_MOST_FROM_ITS_OWN if is_own else _MOST_FROM_OTHERS):
+        most = _MOST_FROM_OWN_SAMPLES if is_own else _MOST_FROM_OTHER_SAMPLES
+        if self._counts[name, is_own] >= most:
             return
         if not all(map(_is_plain, call.tensors)):
             return

@@ -17,7 +17,7 @@ from .limits import DTYPES, default_for, limits_against
 from .recorded_calls import recorded_calls
 
 _MOST_RECORDED = 20
-_MOST_VARIED = 2  # of those
+_MOST_VARIED = 2  # of the recorded calls
 _LONG = 131  # past the usual vector widths, and a multiple of none
 _MOST_DIMS = 5
 _SPECIAL = (math.nan, math.inf, -math.inf)
@@ -72,7 +72,7 @@ def _how_unusual(call: AtenCall) -> tuple[bool, int, int]:
 
 
 def _defined(calls: Iterable[AtenCall]) -> Iterator[AtenCall]:
-    """Those that eager takes, and that give tensors. Each is marked if it has NaN or infinity."""
+    """The calls that eager takes, and that give tensors. Each is marked if it has NaN or infinity."""
     for call in calls:
         try:
             results = _torch.tensors_in(call.run())
@@ -146,7 +146,8 @@ def _is_pointwise(call: AtenCall) -> bool:
 
 
 def _in_other_sizes(call: AtenCall) -> Iterator[AtenCall]:
-    """With long rows, and with each rank. Other operators than these may not check their operands' sizes."""
+    """The call with operands of each rank, and with long rows."""
+    # Any other kind of operator may not check its operands' sizes.
     takes_any_size = _is_pointwise(call) or (len(call.tensors) == 1 and "dim" in call.arguments)
     if not (call.tensors and takes_any_size and call.tensors[0].dim()):
         return
@@ -178,7 +179,7 @@ def _in_other_layouts(call: AtenCall) -> Iterator[AtenCall]:
 
 
 def _heeds_strides(call: AtenCall) -> bool:
-    """Whether eager gives the same for contiguous copies. Some of its inner kernels take any tensor for one."""
+    """Whether eager gives the same for contiguous copies. Some of its kernels assume a contiguous tensor."""
     dense = call.with_tensors([tensor.contiguous() for tensor in call.tensors])
     try:
         return all(map(is_close, _torch.tensors_in(call.run()), _torch.tensors_in(dense.run())))
@@ -209,7 +210,7 @@ def _with_one(tensor: torch.Tensor, value: float) -> torch.Tensor:
 
 
 def _with_other_arguments(call: AtenCall) -> Iterator[AtenCall]:
-    """With each argument that has a default changed, and with each dimension counted from the other end."""
+    """The call with each argument that has a default changed, and with each dimension counted from the other end."""
     defaults = defaults_of(call.operator)
     rank = call.tensors[0].dim() if call.tensors else 0
     for name, value in call.arguments.items():

@@ -14,9 +14,9 @@ from .overload import TYPE_KEYS, Measurement
 
 _EXACT_IN_FLOAT32 = 1 << 24
 _CAPABILITIES = ("training", "dynamic_shapes", "mutation", "collectives", "random", "custom_ops")
-_OF_NAN = ("nan_and_infinity", "nan_through_maxima", "masked_rows")
-# For an [export] backend, the hub itself can make up for a failure of these checks.
-_MENDED_BY_A_KEY = {
+_NAN_CHECKS = ("nan_and_infinity", "nan_through_maxima", "masked_rows")
+# The table, key and value by which the hub makes up for an [export] backend that fails each of these checks.
+_KEY_BY_CHECK = {
     "threads": ("export", "thread_safe", False),
     "exported_threads_and_saving": ("export", "thread_safe", False),
     "fresh_outputs": ("export", "fresh_outputs", False),
@@ -37,25 +37,39 @@ class Claims:
         self._manifest = manifest
         self._measurements = measurements
         self.excluded = {each.name: each.excluded for each in measurements if each.excluded}
-        self._unfaithful = self._failures_in("non_finite")
+        self._non_finite_failures = self._failures_in("non_finite")
         self._keys: dict[tuple[str, str], tuple[Any, str]] = {}  # each one's value and reason
         self._floats = list(manifest.capabilities_on(device).dtypes or FLOAT_DTYPES)
 
+        self._narrow_capabilities()
+        self._narrow_values()
+        self._narrow_dtypes()
+
+    def _narrow_capabilities(self) -> None:
+        """Withdraw a capability in which most operators failed. If training stays, exclude those that failed in it."""
         for mode in ("training", "dynamic_shapes"):
             failures = self._failures_in(mode)
-            if 2 * len(failures) > sum(mode in each.modes for each in measurements):
+            tried = [each for each in self._measurements if mode in each.modes]
+            if len(failures) > len(tried) / 2:
                 self._keys["capabilities", mode] = False, _summary_of(failures)
         if ("capabilities", "training") not in self._keys:
             self.excluded |= {name: f"in training, {why}" for name, why in self._failures_in("training").items()}
-        if self._failures_in("tiny_numbers"):
-            self._keys["values", "tiny_numbers"] = False, _summary_of(self._failures_in("tiny_numbers"))
-        if self._failures_in("large_integers"):
-            self._keys["values", "largest_integer"] = (
-                _EXACT_IN_FLOAT32,
-                _summary_of(self._failures_in("large_integers")),
-            )
+
+    def _narrow_values(self) -> None:
+        """Set the keys of `[values]` that keep tiny numbers and large integers away, if any operator failed on them."""
+        tiny_failures = self._failures_in("tiny_numbers")
+        if tiny_failures:
+            self._keys["values", "tiny_numbers"] = False, _summary_of(tiny_failures)
+        large_failures = self._failures_in("large_integers")
+        if large_failures:
+            self._keys["values", "largest_integer"] = _EXACT_IN_FLOAT32, _summary_of(large_failures)
+
+    def _narrow_dtypes(self) -> None:
+        """Withdraw each floating-point type in which no operator passed, unless that would leave none."""
         passed = {name for each in self.claimed for name in each.types["tensor_dtypes"]}
-        for dtype in [name for name in self._floats if name not in passed and passed.intersection(self._floats)]:
+        if passed.isdisjoint(self._floats):
+            return
+        for dtype in [name for name in self._floats if name not in passed]:
             self._withdraw_dtype(dtype, "no operator passed in it")
 
     @property
@@ -88,34 +102,38 @@ class Claims:
         return True
 
     def _guard_against(self, check: str, blamed: Sequence[str], reason: str) -> bool:
-        if check in _MENDED_BY_A_KEY:
-            table, key, value = _MENDED_BY_A_KEY[check]
+        """Have the hub make up for a failed check, by a key of `[export]` or `[values]`. Returns whether it can."""
+        if check in _KEY_BY_CHECK:
+            table, key, value = _KEY_BY_CHECK[check]
             is_set = getattr(getattr(self._manifest, table), key) == value
             if not is_set and (table, key) not in self._keys:
                 self._keys[table, key] = value, reason
                 return True
-        trusted = [name for name in blamed or [each.name for each in self.claimed] if name not in self._unfaithful]
-        if check in _OF_NAN and trusted:
-            self._unfaithful.update(dict.fromkeys(trusted, reason))
+        suspects = blamed or [each.name for each in self.claimed]
+        trusted = [name for name in suspects if name not in self._non_finite_failures]
+        if check in _NAN_CHECKS and trusted:
+            self._non_finite_failures.update(dict.fromkeys(trusted, reason))
             return True
         return False
 
     def write_into(self, draft: Draft) -> None:
+        """Put the claims, with their reasons, into the manifest."""
         for (table, key), (value, reason) in self._keys.items():
             draft.set(table, key, value, reason)
         names = [each.name for each in self.claimed]
         if self._manifest.only_exports:
-            faithful = [each.name for each in self.claimed if self._is_faithful(each)]
-            unfaithful = {name: why for name, why in self._unfaithful.items() if name in names}
-            draft.set_list("values", "non_finite", faithful, unfaithful)
+            passing = [each.name for each in self.claimed if self._handles_non_finite(each)]
+            failures = {name: why for name, why in self._non_finite_failures.items() if name in names}
+            draft.set_list("values", "non_finite", passing, failures)
         draft.remove("operators", "unsupported")
         draft.set_list("operators", "supported", names, self.excluded)
         for (key, value), reasons in self._limits().items():
             draft.add_limit(key, list(value) if isinstance(value, tuple) else value, reasons)
 
-    def _is_faithful(self, measurement: Measurement) -> bool:
+    def _handles_non_finite(self, measurement: Measurement) -> bool:
         """Whether it has passed on NaN and infinity, or else takes no floats that could be those."""
-        if measurement.name in self._unfaithful or not matches(measurement.name, self._manifest.values.non_finite):
+        name = measurement.name
+        if name in self._non_finite_failures or not matches(name, self._manifest.values.non_finite):
             return False
         return "non_finite" in measurement.modes or "tiny_numbers" not in measurement.modes
 
@@ -133,6 +151,7 @@ class Claims:
         return self._manifest.operators.limits if self._manifest.operators else ()
 
     def _limits_of(self, measurement: Measurement) -> list[tuple[str, Any, str]]:
+        """The key, the value and the reason of each limit to write for one operator."""
         limits: list[tuple[str, Any, str]] = []
         left_out = set(FLOAT_DTYPES).difference(self._floats)  # no operator needs a limit for these
         for key in TYPE_KEYS:

@@ -14,7 +14,8 @@ except ModuleNotFoundError:
     raise MissingExtra("--write-manifest needs tomlkit: pip install 'compilehub[testing]'", "tomlkit") from None
 
 _LONGEST_REASON = 150
-_FOLDERS = re.compile(r"(?<![\w.])/(?:[\w.+-]+/)+")  # they are this machine's
+_LONGEST_LINE = 116
+_FOLDERS = re.compile(r"(?<![\w.])/(?:[\w.+-]+/)+")  # paths in a reason mean nothing on another machine
 
 
 class Draft:
@@ -85,6 +86,7 @@ class Draft:
         return self._document[name]
 
     def _with_names(self, value: Any, key: str = "") -> Any:
+        """`value` as TOML data, with a "module:name" in place of each Python object."""
         if isinstance(value, Mapping) and key != "rewrites":
             return {str(name): self._with_names(part, name) for name, part in value.items() if part is not None}
         if isinstance(value, list | tuple):
@@ -98,6 +100,7 @@ class Draft:
         return name
 
     def _with_objects(self, value: Any) -> Any:
+        """`value`, with the objects back in place of the names that `_with_names` gave them."""
         if isinstance(value, dict):
             return {key: self._with_objects(part) for key, part in value.items()}
         return self._objects.get(value, value) if isinstance(value, str) else value
@@ -111,7 +114,7 @@ def _comment(reason: str) -> str:
 def _lines_of(names: Sequence[str]) -> list[list[str]]:
     lines: list[list[str]] = []
     for name in names:
-        if not lines or sum(len(each) + 4 for each in (*lines[-1], name)) > 116:
+        if not lines or sum(len(each) + 4 for each in (*lines[-1], name)) > _LONGEST_LINE:
             lines.append([])
         lines[-1].append(name)
     return lines

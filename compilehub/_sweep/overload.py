@@ -12,19 +12,19 @@ from .._fuzz.problem import Problem
 TYPE_KEYS = ("tensor_dtypes", "dtypes")
 _PLAIN_CAUSES = (*TYPE_KEYS, "empty", "zero_dim", "promotion")
 # Of several limits that would each explain a failure, the one that is chosen comes first.
-_ORDER = (*_PLAIN_CAUSES, "first_result_only", "default_arguments", "non_negative")
+_PREFERRED_CAUSES = (*_PLAIN_CAUSES, "first_result_only", "default_arguments", "non_negative")
 _CALLS_FOR_A_MODE = 3
-UNSHOWN = "no such call passed"
+NONE_PASSED = "no such call passed"
 
 
 class Runner(Protocol):
     """The means to try calls on the backend."""
 
     def problem_of(self, calls: Sequence[AtenCall], gradients: bool = False, dynamic: bool = False) -> Problem | None:
-        """How it fails on them as one graph, or None."""
+        """How the backend fails on the calls as one graph, or None."""
 
     def is_torchs_fault(self, calls: Sequence[AtenCall], gradients: bool = False) -> bool:
-        """Whether they fail with no backend."""
+        """Whether the calls fail with torch's own tracing alone."""
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Measurement:
 
 
 class _Group(NamedTuple):
-    """The calls that are beyond the very same limits. Those with other than ordinary values are apart."""
+    """Calls that are beyond the same limits, and whose values are all ordinary or all unusual."""
 
     beyond: frozenset[Limit]
     is_ordinary: bool
@@ -69,34 +69,36 @@ class OperatorSweep:
         self._needed: dict[Limit, str] = {}
         self._passed: list[_Group] = []
         self._tried: set[int] = set()  # the ids of groups
-        self._untested = "PyTorch has no sample of it that the manifest claims"
+        self._why_untested = "PyTorch has no sample of it that the manifest claims"
 
     def run(self, calls: Sequence[AtenCall], modes: Collection[str]) -> Measurement:
         """Measure it on the calls, and then in each of the `modes`."""
         result = self._result
-        apart = [call for call in calls if self._has_guards and call.can_be_guarded]
+        guarded = [call for call in calls if self._has_guards and call.can_be_guarded]
         groups = _grouped([call for call in calls if not (self._has_guards and call.can_be_guarded)])
         if self._suspects:
             self._examine(groups[:1])
             for limit in self._suspects:
-                self._examine([group for group in self._open(groups) if limit in group.beyond][:1])
+                self._examine([group for group in self._untried(groups) if limit in group.beyond][:1])
         self._examine(groups)
 
         passed = [group for group in self._passed if group.beyond.isdisjoint(self._needed)]
-        if result.excluded or not any(Limit("empty", False) not in group.beyond for group in passed):
-            result.excluded = result.excluded or next(iter(self._needed.values()), self._untested)
+        only_empty_passed = all(Limit("empty", False) in group.beyond for group in passed)
+        if result.excluded or only_empty_passed:
+            result.excluded = result.excluded or next(iter(self._needed.values()), self._why_untested)
             return result
         self._note_limits(groups, passed)
-        self._measure_values([call for call in apart if limits_against(call).isdisjoint(self._needed)])
+        self._measure_values([call for call in guarded if limits_against(call).isdisjoint(self._needed)])
         self._measure_modes(passed, modes)
         return result
 
-    def _open(self, groups: Sequence[_Group]) -> list[_Group]:
-        """Those of the groups that are still claimed, and have had no turn."""
+    def _untried(self, groups: Sequence[_Group]) -> list[_Group]:
+        """The groups that have not been tried, and that no limit found so far rules out."""
         return [group for group in groups if id(group) not in self._tried and group.beyond.isdisjoint(self._needed)]
 
     def _examine(self, groups: Sequence[_Group]) -> None:
-        groups = self._open(groups)
+        """Try the groups as one graph, and bisect them if that fails."""
+        groups = self._untried(groups)
         if not groups or self._result.excluded:
             return
         calls = [call for group in groups for call in group.calls]
@@ -109,7 +111,7 @@ class OperatorSweep:
         if problem is None:
             self._passed += groups
         elif problem.backend_never_ran or self._runner.is_torchs_fault(calls):
-            self._untested = "it is never handed this one" if problem.code == "no_operators" else problem.reason
+            self._why_untested = "it is never handed this one" if problem.code == "no_operators" else problem.reason
         else:
             self._explain(groups[0], problem)
 
@@ -124,12 +126,12 @@ class OperatorSweep:
             # Its values are the cause. No limit tells those apart, unless their whole type goes.
             choices = frozenset(limit for limit in choices if limit.key == "dtypes" and limit.value != "float32")
 
-        def cost(limit: Limit) -> tuple[Any, ...]:
-            place = _ORDER.index(limit.key) if limit.key in _ORDER else len(_ORDER)
+        def likeliest_first(limit: Limit) -> tuple[Any, ...]:
+            place = _PREFERRED_CAUSES.index(limit.key) if limit.key in _PREFERRED_CAUSES else len(_PREFERRED_CAUSES)
             rank = -limit.value if limit.key == "largest_rank" else 0
             return right_calls[limit], limit not in self._suspects, place, rank, str(limit)
 
-        cause = self._find_cause(group, sorted(choices, key=cost), right_calls)
+        cause = self._find_cause(group, sorted(choices, key=likeliest_first), right_calls)
         if cause:
             self._needed[cause] = describe(problem)
         else:
@@ -151,13 +153,14 @@ class OperatorSweep:
         return next(iter(untried), None)
 
     def _note_limits(self, groups: Sequence[_Group], passed: Sequence[_Group]) -> None:
-        shown = {limit for group in passed for limit in group.beyond}
-        unshown = {limit for group in groups for limit in group.beyond} - shown
-        for limit in sorted(unshown.difference(self._needed), key=str):
+        """Record the limits that failures called for, and each limit beyond which no call has passed."""
+        exceeded = {limit for group in passed for limit in group.beyond}
+        unproven = {limit for group in groups for limit in group.beyond} - exceeded
+        for limit in sorted(unproven.difference(self._needed), key=str):
             if Limit("default_arguments", limit.value) not in self._needed:
-                self._needed[limit] = UNSHOWN
+                self._needed[limit] = NONE_PASSED
         self._result.limits = [(limit.key, limit.value, reason) for limit, reason in self._needed.items()]
-        self._result.types = {key: sorted(each.value for each in shown if each.key == key) for key in TYPE_KEYS}
+        self._result.types = {key: sorted(each.value for each in exceeded if each.key == key) for key in TYPE_KEYS}
 
     def _measure_values(self, calls: Sequence[AtenCall]) -> None:
         for kind in dict.fromkeys(call.values for call in calls):
@@ -166,9 +169,7 @@ class OperatorSweep:
 
     def _measure_modes(self, passed: Sequence[_Group], modes: Collection[str]) -> None:
         ordinary = [call for group in passed for call in group.calls[:1] if call.values == "ordinary"]
-        largest_first = sorted(
-            ordinary, key=lambda call: -sum(size > 1 for each in call.tensors for size in each.shape)
-        )
+        largest_first = sorted(ordinary, key=_count_sizes_above_one, reverse=True)
         calls = [*ordinary[:1], *largest_first[: _CALLS_FOR_A_MODE - 1]]
         if "dynamic_shapes" in modes and calls:
             self._try_mode("dynamic_shapes", calls)
@@ -187,6 +188,10 @@ class OperatorSweep:
 def describe(problem: Problem) -> str:
     """A failure as the reason in a manifest's comment."""
     return f"wrong: {problem.reason}" if problem.code == "wrong" else problem.reason
+
+
+def _count_sizes_above_one(call: AtenCall) -> int:
+    return sum(size > 1 for tensor in call.tensors for size in tensor.shape)
 
 
 def _grouped(calls: Sequence[AtenCall]) -> list[_Group]:

@@ -27,9 +27,9 @@ from .._util.progress import progress
 from .claims import Claims
 from .draft import Draft
 from .journal import Journal
-from .overload import UNSHOWN, Measurement, OperatorSweep
+from .overload import NONE_PASSED, Measurement, OperatorSweep
 
-_RECENT = 6  # operators. A limit that half of them needed is likely for the next.
+_RECENT_OPERATORS = 6  # their limits are tried first on the next one
 _MODES = ("dynamic_shapes", "training")
 
 
@@ -49,7 +49,7 @@ class Sweep:
         self._name = name
         self._seconds = seconds
         self._in_process = in_process
-        self._backend = harness.backend_named(name)
+        self._backend = registry.backend_named(name)
         with contextlib.closing(Examination(name, device, seconds, in_process)) as examination:
             if self._backend._manifest.fault:
                 raise CompilehubError(f"backend {name!r} cannot be measured: {self._backend._manifest.fault}")
@@ -63,7 +63,7 @@ class Sweep:
         journal = Journal(path, self._identity_of(draft))
         journal.write()  # so a folder that cannot be written shows now
         with self._examining(draft) as examination, self._examining(draft) as sampler:
-            manifest = harness.backend_named(self._name)._manifest
+            manifest = registry.backend_named(self._name)._manifest
             measurements = self._measure(manifest, _ChildRunner(examination), sampler, journal)
         claims = Claims(manifest, self._platform, measurements)
         failures = self._confirm(claims, journal) if claims.claimed else []
@@ -93,7 +93,10 @@ class Sweep:
     def _measure(
         self, manifest: Manifest, runner: "_ChildRunner", sampler: Examination, journal: Journal
     ) -> list[Measurement]:
-        """`sampler` makes the calls. That takes a while the first time, so its process runs no backend."""
+        """Measure each overload that the manifest declares, unless the journal has it.
+
+        `sampler` makes the sample calls. Its first takes long, so it has a process that no backend can crash.
+        """
         table = manifest.operators or Operators()
         names = sampler.call(_overloads_of)
         modes = [mode for mode in _MODES if getattr(manifest.capabilities_on(self._platform), mode)]
@@ -101,7 +104,7 @@ class Sweep:
             for name in names:
                 begin(name)
                 if name not in journal.measurements:
-                    suspects = _likely_limits(list(journal.measurements.values())[-_RECENT:])
+                    suspects = _likely_limits(list(journal.measurements.values())[-_RECENT_OPERATORS:])
                     sweep = OperatorSweep(name, runner, suspects, manifest.only_exports)
                     journal.add(sweep.run(_calls_of(name, sampler), modes))
         unknown = [pattern for pattern in table.supported or () if not any(matches(name, [pattern]) for name in names)]
@@ -183,7 +186,8 @@ def _calls_of(name: str, sampler: Examination) -> Any:
 
 
 def _likely_limits(recent: Sequence[Measurement]) -> list[Limit]:
-    counts = Counter(Limit(key, value) for each in recent for key, value, why in each.limits if why != UNSHOWN)
+    """The limits that at least half of the recent operators needed."""
+    counts = Counter(Limit(key, value) for each in recent for key, value, why in each.limits if why != NONE_PASSED)
     return [limit for limit, count in counts.items() if 2 * count >= len(recent)]
 
 

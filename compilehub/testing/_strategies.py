@@ -107,7 +107,7 @@ def _claims_of(name: str, device: Device) -> Callable[[AtenCall], bool]:
     if not isinstance(name, str):
         raise BadInput(f"backend must be one backend's name, not {name!r}")
     selection.parse_backends(name)
-    backend = registry.backends().get(name) or registry.undeclared(name)
+    backend = registry.backend_named(name)
     support = Support(backend, device)
     support.device_type = "cpu"
 

@@ -7,7 +7,7 @@ import planted
 import pytest
 import torch
 from exporting import exporter
-from helpers import cli, needs
+from helpers import backend, cli, needs
 
 import compilehub
 from compilehub._conformance import CHECKS, harness
@@ -46,6 +46,12 @@ def test_a_planted_fault_is_caught(fault, check):
     for each, status in ((planted.honest, "passed"), (fault, "failed")):
         compilehub.register("acme", planted.manifest(each))
         assert harness.run(check, "acme", "cpu").status == status
+
+
+@pytest.mark.slow
+def test_operator_samples_reach_a_backend_that_bakes_weights():
+    backend("acme", lambda run, *args: [y + 1 for y in run(*args)], weights="baked", capabilities={"training": False})
+    assert harness.run("opinfo:tanh", "acme", "cpu").kind == "wrong"
 
 
 def test_a_backend_that_declines_every_call_passes_nothing():
