@@ -12,8 +12,8 @@ _OUT_OF_MEMORY_PHRASES = (
     "not enough memory",
     "out of memory",
     "RESOURCE_EXHAUSTED",
-    "_ALLOC_FAILED",  # cuBLAS and cuDNN
-    "Allocation failed",  # Gaudi
+    "_ALLOC_FAILED",  # the end of a status code of a device's math libraries
+    "Allocation failed",
 )
 
 

@@ -65,9 +65,11 @@ def measure(compiled: Any, calls: Iterable[Sequence[Any] | Mapping[str, Any]] | 
         times = timing.time_in_turns(turns, _ROUNDS, time.monotonic() + _SECONDS)
 
     speedup = timing.slowdown(times["plain"], times["compiled"])
-    saved = statistics.median(times["plain"]) * (1 - 1 / speedup) / max(len(listed), 1)
-    pays = timing.clearly_faster(times["compiled"], times["plain"])
-    break_even = max(1, math.ceil(sum(log.compile_seconds for log in logs) / saved)) if pays else None
+    break_even = None
+    if timing.clearly_faster(times["compiled"], times["plain"]):
+        saved_per_call = statistics.median(times["plain"]) * (1 - 1 / speedup) / max(len(listed), 1)
+        compile_seconds = sum(log.compile_seconds for log in logs)
+        break_even = max(1, math.ceil(compile_seconds / saved_per_call))
     found = replace(report(compiled), speedup=speedup, break_even_calls=break_even)
     return replace(found, suggestions=list(_suggestions(compiled, found)))
 
@@ -101,6 +103,7 @@ class _Runs:
         self._devices = {as_device(tensor.device) for tensor in snapshot.tensors.values()}
 
     def once(self, model: Any) -> float:
+        """The seconds that one run of all the calls takes."""
         steps = [self._calls] if callable(self._calls) else [call.with_copies() for call in self._calls]
         start = time.perf_counter()
         results = [step(model) for step in steps]
@@ -112,6 +115,7 @@ class _Runs:
         return seconds
 
     def turn(self, model: Any) -> float:
+        """The median seconds of a run, over one short turn."""
         timing.wait_for_idle_threads()
         times = [self.once(model)]
         while sum(times) < _TURN_SECONDS and len(times) < _MOST_RUNS:
@@ -119,6 +123,7 @@ class _Runs:
         return statistics.median(times)
 
     def plain_turn(self, plain: Any) -> float:
+        """A turn of the plain model, with even its compiled submodules in eager."""
         is_compiled_inside = isinstance(plain, nn.Module) and has_compiled_part(plain)
         with torch.compiler.set_stance("force_eager") if is_compiled_inside else contextlib.nullcontext():
             return self.turn(plain)

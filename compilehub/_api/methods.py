@@ -13,10 +13,9 @@ from .link import is_view
 
 
 def methods_with_parts(base: type[nn.Module]) -> dict[str, Callable[..., Any]]:
-    """A stand-in for each public method that the class adds to those of a module."""
-    names = {name for kind in base.__mro__ for name in vars(kind) if not name.startswith("_")}.difference(
-        dir(nn.Module)
-    )
+    """A wrapper for each public method that `base` adds to `nn.Module`. It routes submodules to their tuned parts."""
+    public = {name for kind in base.__mro__ for name in vars(kind) if not name.startswith("_")}
+    names = public.difference(dir(nn.Module))
     return {name: _with_parts(base, name) for name in names if inspect.isfunction(inspect.getattr_static(base, name))}
 
 

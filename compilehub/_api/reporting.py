@@ -48,7 +48,14 @@ def report(compiled: Any = None) -> Report:
     graphs = [decision._snapshot() for decision in decisions]
     tuned = compilation_of(compiled)
     about = copy.deepcopy(tuned.about) if isinstance(tuned, Tuned) else {}
-    return Report(graphs, [], notes, about.get("metadata"), about.get("versions", {}), about.get("weights"), breaks)
+    return Report(
+        graphs,
+        notes=notes,
+        metadata=about.get("metadata"),
+        versions=about.get("versions", {}),
+        weights_hash=about.get("weights"),
+        graph_breaks=breaks,
+    )
 
 
 def gather_reports(compiled: Any = None, *, group: Any = None) -> Report:

@@ -16,8 +16,10 @@ from .._tune import folder, loading
 from .._tune.tuned import Loaded, Tuned
 from .._util.device import Device, as_device
 from .._util.memory import release_memory
-from . import view
+from .ddp import viewable_in_ddp
+from .link import can_view, original_of
 from .reporting import compilation_of, wait_for_builds
+from .view import make_view
 
 
 def save(tuned: nn.Module, path: str | os.PathLike[str], *, metadata: Any = None) -> None:
@@ -56,12 +58,14 @@ def load(
     with torch.inference_mode(False), torch.no_grad(), _torch.unobserved(), _torch.no_autocast():
         tuned = loading.read(Path(path).expanduser(), plain, request, target)
     release_memory()
-    return Loaded(tuned) if plain is None else view.make_view(plain, tuned)
+    return Loaded(tuned) if plain is None else make_view(plain, tuned)
 
 
 def _device_to_serve_on(model: nn.Module | None, given: torch.device | str | None) -> Device | None:
-    held = {weight.device for weight in model.parameters() if not weight.is_cpu} if model is not None else set()
-    own = as_device(held.pop()) if len(held) == 1 else None
+    """The model's accelerator, or else the `given` device. None stands for the saved one."""
+    weights = model.parameters() if model is not None else ()
+    accelerators = {weight.device for weight in weights if not weight.is_cpu}
+    own = as_device(accelerators.pop()) if len(accelerators) == 1 else None
     if given is None:
         return own
     device = as_device(given)
@@ -72,7 +76,9 @@ def _device_to_serve_on(model: nn.Module | None, given: torch.device | str | Non
     absent = hardware.why_absent(device)
     if absent:
         raise CompilehubError(f"{absent}; pass a device that it has")
-    return own or (device if device == "cpu" else as_device(torch.empty(0, device=device.for_torch).device))
+    if own or device == "cpu":
+        return own or device
+    return as_device(torch.empty(0, device=device.for_torch).device)  # torch fills in a missing ordinal
 
 
 def tuning_request(backend: Any, strict: Any, verify: Any) -> Request:
@@ -85,8 +91,8 @@ def tunable(model: Any) -> nn.Module:
     """The plain module behind `model`, if it can have a tuned view."""
     if not isinstance(model, nn.Module):
         raise CompilehubError(f"the model must be an nn.Module, not a {type(model).__name__}; wrap a function in one")
-    plain = view.original_of(model)
-    if not view.can_view(plain) or view.viewable_in_ddp(plain) is not None:
+    plain = original_of(model)
+    if not can_view(plain) or viewable_in_ddp(plain) is not None:
         kind = type(plain).__name__
         raise CompilehubError(f"this {kind} is lazy, scripted or a wrapper; pass the plain module in it")
     for name, module in plain.named_modules():

@@ -46,12 +46,11 @@ def take_over(backend: str | None = None) -> None:
 
 
 def _note_bypass(module: torch.nn.Module, name: str, value: Any) -> None:
-    """Tell of a method that runs the model, and that torch's wrapper hands out bound to the plain one."""
+    """Note in the report that a method such as `generate` was fetched from torch's wrapper, and so runs uncompiled."""
     if inspect.ismethod(value) and name.startswith(_RUNNING_METHODS):
         problem = f"{type(module).__name__}.{name} ran uncompiled: torch's wrapper compiles only calls of itself"
-        process_notes[f"{problem}. Use compilehub.compile(model), whose methods are covered, or model.compile()."] = (
-            None
-        )
+        remedy = "Use compilehub.compile(model), whose methods are covered, or model.compile()."
+        process_notes[f"{problem}. {remedy}"] = None
 
 
 def _is_internal(backend: Callable[..., Any] | str | None) -> bool:

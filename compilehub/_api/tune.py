@@ -13,8 +13,8 @@ from .._catalog.manifest import FASTEST
 from .._errors import CompilehubError
 from .._tune.budget import Budget
 from .._util.progress import progress
-from . import view
 from .saving import tunable, tuning_request
+from .view import make_view
 from .warmup import parse_calls
 
 _Model = TypeVar("_Model", bound=nn.Module)
@@ -53,7 +53,7 @@ def tune(
     if calls is None:
         if budget:
             raise CompilehubError("tolerance needs calls, to measure the error on; pass 16 real examples or more")
-        return view.make_view(plain, start_learning(plain, request))  # type: ignore[return-value]
+        return make_view(plain, start_learning(plain, request))  # type: ignore[return-value]
     mode = _torch.why_only_eager()
     if mode:
         raise CompilehubError(f"tune cannot run here, as {mode}, which a tuned call does not heed; call it outside")
@@ -63,5 +63,5 @@ def tune(
         return calls(module) if callable(calls) else [call(module) for call in listed]
 
     with torch.inference_mode(False), torch.no_grad(), progress("is tuning") as begin:
-        tuned: Any = view.make_view(plain, GivenCalls(plain, request, budget, begin).run(use))
+        tuned: Any = make_view(plain, GivenCalls(plain, request, budget, begin).run(use))
     return tuned  # type: ignore[no-any-return]

@@ -32,14 +32,14 @@ _view_classes = weakref.WeakValueDictionary[tuple[int, bool], type]()  # by the 
 
 def make_view(module: nn.Module, request: Request | Tuned, now: bool = False) -> nn.Module:
     """A compiled view of `module`. With `now`, bad keywords raise here, not at the first call."""
-    view: nn.Module = object.__new__(_view_class(type(module), isinstance(request, Tuned) and request.may_have_parts))
+    view: nn.Module = object.__new__(_view_class(type(module), request))
     point_at(view, module, request, now)
     return view
 
 
 def point_at(view: Any, module: nn.Module, request: Request | Tuned, now: bool = False) -> None:
     """Make `view` a view of `module`, in place."""
-    link = Link(module, _view_class(type(module), isinstance(request, Tuned) and request.may_have_parts))
+    link = Link(module, _view_class(type(module), request))
     compile_link(link, request, now)
     _set_class(view, link.view_class)
     object.__setattr__(view, "__dict__", module.__dict__)
@@ -237,8 +237,9 @@ def _copy_unlinked(unlinked: Any, copy_state: Callable[[Any], Any]) -> nn.Module
     return plain
 
 
-def _view_class(base: type[nn.Module], has_parts: bool) -> type:
-    """The class of the views of `base`'s instances. It is made once."""
+def _view_class(base: type[nn.Module], request: Request | Tuned) -> type:
+    """The class of the views of `base`'s instances. It is made once, and once more for those with tuned parts."""
+    has_parts = isinstance(request, Tuned) and request.may_have_parts
     view_class = _view_classes.get((id(base), has_parts))
     if view_class is None:
         view_class = _make_view_class(base, has_parts)

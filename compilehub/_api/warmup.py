@@ -90,6 +90,7 @@ def leaving_state(compiled: Any, calls: Sequence[Call], *others: Any) -> Iterato
 
 
 def parse_calls(calls: Any) -> list[Call]:
+    """The `calls` argument of `warmup`, `measure` or `tune`, checked. A lone tensor is a call's only argument."""
     if isinstance(calls, torch.Tensor | Mapping) or not isinstance(calls, Iterable):
         raise CompilehubError("calls must be a list of argument tuples or keyword dicts, such as [(x,), (y,)]")
     parsed = []

@@ -60,7 +60,7 @@ def cpu_name() -> str:
 
 
 def architecture(device: Device) -> str:
-    """The kind of hardware behind `device`, such as "x86_64", "gfx942" or "NVIDIA H100"."""
+    """The kind of hardware behind `device`, such as "x86_64", "gfx942" or an accelerator's product name."""
     if device == "cpu":
         return platform.machine()
     with contextlib.suppress(Exception):

@@ -189,9 +189,11 @@ def _capabilities_for_whole(facts: Facts, manifest: Manifest) -> Capabilities:
     """The capabilities that the whole graph is held to. Where it is split, the others apply to each operator."""
     can = manifest.capabilities_on(facts.platform)
     if facts.exported or manifest.only_exports:
-        usable = facts.dtypes | {"float32"} if facts.exported and "bfloat16" in facts.dtypes else facts.dtypes
-        has_a_use = can.dtypes is None or not usable.isdisjoint(can.dtypes)  # `tune` can widen bfloat16
-        return replace(can, mutation=True, random=True, custom_ops=True, dtypes=None if has_a_use else can.dtypes)
+        dtypes = facts.dtypes
+        if facts.exported and "bfloat16" in dtypes:  # `tune` can widen it
+            dtypes |= {"float32"}
+        takes_one = can.dtypes is None or not dtypes.isdisjoint(can.dtypes)
+        return replace(can, mutation=True, random=True, custom_ops=True, dtypes=None if takes_one else can.dtypes)
     if manifest.operators is None:
         return can
     return replace(can, custom_ops=True) if manifest.operators.whole_first else Capabilities()

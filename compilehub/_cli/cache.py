@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _clear(as_json: bool) -> None:
-    decisions, builds = store.files(), build_cache.entries()
+    decisions = store.files()
+    builds = build_cache.entries()
     for path in decisions:
         path.unlink(missing_ok=True)
     for path in builds:
@@ -45,14 +46,14 @@ def _clear(as_json: bool) -> None:
 
 
 def _list(as_json: bool) -> None:
-    rows = [_describe(path) for path in store.files()]
+    decisions = [_describe_decision(path) for path in store.files()]
     builds = [_describe_build(path) for path in build_cache.entries()]
     if as_json:
-        print_json([*rows, *builds])
+        print_json([*decisions, *builds])
         return
-    if rows:
-        print_table(("frame", "inputs", "device", "winner", "ms a call", "stored"), map(_cells, rows))
-    print(f"decisions in {printable(store.folder())}: {len(rows)}")
+    if decisions:
+        print_table(("frame", "inputs", "device", "winner", "ms a call", "stored"), map(_cells_of_decision, decisions))
+    print(f"decisions in {printable(store.folder())}: {len(decisions)}")
     if builds:
         print_table(("frame", "inputs", "device", "winner", "MB", "last used"), map(_cells_of_build, builds))
     used = f"{sum(row['bytes'] for row in builds) / 1e9:.3g} of at most {current_settings().cache_gigabytes:g} GB"
@@ -60,6 +61,7 @@ def _list(as_json: bool) -> None:
 
 
 def _describe_build(path: Path) -> dict[str, Any]:
+    """A cached build with its path, its size and its backend, or else the reason that it cannot be read."""
     row = {"kind": "build", "path": str(path), "bytes": build_cache.size_of(path)}
     try:
         with folder_index.reading(path):
@@ -80,7 +82,7 @@ def _cells_of_build(row: dict[str, Any]) -> tuple[object, ...]:
     return row["frame"], " ".join(row["inputs"][:_MOST_INPUTS]), row["device"], row["backend"], size, used
 
 
-def _describe(path: Path) -> dict[str, Any]:
+def _describe_decision(path: Path) -> dict[str, Any]:
     """A stored decision with its path and its winner's name, or else the reason that it cannot be read."""
     try:
         record = store.read(path)
@@ -89,7 +91,7 @@ def _describe(path: Path) -> dict[str, Any]:
     return {"path": str(path), "backend": record["standings"][0]["backend"], **record}
 
 
-def _cells(row: dict[str, Any]) -> tuple[object, ...]:
+def _cells_of_decision(row: dict[str, Any]) -> tuple[object, ...]:
     if "fault" in row:
         return Path(row["path"]).name, row["fault"], "", "", "", ""
     winner = row["standings"][0]

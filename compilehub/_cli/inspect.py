@@ -10,6 +10,8 @@ from .._errors import CompilehubError, printable
 from .._tune import folder_index
 from .common import add_json, print_json, print_table
 
+_ABOUT_KEYS = ("format", "metadata", "versions", "hardware", "weights")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="a folder that compilehub.save wrote")
@@ -38,18 +40,17 @@ def _describe(index: dict[str, Any]) -> dict[str, Any]:
         | {key: export["search"][key] for key in ("frame", "device", "inputs")}
         for export in index["exports"]
     ]
-    about = {key: index.get(key) for key in ("format", "metadata", "versions", "hardware", "weights")}
+    about = {key: index.get(key) for key in _ABOUT_KEYS}
     return {**about, "exports": exports}
 
 
 def _print(found: dict[str, Any]) -> None:
-    for key in ("format", "metadata", "versions", "hardware", "weights"):
+    for key in _ABOUT_KEYS:
         print(printable(f"{key}: {json.dumps(found[key], ensure_ascii=False)}"))
     rows = [
         (each["frame"], each["device"], each["backend"], each["precision"] or "exact", ", ".join(each["inputs"]))
         for each in found["exports"]
     ]
     print_table(("frame", "device", "backend", "precision", "inputs"), rows)
-    print(
-        printable(f"It cannot serve here: {found['why_unusable']}" if found["why_unusable"] else "It can serve here.")
-    )
+    reason = found["why_unusable"]
+    print(printable(f"It cannot serve here: {reason}" if reason else "It can serve here."))

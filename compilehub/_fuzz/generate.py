@@ -54,7 +54,7 @@ class ProgramGenerator:
 
     Args:
         operators, without: A manifest's patterns for the operators to use, and for those to avoid.
-        takes: It is asked of each call that a step makes.
+        takes: Whether the backend takes an ATen call. A step is drawn only if it takes all of the step's calls.
     """
 
     def __init__(
@@ -89,11 +89,8 @@ class ProgramGenerator:
             raise BadInput(f"no step has only the operators {self._operators}; {remedy}")
 
     def _can_draw(self, template: str) -> bool:
-        if (
-            self._operators is None
-            and not self._takes
-            and {torch.float32, torch.int64, torch.bool} <= set(self._dtypes)
-        ):
+        has_basic_dtypes = {torch.float32, torch.int64, torch.bool} <= set(self._dtypes)
+        if has_basic_dtypes and self._operators is None and not self._takes:
             return True
         return self._draw_step(StepSpec(template), {}, [], attempts=12) is not None
 

@@ -39,7 +39,7 @@ class Lockstep:
     """The two sequences of calls of one model: eager's and the compiled model's.
 
     Args:
-        model: What reaches the model's state.
+        model: An object from which all of the model's state can be reached.
         outputs_in_order: Compare only the output tensors, by position, since `compiled` has containers of its own.
 
     Attributes:

@@ -47,7 +47,7 @@ def minimize(
 def minimize_graph(
     module: GraphModule, inputs: Sequence[Any], fails: Callable[[Program], bool], seconds: float
 ) -> Smallest | None:
-    """The same for one graph and its inputs."""
+    """The smallest part of one graph that `fails`, as far as `seconds` allow. None where the graph does not."""
     trace = _Trace(module)
     trace.run(*inputs)
     return _Minimizer(trace, fails, time.monotonic() + seconds).run()

@@ -151,7 +151,7 @@ class _GenerationCheck:
         return problem
 
     def _attempt(self, action: Callable[[Shape], Problem | None], shape: Shape) -> Problem | None:
-        """The problem that `action` has on any rank. It is none that the backend declines a call."""
+        """The problem that `action` has on any rank. A call that the backend declines has none."""
         run_eager = functools.partial(self._generate, self._subject.plain, shape)
         problem = self._subject.on_any_rank(self._subject.attempt(functools.partial(action, shape), run_eager))
         if problem and problem.code == "declined":

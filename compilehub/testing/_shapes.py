@@ -79,7 +79,7 @@ def check_shapes(
     failure = check.find_failure(max_examples, seed)
     if failure:
         smallest = _Shrinker(check, failure).shrink()
-        error_type = EagerFails if smallest.is_eagers else AssertionError
+        error_type = EagerFails if smallest.eager_raised else AssertionError
         raise error_type(check.describe(smallest))
     subject.require_answers()
     subject.require_numbers()
@@ -92,7 +92,7 @@ class _Failure(NamedTuple):
     problem: Problem
 
     @property
-    def is_eagers(self) -> bool:
+    def eager_raised(self) -> bool:
         """Whether it is eager that raises."""
         return self.problem.code == "eager_raised"
 
@@ -143,7 +143,7 @@ class _ShapeCheck:
         return None
 
     def compare(self, call: CallSpec) -> Problem | None:
-        """Make the next call, and return its problem. It is none that the backend declines it."""
+        """Make the next call, and return its problem. A call that the backend declines has none."""
         subject = self.subject
 
         def make_arguments(edit: Edit, carried: Carried) -> _CallArguments:
@@ -166,7 +166,7 @@ class _ShapeCheck:
         return problem
 
     def _builds_for_each_shape(self) -> bool:
-        """Whether the backend says so itself. Then many shapes take many builds, which is no fault."""
+        """Whether a serving backend declares no dynamic shapes, so that a build for each shape is no fault."""
         known = registry.backends()
         serving = [graph for graph in report(self.subject.compiled).graphs if graph.backend in known]
         return any(not known[each.backend]._manifest.capabilities_on(each.device).dynamic_shapes for each in serving)
@@ -178,7 +178,7 @@ class _ShapeCheck:
         given = {"gradients": self._gradients or None, "rtol": rtol, "atol": atol}
         keywords = self.subject.keywords | {key: value for key, value in given.items() if value is not None}
         snippet = SnippetWriter(self.space, self.subject.device).snippet(self._arguments, calls, keywords)
-        frames = problem.traceback if failure.is_eagers else ""
+        frames = problem.traceback if failure.eager_raised else ""
         history = f", after {len(calls) - 1} earlier call(s)" if len(calls) > 1 else ""
         smallest = f"The smallest failing input is {self.space.describe(calls[-1])}{history}."
         return f"{problem.text}\n{frames}{smallest}\nTo reproduce:\n\n{snippet}"
@@ -260,7 +260,7 @@ class _Shrinker:
         """The call's problem, if it is of the kind that is being shrunk: eager's own error, or else any other."""
         with contextlib.suppress(BadInput):
             problem = self._check.compare(call)
-            if problem and (problem.code == "eager_raised") == self._original.is_eagers:
+            if problem and (problem.code == "eager_raised") == self._original.eager_raised:
                 return problem
         return None
 
