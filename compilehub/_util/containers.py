@@ -103,8 +103,12 @@ def _parts_by_step(value: Any, hidden: bool) -> dict[str, Any] | None:
     if contents is None:
         return None
     form, keys, parts = contents
-    steps = [f".{key}" if form == "object" else f"[{key!r}]" for key in keys or range(len(parts))]
-    found = dict(zip(steps, parts, strict=True))
+    found: dict[str, Any] = {}
+    for key, part in zip(keys or range(len(parts)), parts, strict=True):
+        step = f".{key}" if form == "object" else f"[{key!r}]"
+        if step in found:  # two keys may print alike, as two layers do
+            step += f"#{len(found)}"
+        found[step] = part
     if hidden and form != "object":
         found |= {f".{name}": part for name, part in _attributes_of(value).items()}
         found[".keys()"] = list(keys) or None
