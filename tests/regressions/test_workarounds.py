@@ -270,6 +270,29 @@ IN_INDUCTOR = {
     "plus_zero": """
         function, first, later = lambda x: 1 / (x + torch.zeros_like(x)), (torch.ones(2),), [(-torch.zeros(2),)]
     """,
+    "negative_index": """
+        F = torch.nn.functional
+        operators = [
+            lambda x, ids: x.index_select(0, ids),
+            lambda x, ids: x.clone().index_add_(0, ids, x),
+            lambda x, ids: x.index_copy(0, ids, x * 2),
+            lambda x, ids: x.index_reduce(0, ids, x, "mean"),
+            lambda x, ids: F.max_unpool2d(x[:2, :2].reshape(1, 1, 2, 2), ids.view(1, 1, 2, 2), 2),
+            lambda x, ids: F.embedding(ids, x),
+            lambda x, ids: x.gather(1, ids[:, None]),
+            lambda x, ids: F.cross_entropy(x, ids, ignore_index=4),
+            lambda x, ids: F.multi_margin_loss(x, ids),
+            # Eager takes a negative index in these.
+            lambda x, ids: F.nll_loss(x, ids, ignore_index=-1),
+            lambda x, ids: x.index_fill(0, ids, 2.0),
+        ]
+
+        def function(x, *ids):
+            return [operator(x, each) for operator, each in zip(operators, ids)]
+
+        first = torch.randn(4, 4), *(torch.arange(4) for _ in operators)
+        later = [(*first[:at], torch.tensor([0, 1, 2, -1]), *first[at + 1 :]) for at in range(1, len(first))]
+    """,
 }
 CALLS = """
 torch.set_num_threads(2)
