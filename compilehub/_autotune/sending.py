@@ -68,6 +68,12 @@ class _Memory(NamedTuple):
     position: int
 
 
+class _Globals(NamedTuple):
+    """The globals of a module that the worker imports."""
+
+    module: Any
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """A pickler that leaves tensors' memory out. torch's own asks to write to it, and so seems to change the weights.
 
@@ -97,7 +103,27 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _code, (marshal.dumps(value), source if is_in_memory else None)
         if issubclass(type(value), nn.Module) and parametrize.is_parametrized(value):  # it refuses to be pickled
             return object.__new__, (type(value),), dict(vars(value))
-        return super().reducer_override(value)
+        if type(value) is _Globals:
+            return vars, (value.module,)
+        reduced = super().reducer_override(value)
+        if type(value) is types.FunctionType and reduced is not NotImplemented:
+            return _with_librarys_globals(value, reduced)
+        return reduced
+
+
+def _with_librarys_globals(function: types.FunctionType, reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+    """cloudpickle's recipe for a function, changed so that a library's closure keeps its module's globals.
+
+    With a copy of them, the worker's model would read other things than this one, and its build would be refused.
+    """
+    namespace = function.__globals__
+    name = namespace.get("__name__", "__main__")
+    module = sys.modules.get(name)
+    is_importable = name != "__main__" and "__file__" in namespace and getattr(module, "__dict__", None) is namespace
+    if not is_importable or is_users_own(namespace):
+        return reduced
+    make, (code, _, *arguments), (attributes, slots), *rest = reduced
+    return make, (code, _Globals(module), *arguments), (attributes, {**slots, "__globals__": {}}), *rest
 
 
 class _Unpickler(pickle.Unpickler):

@@ -113,3 +113,15 @@ def test_a_library_in_a_builds_folder_survives_the_release_of_memory():
         release_memory()
         assert library.users() == original.users()
     """)
+
+
+def test_a_model_with_a_librarys_closures_is_the_same_in_the_worker():
+    # A parametrization is a closure of torch's, and reads the globals that torch's other functions read.
+    model = torch.nn.Sequential(torch.nn.utils.parametrizations.weight_norm(torch.nn.Conv1d(2, 2, 3))).eval()
+    x = torch.randn(2, 2, 8)
+    tuned = compilehub.tune(model, backend="onnxruntime", strict=True)
+    tuned(x)
+    compilehub.warmup(tuned)
+    torch.testing.assert_close(tuned(x), model(x))
+    (graph,) = compilehub.report(tuned).graphs
+    assert (graph.backend, graph.calls) == ("onnxruntime", 1)
