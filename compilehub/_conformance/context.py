@@ -18,7 +18,7 @@ from .._fuzz.problem import EagerFails, Problem
 from .._fuzz.program import Program
 from .._fuzz.subject import Subject, problem_of
 from .._fuzz.values import laid_out
-from .._lower.limits import name_of_dtype
+from .._graphs.tensors import name_of_dtype
 from .._lower.nodes import name_of
 from .._util import child
 from .._util.device import as_device

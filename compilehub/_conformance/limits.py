@@ -8,8 +8,9 @@ import torch
 from .. import _torch
 from .._catalog.operators import Limits
 from .._fuzz.aten_calls import AtenCall
+from .._graphs.tensors import name_of_dtype
 from .._lower import nodes
-from .._lower.limits import defaults_of, name_of_dtype, tensors_of, why_beyond
+from .._lower.limits import defaults_of, tensors_of, why_beyond
 
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _RANKS = (2, 3, 4)

@@ -19,7 +19,7 @@ from .._util.device import Device, as_device
 from . import fx
 from .gradient_paths import GradientPath, gradient_paths, input_edges, links_between, saved_storages
 from .graph import Graph
-from .tensors import describe_tensors, storage_key
+from .tensors import describe_tensors, name_of_dtype, storage_key
 
 _TORCH_NAMESPACES = {"aten", "prims", "prim", "quantized", "quantized_decomposed", "mkldnn", "onednn", "profiler"}
 _COLLECTIVE_NAMESPACES = {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
@@ -186,7 +186,7 @@ def _bytes(value: Any) -> int:
 
 def real_type(dtype: torch.dtype) -> str:
     """The name of a dtype, or for a complex one that of its parts, such as "float32"."""
-    return str(dtype.to_real()).removeprefix("torch.")
+    return name_of_dtype(dtype.to_real())
 
 
 def _is_distributed(thing: Any) -> bool:

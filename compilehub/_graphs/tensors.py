@@ -15,6 +15,11 @@ PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _ADDRESSABLE = {"cpu", "cuda", "xpu"}
 
 
+def name_of_dtype(dtype: torch.dtype | None) -> str:
+    """A dtype's name in manifests, keys and messages, such as "float32"."""
+    return str(dtype).removeprefix("torch.")
+
+
 def storage_key(tensor: torch.Tensor) -> int:
     """A number that is equal for live tensors that share memory."""
     try:
@@ -53,7 +58,7 @@ def overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
 def describe_tensors(tensors: Iterable[torch.Tensor]) -> tuple[str, ...]:
     """Each tensor as "float32[s0, 64]". Sizes that vary are numbered as they appear."""
     names: dict[str, str] = {}
-    texts = [f"{str(t.dtype).removeprefix('torch.')}{'[nested]' if t.is_nested else list(t.shape)}" for t in tensors]
+    texts = [f"{name_of_dtype(t.dtype)}{'[nested]' if t.is_nested else list(t.shape)}" for t in tensors]
     return tuple(re.sub(r"\bs\d+", lambda symbol: names.setdefault(symbol[0], f"s{len(names)}"), t) for t in texts)
 
 

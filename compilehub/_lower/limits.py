@@ -9,6 +9,7 @@ from .. import _torch
 from .._catalog.operators import Limits
 from .._graphs import fx
 from .._graphs.capture import varies
+from .._graphs.tensors import name_of_dtype
 from . import nodes
 
 _MASKS = ("condition", "mask")  # arguments that are bool whatever the operator computes in
@@ -41,10 +42,6 @@ def defaults_of(operator: Any) -> dict[str, Any]:
     """The defaults of an overload's arguments. A convolution's are those of `conv2d`, since its schema has none."""
     is_convolution = "convolution" in str(operator)
     return {**(_OF_A_CONVOLUTION if is_convolution else {}), **_torch.defaults_of(operator)}
-
-
-def name_of_dtype(dtype: torch.dtype | None) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def _why_types_beyond(limits: Limits, node: Node) -> str | None:

@@ -14,6 +14,7 @@ from .._catalog.hardware import architecture, cpu_name
 from .._catalog.plan import Candidate
 from .._catalog.registry import defaults, installed_version, installed_versions
 from .._graphs.graph import Graph
+from .._graphs.tensors import name_of_dtype
 
 _MOST_INPUTS_SHOWN = 8
 
@@ -58,7 +59,7 @@ def _layout(graph: Graph, index: int, tensor: torch.Tensor) -> tuple[str, list[A
     varying = graph.dynamic_dims.get(index)
     shape = ["*" if dim in (varying or ()) else _torch.hint(size) for dim, size in enumerate(tensor.shape)]
     strides = list(map(_torch.hint, tensor.stride())) if varying is None else None
-    return str(tensor.dtype).removeprefix("torch."), shape, strides
+    return name_of_dtype(tensor.dtype), shape, strides
 
 
 def _installed(builder: Builder) -> list[Candidate]:

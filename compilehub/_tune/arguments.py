@@ -1,16 +1,19 @@
-"""Whether a call's tensors and modes are like the example's in the ways that a key leaves out."""
+"""Whether a call's tensors, containers and modes are like the example's in the ways that a key leaves out."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from types import CodeType
 from typing import Any
 
 import torch
 
 from .. import _torch
+from .._catalog.registry import defaults
 from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, dense_order, with_orders
 from .._verify.trial import Trial
-from .trees import NotCovered
+from .trees import NotCovered, classes_of
 
 # An example is contiguous, has no attributes, and is run under `no_grad`. Code with these names may notice.
 _NAMES_BY_PROPERTY = {
@@ -18,7 +21,10 @@ _NAMES_BY_PROPERTY = {
     "gradients": {"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"},
     "inference": {"is_inference", "is_inference_mode_enabled"},
     "attributes": {"getattr", "hasattr", "vars", "__dict__"},
+    "classes": {"isinstance", "type", "__class__", "hasattr", "getattr"},
 }
+# Mappings that do nothing but hold their items, so that one can stand for another.
+_PLAIN_MAPPINGS = {"builtins:dict", "builtins:mappingproxy", "collections:OrderedDict", "collections:UserDict"}
 _MOST_LAYOUTS = 64
 
 
@@ -48,6 +54,42 @@ def require_like_example(properties: Collection[str], tensors: Sequence[torch.Te
         raise NotCovered(
             "layout", "the model depends on how its arguments lie in memory; pass clones that are contiguous"
         )
+
+
+def require_like_containers(properties: Collection[str], classes: Sequence[str], containers: Sequence[Any]) -> None:
+    """Raise `NotCovered` where a call's containers may act otherwise than the example's, which had these `classes`."""
+    for found, expected in zip(classes_of(containers), classes, strict=False):
+        if found == expected:
+            continue
+        if "classes" in properties or not (_is_plain_mapping(found) and _is_plain_mapping(expected)):
+            raise NotCovered("arguments", f"it has a {found} where the example had a {expected}")
+    if "attributes" in properties:
+        for container in containers:
+            name = next(attributes_beside_items(container, getattr(container, "__dict__", ())), None)
+            if name:
+                raise NotCovered("arguments", f"an argument has the attribute {name!r}, which the model may read")
+
+
+def _is_plain_mapping(name: str) -> bool:
+    return name in _PLAIN_MAPPINGS or _is_from_library(name.partition(":")[0])
+
+
+def _is_from_library(module: str) -> bool:
+    return module.partition(".")[0] in defaults()["export_aware_packages"]
+
+
+def attributes_beside_items(container: Any, names: Iterable[str]) -> Iterator[str]:
+    """Those of `names` that are data of a mapping or a sequence, and that an export of its items would lose."""
+    kind = type(container)
+    if not isinstance(container, Mapping | list | tuple) or is_dataclass(kind) or _is_from_library(kind.__module__):
+        return
+    keys = set(container) if isinstance(container, Mapping) else set()
+    for name in set(names) - keys:
+        value = inspect.getattr_static(container, name, None)
+        holds_the_items = isinstance(value, Mapping) and set(value) == keys  # as a `UserDict`'s `data` does
+        is_machinery = name.startswith(("__", "_abc_", "_field")) or hasattr(type(value), "__get__") or callable(value)
+        if not (is_machinery or holds_the_items):
+            yield name
 
 
 class OtherLayouts:

@@ -11,6 +11,7 @@ import transformers
 from transformers import cache_utils
 
 from .._errors import summarize
+from .._graphs.tensors import name_of_dtype
 from .arguments import require_no_gradients
 from .buffers import Buffers, Layout
 from .trees import NotCovered
@@ -69,7 +70,7 @@ def layouts_of(cache: Any) -> tuple[Layout, ...]:
     tensors = tensors_in(cache)
     if not all(isinstance(tensor, torch.Tensor) and tensor.dim() == 4 for tensor in tensors):
         raise NotCovered("cache", "some of its layers hold no keys and values of the usual shape")
-    return tuple(Layout(each.shape[1], each.shape[3], str(each.dtype).removeprefix("torch.")) for each in tensors)
+    return tuple(Layout(each.shape[1], each.shape[3], name_of_dtype(each.dtype)) for each in tensors)
 
 
 def buffers_of(cache: Any, layouts: tuple[Layout, ...], batch: int, device: torch.device) -> Buffers:

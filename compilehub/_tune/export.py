@@ -51,7 +51,10 @@ class RecordedCall:
         outputs, layout = self._describe(watcher.weights)
         self.flat.layout = layout  # so that it is given the example's very tensors
         properties = self._properties(layout, [*example.tensors, *self.flat(*example.tensors)])
-        self.layout = replace(layout, properties=properties, default_dtype=str(torch.get_default_dtype()))
+        classes = trees.classes_of(trees.containers_in(example.arguments()))
+        self.layout = replace(
+            layout, properties=properties, classes=classes, default_dtype=str(torch.get_default_dtype())
+        )
         tensors = [*example.tensors, *watcher.model.parameters(), *outputs]
         self._device = device_of(tensors)
         if self._device != "cpu":

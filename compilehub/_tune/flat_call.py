@@ -30,6 +30,7 @@ class ResultLayout:
     refills: tuple[tuple[int, Tree], ...] = ()  # the containers that the model changes, with their new contents
     writes: tuple[tuple[int, int], ...] = ()  # the tensors that it changes, with the slots of their new values
     properties: tuple[str, ...] = field(default=(), compare=False)  # what else of a call matters; see arguments.py
+    classes: tuple[str, ...] = field(default=(), compare=False)  # of the example's containers, if those are known
     default_dtype: str = field(default="", compare=False)  # torch's at the time, if that is known
     tf32: tuple[bool, ...] = field(default=(), compare=False)  # on a GPU, `_torch.tf32_settings` at the time
 

@@ -114,7 +114,7 @@ class FolderBuilder(ReadyBuilder):
         self._is_bare = is_bare
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
-        optional = {key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
+        optional = {key: contract[key] for key in ("properties", "classes", "default_dtype", "tf32") if key in contract}
         self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"], **optional)
         self.replay = {key: value for key, value in stored["replay"].items() if key != "outputs"}
         if "arguments" in self.replay:

@@ -1,20 +1,18 @@
 """Refusing a model whose call does something that an export would leave undone."""
 
 import contextlib
-import dataclasses
-import inspect
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torch import nn
 
 from .. import _torch
-from .._catalog.registry import defaults
 from .._errors import CompilehubError
 from .._util.containers import walk
 from .._util.threads import has_other_threads, in_own_thread
 from .._verify.state import Snapshot, random_state_kept
+from .arguments import attributes_beside_items
 from .builtin_objects import random_state_of
 from .examples import Example
 from .reads import Reads, record_call
@@ -105,26 +103,12 @@ def _refuse_hooks(model: nn.Module) -> None:
 def _refuse_attributes_of_containers(example: Example, reads: Reads) -> None:
     """Raise if the call may read an attribute of a dict or a list among its arguments. A key holds only their items."""
     for container in containers_in(example.arguments()):
-        kind = type(container)
-        is_from_library = kind.__module__.partition(".")[0] in defaults()["export_aware_packages"]
-        if is_from_library or dataclasses.is_dataclass(kind) or not isinstance(container, Mapping | list):
-            continue
-        read = sorted(reads.mentions.names.intersection(_data_attributes(container)))
+        read = sorted(reads.mentions.names.intersection(attributes_beside_items(container, dir(container))))
         if read:
             raise NotExportable(
-                f"the model reads the attribute {read[0]!r} of a {kind.__name__}, and only the items of such an"
-                " argument are exported; make it an item, or pass a dataclass"
+                f"the model reads the attribute {read[0]!r} of a {type(container).__name__}, and only the items of such"
+                " an argument are exported; make it an item, or pass a dataclass"
             )
-
-
-def _data_attributes(container: Mapping[Any, Any] | list[Any]) -> Iterator[str]:
-    """A container's public attributes, but for methods, properties and those that only give its items."""
-    keys = set(container) if isinstance(container, Mapping) else set()
-    for name in set(dir(container)) - keys:
-        value = inspect.getattr_static(container, name, None)
-        holds_the_items = isinstance(value, Mapping) and set(value) == keys  # as a `UserDict`'s `data` does
-        if not (name.startswith("_") or hasattr(type(value), "__get__") or callable(value) or holds_the_items):
-            yield name
 
 
 def _refuse_padding(encoder: nn.Module, args: Sequence[Any], kwargs: dict[str, Any]) -> None:

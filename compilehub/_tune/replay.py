@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .._errors import summarize
+from .._graphs.tensors import name_of_dtype
 from .._verify.compare import coarsest, plain_tolerance
 from .._verify.verdict import Verdict
 from .examples import Example
@@ -28,7 +29,7 @@ def made_for(flat: FlatCall, example: Example) -> dict[str, Any]:
     """A made-up call like `example`, and the plain model's answers to it."""
     recipes = list(map(_recipe_for, example.tensors))
     dtypes = [tensor.dtype for tensor in (*example.tensors, *flat.model.parameters())]
-    precision = str(coarsest(dtypes) or torch.float32).removeprefix("torch.")
+    precision = name_of_dtype(coarsest(dtypes) or torch.float32)
     return {"inputs": recipes, "arguments": example.template, "eager": try_answers(flat, recipes), "dtype": precision}
 
 
@@ -87,7 +88,7 @@ def _difference(got: Answers, saved: Answers, stored: Mapping[str, Any], is_exac
 def _recipe_for(tensor: torch.Tensor) -> dict[str, Any]:
     """A recipe for an input like this. It tells only the shape, and the range to one digit, rounded inward."""
     values = tensor.cpu().double().nan_to_num(0, 0, 0) if tensor.numel() else torch.zeros(1)
-    kind = str(tensor.dtype).removeprefix("torch.")
+    kind = name_of_dtype(tensor.dtype)
     recipe = {"shape": list(tensor.shape), "dtype": kind, "device": str(tensor.device), "range": _range_of(values)}
     if values.dim() > 1 and not tensor.is_floating_point() and values.shape[-1] <= _MOST_COLUMNS:
         recipe["columns"] = list(map(_range_of, values.unbind(-1)))  # each may index a table of its own

@@ -15,7 +15,7 @@ from .._graphs.tensors import storage_key
 from .._records.evaluation import Evaluation
 from .._records.report import Decision
 from .._serve.server import Server
-from .arguments import OtherLayouts, require_like_example, require_no_gradients
+from .arguments import OtherLayouts, require_like_containers, require_like_example, require_no_gradients
 from .flat_call import ResultLayout
 from .trees import NotCovered, Tree
 from .watcher import ModelWatcher
@@ -38,7 +38,7 @@ class ServedExport:
 
     _other_layouts: OtherLayouts = field(default_factory=OtherLayouts)
 
-    def serve(self, tensors: Sequence[torch.Tensor]) -> Any:
+    def serve(self, tensors: Sequence[torch.Tensor], containers: Sequence[Any]) -> Any:
         """The flat outputs for a call of its key and sizes."""
         change = self.watcher and self.watcher.why_stale()
         if change:
@@ -48,6 +48,8 @@ class ServedExport:
         layout = self.layout
         if layout.properties:
             require_like_example(layout.properties, tensors)
+        if len(containers) > 1:  # the first is our own dict of the arguments
+            require_like_containers(layout.properties, layout.classes, containers)
         if layout.writes and _share_memory(tensors):
             raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
         if layout.default_dtype not in ("", str(torch.get_default_dtype())):

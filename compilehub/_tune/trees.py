@@ -6,6 +6,7 @@ tuples of strings and numbers, so a saved folder holds them as JSON.
 
 import enum
 import functools
+import math
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 
 from .. import _torch
+from .._graphs.tensors import name_of_dtype
 from .._util import containers
 from .._util.containers import Contents
 
@@ -58,6 +60,8 @@ def _key_of(value: Any, tensors: list[torch.Tensor], opened: list[Any]) -> Tree:
         tensors.append(value)
         return _tensor_key(value.dtype, value.device, value.layout)
     if kind in _PLAIN:
+        if kind is float and value == 0 and math.copysign(1, value) < 0:
+            return "negative zero", value  # it equals 0.0, and divides otherwise
         return kind.__name__, value  # with the type, as 1 == 1.0 == True
     if kind is not dict and isinstance(value, _NAMED):
         return "named", _name_of(value)
@@ -65,6 +69,11 @@ def _key_of(value: Any, tensors: list[torch.Tensor], opened: list[Any]) -> Tree:
     form, keys, parts = _open(value)
     # Any mapping will do for another, so that a dict can stand for a tokenizer's output.
     return "" if form == "mapping" else _name_of(kind), keys, *[_key_of(part, tensors, opened) for part in parts]
+
+
+def classes_of(containers: Sequence[Any]) -> tuple[str, ...]:
+    """The names of the containers' classes, which a key leaves out for mappings."""
+    return tuple([_name_of(type(container)) for container in containers])
 
 
 def difference(key: Tree, example: Tree, path: str = "") -> str:
@@ -180,7 +189,7 @@ def _open(value: Any) -> Contents:
 
 @functools.cache
 def _tensor_key(dtype: torch.dtype, device: torch.device, layout: torch.layout) -> str:
-    return f"{str(dtype).removeprefix('torch.')} on {device}" + ("" if layout == torch.strided else f", {layout}")
+    return f"{name_of_dtype(dtype)} on {device}" + ("" if layout == torch.strided else f", {layout}")
 
 
 def _name_of(thing: Any) -> str:

@@ -214,7 +214,7 @@ class Tuned:
             key, tensors, containers = trees.take_apart(self.signature.bind(args, kwargs))
             shapes = tuple([tensor.shape for tensor in tensors])
             export = self._by_call.get((key, shapes)) or self._export_for(key, shapes, tensors)
-            outputs = export.serve(tensors)
+            outputs = export.serve(tensors, containers)
         except UsePlainModel:
             assert export
             export.decision.calls += 1

@@ -13,6 +13,7 @@ import torch
 
 from .._errors import BadInput, near_matches
 from .._fuzz.values import eval_source, laid_out, layout_source
+from .._graphs.tensors import name_of_dtype
 from .._verify.observation import Edit
 from ._inputs import ABSENT, Input
 
@@ -150,7 +151,7 @@ class InputSpace:
         """The call in a few words, such as "batch=2: float32 (2, 64) sliced"."""
         tensors = []
         for each, dtype, layout in zip(self.inputs, call.dtypes, call.layouts, strict=True):
-            tensor = f"{str(dtype).removeprefix('torch.')} {tuple(each._shape_at(call.sizes))}"
+            tensor = f"{name_of_dtype(dtype)} {tuple(each._shape_at(call.sizes))}"
             tensors.append(tensor if layout == "contiguous" else f"{tensor} {layout}")
         sizes = ", ".join(f"{name}={size}" for name, size in call.sizes.items())
         return f"{sizes}: {', '.join(tensors)}" if sizes else ", ".join(tensors)

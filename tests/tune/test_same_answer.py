@@ -21,35 +21,13 @@ import torch
 from exporting import exporter
 from helpers import TESTS, cli, falls_back, mlp, needs
 from torch import nn
+from tuned_calls import Calling, answered, tuned, uncovered
 from tuned_machine import EDITS, HARMLESS, SOURCE, STEPS, arguments
 
 import compilehub
 from compilehub import CompilehubError
 
 pytestmark = pytest.mark.usefixtures("inference")
-
-
-class Calling(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-        self.eval()
-
-    def forward(self, *args, **kwargs):
-        return self.function(*args, **kwargs)
-
-
-def tuned(model, *calls, **keywords):
-    exporter()
-    return compilehub.tune(model, list(calls), **{"backend": "plain", "verify": True, **keywords})
-
-
-def answered(fast):
-    return sum(graph.calls for graph in compilehub.report(fast).graphs if graph.backend != "eager")
-
-
-def uncovered(fast):
-    return compilehub.report(fast).graphs[0].uncovered
 
 
 @pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
@@ -98,36 +76,12 @@ def test_equal_functions_in_two_modules_each_have_their_globals_watched(decorato
         torch.testing.assert_close(fast(x), model(x))
 
 
-@pytest.mark.parametrize("base", [dict, collections.UserDict, list])
-def test_an_attribute_beside_an_arguments_items_is_never_baked_in(base):
-    class Batch(base):
-        def __init__(self, items, gain=1):
-            super().__init__(items)
-            self.gain = gain
-
-    x = torch.ones(2, 3)
-    batch = Batch([x] if base is list else {0: x}, gain=3)
-    with pytest.raises(CompilehubError, match="reads the attribute 'gain' of a Batch"):
-        tuned(Calling(lambda batch: batch[0] * batch.gain), (batch,))
-    fast = tuned(Calling(lambda batch: batch[0] * 2), (batch,))
-    assert torch.equal(fast(batch), x * 2) and answered(fast) == 1
-
-
 def test_a_copy_has_weights_of_its_own():
     model, x = mlp().eval(), torch.randn(3, 4)
     twin, want = copy.deepcopy(tuned(model, (x,))), model(x)
     model[0].weight.data.zero_()
     torch.testing.assert_close(twin(x), want)
     assert answered(twin) == 1
-
-
-def test_the_order_of_keywords_is_part_of_a_call():
-    model = Calling(lambda **features: torch.cat(list(features.values())))
-    user, item = torch.zeros(2), torch.ones(3)
-    fast = tuned(model, {"user": user, "item": item})
-    assert fast(user=user, item=item).tolist() == [0, 0, 1, 1, 1] and answered(fast) == 1
-    with falls_back("no example has arguments"):
-        assert fast(item=item, user=user).tolist() == [1, 1, 1, 0, 0]
 
 
 def test_outputs_share_memory_as_in_eager():
@@ -317,23 +271,6 @@ def test_a_change_inside_any_kind_of_object_is_noticed(value, read, edit):
     before = fast(x)
     edit(value)
     assert torch.equal(fast(x), model(x)) and not torch.equal(before, model(x)) and answered(fast) == 1
-
-
-@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
-@pytest.mark.parametrize(
-    ("function", "code"),
-    [
-        (lambda x: x.contiguous().add_(1) * 2, "layout"),
-        (lambda x: x * (2 if x.is_contiguous() else 3), "layout"),
-        (lambda x: (y := x * 2, y[0]), "layout"),
-        (lambda x: x * 2, None),
-    ],
-)
-def test_an_argument_that_is_not_contiguous_is_treated_as_in_eager(function, code):
-    fast = tuned(Calling(function), (torch.ones(3, 4),))
-    ours, theirs = (torch.arange(12.0).view(4, 3).t() for _ in range(2))
-    torch.testing.assert_close((fast(ours), ours), (function(theirs), theirs), check_stride=True)
-    assert uncovered(fast) == ({code: 1} if code else {})
 
 
 def test_a_flag_that_the_model_asks_about_is_heeded():

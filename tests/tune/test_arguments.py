@@ -1,0 +1,101 @@
+"""A tuned model tells calls apart by all that the plain model can notice of their arguments."""
+
+import collections
+
+import pytest
+import torch
+from helpers import falls_back
+from tuned_calls import Calling, answered, tuned, uncovered
+
+import compilehub
+from compilehub import CompilehubError
+
+pytestmark = pytest.mark.usefixtures("inference")
+
+
+def test_the_order_of_keywords_is_part_of_a_call():
+    model = Calling(lambda **features: torch.cat(list(features.values())))
+    user, item = torch.zeros(2), torch.ones(3)
+    fast = tuned(model, {"user": user, "item": item})
+    assert fast(user=user, item=item).tolist() == [0, 0, 1, 1, 1] and answered(fast) == 1
+    with falls_back("no example has arguments"):
+        assert fast(item=item, user=user).tolist() == [1, 1, 1, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize(
+    ("function", "code"),
+    [
+        (lambda x: x.contiguous().add_(1) * 2, "layout"),
+        (lambda x: x * (2 if x.is_contiguous() else 3), "layout"),
+        (lambda x: (y := x * 2, y[0]), "layout"),
+        (lambda x: x * 2, None),
+    ],
+)
+def test_an_argument_that_is_not_contiguous_is_treated_as_in_eager(function, code):
+    fast = tuned(Calling(function), (torch.ones(3, 4),))
+    ours, theirs = (torch.arange(12.0).view(4, 3).t() for _ in range(2))
+    torch.testing.assert_close((fast(ours), ours), (function(theirs), theirs), check_stride=True)
+    assert uncovered(fast) == ({code: 1} if code else {})
+
+
+@pytest.mark.parametrize("base", [dict, collections.UserDict, list])
+def test_an_attribute_beside_an_arguments_items_is_never_baked_in(base):
+    class Batch(base):
+        def __init__(self, items, gain=1):
+            super().__init__(items)
+            self.gain = gain
+
+    x = torch.ones(2, 3)
+    batch = Batch([x] if base is list else {0: x}, gain=3)
+    with pytest.raises(CompilehubError, match="reads the attribute 'gain' of a Batch"):
+        tuned(Calling(lambda batch: batch[0] * batch.gain), (batch,))
+    fast = tuned(Calling(lambda batch: batch[0] * 2), (batch,))
+    assert torch.equal(fast(batch), x * 2) and answered(fast) == 1
+
+
+@pytest.mark.parametrize("base", [dict, list, tuple])
+def test_an_attribute_that_only_a_later_argument_has_is_heeded(base):
+    class Batch(base):
+        pass
+
+    x = torch.ones(2, 3)
+    batch = Batch({0: x} if base is dict else [x])
+    fast = tuned(Calling(lambda batch: batch[0] * getattr(batch, "_gain", 2)), (batch,))
+    assert torch.equal(fast(batch), x * 2) and answered(fast) == 1
+    batch._gain = 3
+    with falls_back("the attribute '_gain'"):
+        assert torch.equal(fast(batch), x * 3)
+
+
+class Doubled(dict):
+    def __getitem__(self, key):
+        return super().__getitem__(key) * 2
+
+
+def test_only_a_plain_mapping_stands_for_another(tmp_path):
+    items = {"x": torch.ones(2)}
+    fast = tuned(Calling(lambda batch: batch["x"] + 1), (items,))
+    assert fast(collections.UserDict(items)).tolist() == [2, 2] and answered(fast) == 1
+    with falls_back("Doubled where the example had a builtins:dict"):
+        assert fast(Doubled(items)).tolist() == [3, 3]
+
+    compilehub.save(fast, tmp_path / "saved")
+    with pytest.raises(CompilehubError, match="Doubled"):
+        compilehub.load(tmp_path / "saved")(Doubled(items))
+
+
+def test_a_mappings_class_is_heeded_where_the_model_asks_about_it():
+    items = {"x": torch.ones(2)}
+    fast = tuned(Calling(lambda batch: batch["x"] * (2 if isinstance(batch, dict) else 3)), (items,))
+    assert fast(items).tolist() == [2, 2] and answered(fast) == 1
+    with falls_back("UserDict"):
+        assert fast(collections.UserDict(items)).tolist() == [3, 3]
+
+
+def test_the_sign_of_a_zero_is_part_of_a_call():
+    x = torch.ones(2)
+    fast = tuned(Calling(lambda x, zero: (x * zero).signbit()), (x, 0.0))
+    assert not fast(x, 0.0).any() and answered(fast) == 1
+    with falls_back("is -0.0, and was 0.0"):
+        assert fast(x, -0.0).all()
