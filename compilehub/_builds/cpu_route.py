@@ -97,7 +97,8 @@ def _view_like(view: torch.Tensor, base: torch.Tensor, moved_base: torch.Tensor)
         except NotImplementedError:  # a view needs no kernel, but that way has no gradient
             if view.requires_grad:
                 return view.to(moved_base.device)
-            return _torch.view_without_kernel(moved_base, view, offset)
+            made: torch.Tensor = _torch.view_without_kernel(moved_base, view, offset)
+            return made
 
 
 def move_to_cpu(graph: Graph, args: Sequence[Any]) -> list[Any]:
