@@ -7,6 +7,8 @@ XLA_VENV := .venv-xla
 DEVICE ?= cuda
 GPU_SECONDS ?= 460
 BIN := $(VENV)/bin
+# Tests start many child processes, and without cached bytecode each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 # Two test processes share the cores, so each gets one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2
 

@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Before any vendor is imported: no telemetry, no cloud metadata, and ranks on loopback.
@@ -20,6 +21,13 @@ settings.load_profile("quick")
 
 # What is in isolated/ changes its whole process, so other tests run it in a child.
 collect_ignore = ["regressions/cases", "isolated"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def imports_frozen():
+    """Keep what is imported so far out of later garbage collections, which would each walk millions of objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
