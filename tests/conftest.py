@@ -38,6 +38,8 @@ def clean_hub(clean_compiler, monkeypatch, tmp_path):
     monkeypatch.setattr(registry, "_registered", {})
     _settings._read_file.cache_clear()
     torch._dynamo.utils.counters.clear()
+    # For one metric, Dynamo flushes the processor's cache after each compile, which took a tenth of the tests' time.
+    monkeypatch.setattr("torch._dynamo.guards.profile_guard_manager", lambda *arguments: 0.0, raising=False)
     torch.manual_seed(0)
     # On torch 2.10, threads that call a model with dynamic=True at once leave this setting changed.
     with torch._dynamo.config.patch(assume_static_by_default=True):
