@@ -155,6 +155,7 @@ def test_a_custom_op_runs_once_between_pieces():
     assert (found.pieces, found.eager_ops, len(calls)) == (2, {"split.count.default": 1}, 2)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(programs())
 def test_random_programs_survive_a_split(program):

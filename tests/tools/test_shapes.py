@@ -137,6 +137,7 @@ def test_the_snippet_reproduces(model, specs):
     assert "output" in failure(model, *specs)
 
 
+@pytest.mark.slow
 def test_each_call_gets_its_own_copy_of_the_constants():
     def step(x, cache):
         cache.append(cache[0].add_(1))

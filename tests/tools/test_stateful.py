@@ -157,6 +157,7 @@ def test_a_cache_that_the_calls_share_as_an_argument():
     assert cache == []
 
 
+@pytest.mark.slow
 def test_check_shapes_fills_a_cache_and_starts_afresh_when_it_is_full():
     backend("acme")
     model = InBuffer()

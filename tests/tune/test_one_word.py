@@ -46,6 +46,7 @@ def comes_to_be_served(tuned, *args, **kwargs):
         time.sleep(0.02)
 
 
+@pytest.mark.slow
 def test_it_learns_each_kind_of_call_that_keeps_coming(caplog):
     caplog.set_level(logging.INFO, "compilehub")
     tuned, x = compilehub.tune(Net().eval(), backend=NAME, strict=True), torch.randn(1, 4)

@@ -32,6 +32,7 @@ def test_aot_eager_is_never_called_wrong(case):
     assert_not_blamed(case, "aot_eager")
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(planted.cases(), st.sampled_from(planted.FAULTS))
 def test_a_planted_fault_never_serves_and_never_passes(case, fault):

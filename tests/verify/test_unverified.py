@@ -140,6 +140,7 @@ def test_a_fault_before_a_custom_op_raises_and_the_next_call_is_right():
     assert torch.equal(total, x.sin()) and served() == ["eager"]
 
 
+@pytest.mark.slow
 def test_preferring_eager_ends_in_eagers_error():
     code = """
         import torch, compilehub
