@@ -137,9 +137,8 @@ def test_a_crash_or_a_hang_fails_only_its_check(fault, detail):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("fault", "status"), [pytest.param(planted.honest, 0, marks=pytest.mark.exhaustive), (planted.mistakes_hypot, 1)]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("fault", "status"), [(planted.honest, 0), (planted.mistakes_hypot, 1)])
 def test_each_declared_operator_is_exercised_or_listed(fault, status):
     declared = ["aten.select", "aten.tanh_backward", "aten.hypot", "aten.linear", "aten.tahn", "aten.add.Tensr"]
     compilehub.register("acme", planted.manifest(fault, schema=2, operators={"supported": declared, "min_piece": 5}))

@@ -73,9 +73,8 @@ def limits_of(table, name):
     return {key: value for each in limits for key, value in each.items() if key != "operators"}
 
 
-@pytest.mark.parametrize(
-    "entry", [pytest.param(COMPILES, marks=pytest.mark.exhaustive), EXPORTS], ids=["compile", "export"]
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("entry", [COMPILES, EXPORTS], ids=["compile", "export"])
 def test_it_claims_what_passed_and_says_why_not_the_rest(site, tmp_path, few_checks, entry):
     install_shaky(site, entry)
     path = tmp_path / "measured.toml"
@@ -108,7 +107,6 @@ def test_the_written_manifest_passes_the_whole_suite(site, tmp_path, entry):
     assert "failed" not in cli("check", "measured").out.splitlines()[-1]
 
 
-@pytest.mark.exhaustive
 def test_it_resumes_and_overwrites_nothing_unasked(tmp_path, few_checks):
     handed = []
 

@@ -21,10 +21,9 @@ def load(name):
 
 
 def matrix():
-    """Every model, mode and precision. The usual run takes one case of each model."""
-    usual = [("minilm", True, True), ("distilgpt2", False, False), ("resnet50", False, True)]
+    """Every model, mode and precision. The usual run takes the quickest case."""
     for name, training, autocast in itertools.product(MODELS, [False, True], [False, True]):
-        marks = () if (name, training, autocast) in usual else pytest.mark.exhaustive
+        marks = () if (name, training, autocast) == ("distilgpt2", False, False) else pytest.mark.exhaustive
         label = f"{name}-{'training' if training else 'inference'}-{'autocast' if autocast else 'float32'}"
         yield pytest.param(name, training, autocast, id=label, marks=marks)
 
@@ -60,6 +59,7 @@ def test_check_generation_on_distilgpt2(backend):
     assert set(served()) == {backend}
 
 
+@pytest.mark.exhaustive
 def test_the_demo():
     output = run(ROOT / "examples/demo.py")
     assert "compile(BertModel)" in output and "inductor: served" in output

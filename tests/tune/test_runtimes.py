@@ -56,7 +56,7 @@ def test_nan_and_a_forked_worker_get_eagers_answer(name):
 
 @pytest.mark.slow
 @needs("openvino")
-@pytest.mark.parametrize("kind", ["SentenceTransformer", "CrossEncoder"])
+@pytest.mark.parametrize("kind", ["SentenceTransformer", pytest.param("CrossEncoder", marks=pytest.mark.exhaustive)])
 def test_sentence_transformers(kind):
     package, texts = pytest.importorskip("sentence_transformers"), ["One.", "A longer sentence than that one.", "Two."]
     if kind == "CrossEncoder":
