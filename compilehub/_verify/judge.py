@@ -30,7 +30,7 @@ from .compare import (
 )
 from .randomness import PrivateRandom
 from .reference import Reference, Runner
-from .slope import slope_error
+from .slope import has_few_gradients, slope_error
 from .steady import steady_differences
 from .suspects import Suspects
 from .variations import Perturbed
@@ -42,6 +42,11 @@ _MOST_RUNS_AT_TIES = 120
 _DRAWS_FOR_SLOPES = 5
 _EAGERS_SLOPE_ERROR = 0.004  # beyond this, a step, a detach or rounding makes slopes no evidence
 _WRONG_SLOPE_ERROR = 0.015
+# In a random direction an error may be small by chance, and a kink may give a large one. So most draws must miss.
+_DRAWS_AT_RANDOM = 9
+_HITS_TO_PASS = 4
+_EAGERS_ERROR_AT_RANDOM = 0.01
+_WRONG_ERROR_AT_RANDOM = 0.03
 _ORDINARY_ERROR_FACTOR = 5  # up to so many times eager's own error is rounding; more comes from a near tie
 
 
@@ -60,32 +65,51 @@ def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, b
             return _judge_same_draws(got, eager, build)
         verdict = _judge_other_draws(got, eager, build, has_drawn=bool(random and random.draws))
         if verdict.check == "spread" and build and random and _gradients_miss_slope(got, eager, random, build):
-            return Verdict("its gradients are not the slope of its outputs, as if the backward drew anew", wrong=True)
+            return Verdict("its gradients are not the slope of its outputs, as with another mask", wrong=True)
         return verdict
 
 
 def _gradients_miss_slope(got: Results, eager: Reference, random: PrivateRandom, build: Runner) -> bool:
-    """Whether the build's gradients miss the slope of its own outputs in each of some draws, and eager's in none."""
+    """Whether the build's gradients miss the slope of its own outputs over several draws, where eager's do not."""
 
-    def builds_error(results: Results, random: PrivateRandom) -> float:
-        return slope_error(results, lambda step: build([random.again().active(), step]))
+    def builds_error(random: PrivateRandom, at_random: bool, results: Results | None = None) -> float:
+        results = results or build([random.again().active()])
+        return slope_error(results, lambda step: build([random.again().active(), step]), at_random)
 
-    def eagers_error(random: PrivateRandom) -> float:
-        return slope_error(eager.run([random.again().active()]), lambda step: eager.rerun(step, random))
+    def eagers_error(random: PrivateRandom, at_random: bool) -> float:
+        return slope_error(eager.run([random.again().active()]), lambda step: eager.rerun(step, random), at_random)
+
+    def misses_along_gradients() -> bool:
+        if not builds_error(random, False, got) > _WRONG_SLOPE_ERROR or not repeats_its_draws():
+            return False
+        others = [random.with_seed(seed) for seed in range(1, _DRAWS_FOR_SLOPES)]
+        is_smooth = all(eagers_error(each, False) < _EAGERS_SLOPE_ERROR for each in others)
+        return is_smooth and all(builds_error(each, False) > _WRONG_SLOPE_ERROR for each in others)
+
+    def misses_at_random() -> bool:
+        # A backward that ignores its mask gives the mean gradient, whose error does not show along that gradient.
+        draws = [random.with_seed(seed) for seed in range(1, 1 + _DRAWS_AT_RANDOM)]
+        hits = 0
+        for each in draws:
+            if not builds_error(each, True) > _WRONG_ERROR_AT_RANDOM:
+                hits += 1
+            if hits == _HITS_TO_PASS:
+                return False
+        return repeats_its_draws() and all(eagers_error(each, True) < _EAGERS_ERROR_AT_RANDOM for each in draws)
+
+    def repeats_its_draws() -> bool:  # not if it has a generator of its own
+        again = build([random.again().active()])
+        return all(is_close(again[label], got[label]) for label in got if label not in got.gradients)
 
     with contextlib.suppress(Exception):  # the program may not take the moved values
+        if not got.gradients:
+            return False
         # On an accelerator eager goes first, since only there can a bad index be kept from the device.
-        if not got.gradients or (eager.device.type != "cpu" and eagers_error(random) > _EAGERS_SLOPE_ERROR):
-            return False
-        if not builds_error(got, random) > _WRONG_SLOPE_ERROR:
-            return False
-        again = build([random.again().active()])
-        if not all(is_close(again[label], got[label]) for label in got if label not in got.gradients):
-            return False  # it has a generator of its own, so no two runs have the same draws
-        others = [random.with_seed(seed) for seed in range(1, _DRAWS_FOR_SLOPES)]
-        is_smooth = all(eagers_error(each) < _EAGERS_SLOPE_ERROR for each in others)
-        errors = (builds_error(build([each.again().active()]), each) for each in others)
-        return is_smooth and all(error > _WRONG_SLOPE_ERROR for error in errors)
+        is_on_cpu = eager.device.type == "cpu"
+        if (is_on_cpu or eagers_error(random, False) <= _EAGERS_SLOPE_ERROR) and misses_along_gradients():
+            return True
+        if has_few_gradients(got) and (is_on_cpu or eagers_error(random, True) < _EAGERS_ERROR_AT_RANDOM):
+            return misses_at_random()
     return False
 
 

@@ -161,6 +161,18 @@ def test_a_backward_with_another_mask_is_caught_between_layers(rate):
     assert before == [(weight.data_ptr(), weight._version, weight.tolist()) for weight in model.parameters()]
 
 
+def test_a_backward_with_no_mask_is_caught_behind_a_loss():
+    def no_mask(x, p, *rest):
+        return own_dropout(x.detach(), p) + (x - x.detach())
+
+    def loss(x, first, second):
+        return (x + F.dropout((x @ first).tanh(), 0.1) @ second).square().mean()
+
+    inputs = [(torch.randn(32, 32) * size).requires_grad_() for size in (1, 0.2, 0.2)]
+    with falls_back("not the slope of its outputs"):
+        compilehub.compile(loss, backend=replacing_dropout(no_mask))(*inputs)
+
+
 @pytest.mark.parametrize(
     "fault",
     [lambda x: x.index_fill(0, torch.tensor(3), 0), lambda x: x + 100 * (torch.arange(1024) == 77).view(64, 16)],
