@@ -23,8 +23,9 @@ _NAMES_BY_PROPERTY = {
     "attributes": {"getattr", "hasattr", "vars", "__dict__"},
     "classes": {"isinstance", "type", "__class__", "hasattr", "getattr"},
 }
+_DICT = "builtins:dict"
 # Mappings that do nothing but hold their items, so that one can stand for another.
-_PLAIN_MAPPINGS = {"builtins:dict", "builtins:mappingproxy", "collections:OrderedDict", "collections:UserDict"}
+_PLAIN_MAPPINGS = {_DICT, "builtins:mappingproxy", "collections:OrderedDict", "collections:UserDict"}
 _MOST_LAYOUTS = 64
 
 
@@ -56,12 +57,17 @@ def require_like_example(properties: Collection[str], tensors: Sequence[torch.Te
         )
 
 
-def require_like_containers(properties: Collection[str], classes: Sequence[str], containers: Sequence[Any]) -> None:
+def require_like_containers(
+    properties: Collection[str], classes: Sequence[str], containers: Sequence[Any], has_model: bool
+) -> None:
     """Raise `NotCovered` where a call's containers may act otherwise than the example's, which had these `classes`."""
     for found, expected in zip(classes_of(containers), classes, strict=False):
         if found == expected:
             continue
-        if "classes" in properties or not (_is_plain_mapping(found) and _is_plain_mapping(expected)):
+        may_stand_in = "classes" not in properties and _is_plain_mapping(found) and _is_plain_mapping(expected)
+        # The model may use what a dict lacks, or return a copy of the argument. Without it, only the items matter.
+        may_notice = has_model and (expected != _DICT or "returns_dict" in properties)
+        if may_notice or not may_stand_in:
             raise NotCovered("arguments", f"it has a {found} where the example had a {expected}")
     if "attributes" in properties:
         for container in containers:

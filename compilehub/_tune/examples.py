@@ -30,6 +30,11 @@ class Example(NamedTuple):
         slots = {id(tensor): slot for slot, tensor in enumerate(tensors)}
         template = trees.template_of(named, lambda tensor: slots[id(tensor)])
         key, _, _ = trees.take_apart(named)  # again, now that its classes and functions have their names
+        try:
+            trees.rebuild(template, tensors)
+        except TypeError as error:
+            problem = f"an argument, such as a defaultdict, cannot be made again from its items ({error})"
+            raise trees.NotCovered("arguments", f"{problem}; pass a dict, a list or a dataclass") from error
         with torch.inference_mode(False):
             copies = tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors)
         return cls(key, template, copies)

@@ -94,6 +94,8 @@ class RecordedCall:
         ]
         if layout.writes or not given.isdisjoint(map(storage_key, returned)):
             properties.append("strides")  # `contiguous` and `reshape` copy only some layouts
+        if trees.makes_dict((layout.returned, layout.refills)):
+            properties.append("returns_dict")
         return tuple(properties)
 
 

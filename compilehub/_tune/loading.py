@@ -10,6 +10,7 @@ from torch import nn
 from .._builds.build import Build
 from .._catalog.manifest import EAGER
 from .._catalog.plan import Candidate
+from .._catalog.registry import defaults
 from .._catalog.request import Request
 from .._errors import CompilehubError
 from .._graphs.graph import Graph
@@ -57,7 +58,10 @@ def read(path: Path, model: nn.Module | None, request: Request, device: Device |
         remedy = "load the weights that it was tuned with, or tune this model"
         raise CompilehubError(f"the model has other weights than the one saved in {path}; {remedy}")
 
-    packages = {type(part).__module__.partition(".")[0] for part in model.modules()} if model is not None else set()
+    packages: set[str] = set()
+    if model is not None:
+        packages.update(type(part).__module__.partition(".")[0] for part in model.modules())
+        packages.update(defaults()["export_aware_packages"])
     find = trees.finder(packages)
     whole = Tuned(model, signatures[""], [], DecisionLog(request.strict or model is None), find)
     whole.about = about

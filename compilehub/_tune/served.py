@@ -49,7 +49,7 @@ class ServedExport:
         if layout.properties:
             require_like_example(layout.properties, tensors)
         if len(containers) > 1:  # the first is our own dict of the arguments
-            require_like_containers(layout.properties, layout.classes, containers)
+            require_like_containers(layout.properties, layout.classes, containers, self.watcher is not None)
         if layout.writes and _share_memory(tensors):
             raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
         if layout.default_dtype not in ("", str(torch.get_default_dtype())):

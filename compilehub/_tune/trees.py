@@ -23,6 +23,7 @@ Tree = Any
 Find = Callable[[str], Any]  # it gives the class or the constant of a name, or None
 
 _PLAIN = {type(None), bool, int, float, str}
+_UNAMBIGUOUS = {type(None), int, str}  # no two values of these are equal, as 1, 1.0 and True are
 _NAMED = (torch.dtype, torch.device, enum.Enum, type, types.FunctionType)
 _FORMS: dict[str, Any] = {"sequence": (tuple, list), "mapping": Mapping, "object": object}
 
@@ -67,7 +68,9 @@ def _key_of(value: Any, tensors: list[torch.Tensor], opened: list[Any]) -> Tree:
         return "named", _name_of(value)
     opened.append(value)
     form, keys, parts = _open(value)
-    # Any mapping will do for another, so that a dict can stand for a tokenizer's output.
+    if not _UNAMBIGUOUS.issuperset(map(type, keys)):
+        keys = tuple([_key_of(key, tensors, opened) for key in keys])
+    # A mapping's class is left to `classes_of`, so that a dict can stand for a tokenizer's output.
     return "" if form == "mapping" else _name_of(kind), keys, *[_key_of(part, tensors, opened) for part in parts]
 
 
@@ -125,6 +128,13 @@ def contents_of(container: Any, slot_of: Callable[[torch.Tensor], int], given: S
     return form, _remember(type(container)), keys, tuple(template_of(part, slot_of, given) for part in parts)
 
 
+def makes_dict(template: Tree) -> bool:
+    """Whether a template, or a nested tuple of them, puts a new dict together."""
+    if not isinstance(template, tuple):
+        return False
+    return template[:2] == ("mapping", _name_of(dict)) or any(map(makes_dict, template))
+
+
 def identity_of(container: Any) -> Any:
     """A value that changes whenever something is put into the container, or taken out."""
     _, keys, parts = _open(container)
@@ -158,7 +168,7 @@ def refill(container: Any, template: Tree, tensors: Sequence[Any], given: Sequen
 def finder(packages: set[str]) -> Find:
     """A `find` for a saved folder, which imports nothing and gives only classes that hold data.
 
-    Those are the ones that torch knows, and the dataclasses, named tuples and others of the model's own `packages`.
+    Those are the ones that torch knows, and with any `packages`, dataclasses, named tuples, enums and their classes.
     """
 
     def find(name: str) -> Any:
@@ -170,7 +180,10 @@ def finder(packages: set[str]) -> Find:
             return found
         if home == "torch":
             return torch.device(path) if path[:1].islower() else None
-        is_data = hasattr(found, "__dataclass_fields__") or hasattr(found, "_fields") or found is types.SimpleNamespace
+        if found is None:
+            found = _by_name.get(name)  # a class that was made in a function
+        has_fields = hasattr(found, "__dataclass_fields__") or hasattr(found, "_fields")
+        is_data = has_fields or found is types.SimpleNamespace or isinstance(found, enum.Enum)
         is_models = packages and (is_data or home.partition(".")[0] in packages)
         return found if is_models and isinstance(found, type | enum.Enum) else None
 

@@ -1,6 +1,7 @@
 """A tuned model tells calls apart by all that the plain model can notice of their arguments."""
 
 import collections
+import enum
 
 import pytest
 import torch
@@ -99,3 +100,42 @@ def test_the_sign_of_a_zero_is_part_of_a_call():
     assert not fast(x, 0.0).any() and answered(fast) == 1
     with falls_back("is -0.0, and was 0.0"):
         assert fast(x, -0.0).all()
+
+
+@pytest.mark.parametrize(
+    "derive", [lambda batch: batch | {"y": batch["x"] * 2}, lambda batch: [batch.copy(), -batch["x"]]]
+)
+def test_a_copy_of_a_mapping_has_its_class(derive):
+    items = {"x": torch.ones(2)}
+    fast = tuned(Calling(derive), (items,))
+    assert repr(fast(items)) == repr(derive(items)) and answered(fast) == 1
+    ordered = collections.OrderedDict(items)
+    with falls_back("OrderedDict"):
+        assert repr(fast(ordered)) == repr(derive(ordered))
+
+
+def test_equal_keys_of_different_types_are_told_apart():
+    x = torch.ones(2)
+    fast = tuned(Calling(lambda batch: [value * len(str(key)) for key, value in batch.items()]), ({1.0: x},))
+    assert fast({1.0: x})[0].tolist() == [3, 3] and answered(fast) == 1
+    with falls_back("no example has arguments"):
+        assert [fast({key: x})[0][0] for key in (1, True)] == [1, 4]
+
+
+def test_a_defaultdict_is_refused_with_a_remedy():
+    with pytest.raises(CompilehubError, match=r"defaultdict.*pass a dict"):
+        tuned(Calling(lambda batch: batch["x"] * 2), (collections.defaultdict(list, x=torch.ones(2)),))
+
+
+def test_a_model_that_needs_its_arguments_classes_loads(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    Mode = enum.Enum("Mode", "DOUBLE TRIPLE")
+    model = Calling(lambda batch, mode: batch.x * (2 if mode is Mode.DOUBLE else 3))
+    items = {"x": torch.ones(2)}
+    batch = transformers.BatchEncoding(items)
+    compilehub.save(tuned(model, (batch, Mode.DOUBLE)), tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved", model)
+    assert loaded(batch, Mode.DOUBLE).tolist() == [2, 2] and answered(loaded) == 1
+    with falls_back("BatchEncoding"), pytest.raises(AttributeError):
+        loaded(items, Mode.DOUBLE)
+    assert compilehub.load(tmp_path / "saved")(items, Mode.DOUBLE).tolist() == [2, 2]

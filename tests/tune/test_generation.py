@@ -70,8 +70,9 @@ def exhaustive(*kinds):
 )
 def test_generate_gives_eagers_tokens(kind, name, tmp_path):
     model = tiny(kind)
-    # Phi-3 starts afresh, with a call of another kind, as it switches its frequencies.
-    fast = compilehub.tune(model, lambda m: generate(m, PADDED[:1], 7), backend=name, strict=True)
+    # Phi-3 drops its cache as it switches its frequencies. That call is of another kind, with a mask and without.
+    prompts = [PADDED[:1], PADDED[1:2]] if kind == "phi3" else [PADDED[:1]]
+    fast = compilehub.tune(model, lambda m: [generate(m, each, 7) for each in prompts], backend=name, strict=True)
     agree(fast, PADDED, 70)
     agree(fast, PADDED[2:, 3:], 9)
     agree(fast, PADDED, 9, num_beams=3)
