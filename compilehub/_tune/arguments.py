@@ -1,9 +1,11 @@
 """Whether a call's tensors, containers and modes are like the example's in the ways that a key leaves out."""
 
+import dis
 import inspect
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import torch
@@ -13,25 +15,28 @@ from .._catalog.registry import defaults
 from .._graphs.graph import Graph
 from .._graphs.tensors import alias_groups, dense_order, with_orders
 from .._verify.trial import Trial
-from .trees import NotCovered, classes_of
+from .trees import NotCovered, Tree, with_dicts
 
-# An example is contiguous, has no attributes, and is run under `no_grad`. Code with these names may notice.
+# An example is contiguous, has no attributes, and is run under `no_grad`. Code with these names or opcodes may notice.
 _NAMES_BY_PROPERTY = {
     "layout": {"is_contiguous", "stride", "storage_offset", "data_ptr", "untyped_storage", "dim_order", "as_strided"},
     "gradients": {"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"},
     "inference": {"is_inference", "is_inference_mode_enabled"},
-    "attributes": {"getattr", "hasattr", "vars", "__dict__"},
-    "classes": {"isinstance", "type", "__class__", "hasattr", "getattr"},
+    "attributes": {"getattr", "hasattr", "vars", "__dict__", "AttributeError"},
+    "classes": {"isinstance", "type", "__class__", "hasattr", "getattr", "AttributeError", "MATCH_CLASS"},
 }
-_DICT = "builtins:dict"
 # Mappings that do nothing but hold their items, so that one can stand for another.
-_PLAIN_MAPPINGS = {_DICT, "builtins:mappingproxy", "collections:OrderedDict", "collections:UserDict"}
+_PLAIN_MAPPINGS = {"builtins:mappingproxy", "collections:OrderedDict", "collections:UserDict"}
+ANY_MAPPING = "any mapping"  # the property of a folder of format 1, whose keys name no mapping's class
 _MOST_LAYOUTS = 64
 
 
 def properties_read_by(code: Iterable[CodeType]) -> list[str]:
     """The keys of `_NAMES_BY_PROPERTY` that the model's own code may depend on."""
-    names = {name for each in code for name in each.co_names}
+    names: set[str] = set()
+    for each in set(code):
+        names.update(each.co_names)
+        names.update(instruction.opname for instruction in dis.get_instructions(each))
     return sorted(key for key, reading in _NAMES_BY_PROPERTY.items() if names & reading)
 
 
@@ -41,7 +46,9 @@ def require_no_gradients(tensors: Iterable[torch.Tensor]) -> None:
         raise NotCovered("gradients", "it would record gradients; call it under torch.no_grad()")
 
 
-def require_like_example(properties: Collection[str], tensors: Sequence[torch.Tensor]) -> None:
+def require_like_example(
+    properties: Collection[str], tensors: Sequence[torch.Tensor], containers: Sequence[Any]
+) -> None:
     """Raise `NotCovered` where a call differs from the example in one of the `properties` that the model reads."""
     if "gradients" in properties and (torch.is_grad_enabled() or any(each.requires_grad for each in tensors)):
         raise NotCovered("gradients", "the model asks about gradients, and was tuned under torch.no_grad() without any")
@@ -49,6 +56,10 @@ def require_like_example(properties: Collection[str], tensors: Sequence[torch.Te
         raise NotCovered("mode", "the model asks about inference mode, and was tuned outside it")
     if "attributes" in properties and any(not name.startswith("_") for each in tensors for name in vars(each)):
         raise NotCovered("arguments", "a tensor has attributes of its own, which the model may read")
+    for container in containers if "attributes" in properties else ():
+        name = next(attributes_beside_items(container, getattr(container, "__dict__", ())), None)
+        if name:
+            raise NotCovered("arguments", f"an argument has the attribute {name!r}, which the model may read")
     is_offset = "layout" in properties and any(each.storage_offset() for each in tensors)
     is_strided = not {"layout", "strides"}.isdisjoint(properties) and not all(each.is_contiguous() for each in tensors)
     if is_offset or is_strided:
@@ -57,23 +68,27 @@ def require_like_example(properties: Collection[str], tensors: Sequence[torch.Te
         )
 
 
-def require_like_containers(
-    properties: Collection[str], classes: Sequence[str], containers: Sequence[Any], has_model: bool
-) -> None:
-    """Raise `NotCovered` where a call's containers may act otherwise than the example's, which had these `classes`."""
-    for found, expected in zip(classes_of(containers), classes, strict=False):
-        if found == expected:
-            continue
-        may_stand_in = "classes" not in properties and _is_plain_mapping(found) and _is_plain_mapping(expected)
-        # The model may use what a dict lacks, or return a copy of the argument. Without it, only the items matter.
-        may_notice = has_model and (expected != _DICT or "returns_dict" in properties)
-        if may_notice or not may_stand_in:
-            raise NotCovered("arguments", f"it has a {found} where the example had a {expected}")
-    if "attributes" in properties:
-        for container in containers:
-            name = next(attributes_beside_items(container, getattr(container, "__dict__", ())), None)
-            if name:
-                raise NotCovered("arguments", f"an argument has the attribute {name!r}, which the model may read")
+def is_like(key: Tree, example: Tree, properties: Collection[str], has_model: bool) -> bool:
+    """Whether two keys differ only in classes of mappings, and one may stand for the other."""
+    if ANY_MAPPING in properties:
+        return with_dicts(key, lambda name: True) == example
+    # A program without the model's code may lack the example's class, such as a tokenizer's output.
+    if has_model or "classes" in properties:
+        return False
+    return bool(with_dicts(key, _is_plain_mapping) == with_dicts(example, _is_plain_mapping))
+
+
+def code_among(things: Iterable[Any]) -> list[Any]:
+    """The functions among `things`, and the classes that are neither Python's, torch's nor a model library's."""
+    found = []
+    for thing in things:
+        if isinstance(thing, type):
+            is_pythons = thing.__module__.partition(".")[0] in sys.stdlib_module_names
+            if not (is_pythons or thing.__module__.startswith("torch.") or _is_from_library(thing.__module__)):
+                found.append(thing)
+        elif isinstance(thing, FunctionType):
+            found.append(thing)
+    return found
 
 
 def _is_plain_mapping(name: str) -> bool:

@@ -137,7 +137,7 @@ class DecoderSignature(CallSignature):
     def output_in(self, result: Any, cache: Any = None) -> Any:
         if not (type(result) is dict and PAST in result):
             return result
-        kind = result["class"] if result["class"] and issubclass(result["class"], dict) else dict
+        kind = result["class"] if isinstance(result["class"], type) and issubclass(result["class"], dict) else dict
         return kind(**{**result["fields"], result["cache"]: cache})
 
     def complete(self, examples: list[Named]) -> list[Named]:

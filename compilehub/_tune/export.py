@@ -51,10 +51,7 @@ class RecordedCall:
         outputs, layout = self._describe(watcher.weights)
         self.flat.layout = layout  # so that it is given the example's very tensors
         properties = self._properties(layout, [*example.tensors, *self.flat(*example.tensors)])
-        classes = trees.classes_of(trees.containers_in(example.arguments()))
-        self.layout = replace(
-            layout, properties=properties, classes=classes, default_dtype=str(torch.get_default_dtype())
-        )
+        self.layout = replace(layout, properties=properties, default_dtype=str(torch.get_default_dtype()))
         tensors = [*example.tensors, *watcher.model.parameters(), *outputs]
         self._device = device_of(tensors)
         if self._device != "cpu":
@@ -94,8 +91,6 @@ class RecordedCall:
         ]
         if layout.writes or not given.isdisjoint(map(storage_key, returned)):
             properties.append("strides")  # `contiguous` and `reshape` copy only some layouts
-        if trees.makes_dict((layout.returned, layout.refills)):
-            properties.append("returns_dict")
         return tuple(properties)
 
 

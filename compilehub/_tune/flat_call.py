@@ -16,6 +16,7 @@ from .._graphs.tensors import size_in_bytes, storage_key
 from .._util.device import Device
 from .._verify.host_checks import checked_on_host
 from . import trees
+from .arguments import code_among
 from .signature import CallSignature
 from .trees import Find, Tree
 
@@ -30,7 +31,6 @@ class ResultLayout:
     refills: tuple[tuple[int, Tree], ...] = ()  # the containers that the model changes, with their new contents
     writes: tuple[tuple[int, int], ...] = ()  # the tensors that it changes, with the slots of their new values
     properties: tuple[str, ...] = field(default=(), compare=False)  # what else of a call matters; see arguments.py
-    classes: tuple[str, ...] = field(default=(), compare=False)  # of the example's containers, if those are known
     default_dtype: str = field(default="", compare=False)  # torch's at the time, if that is known
     tf32: tuple[bool, ...] = field(default=(), compare=False)  # on a GPU, `_torch.tf32_settings` at the time
 
@@ -78,6 +78,10 @@ class FlatCall(nn.Module):
         self._template = template
         self._find = find
         self.trace_mode: own_operators.OwnOperators | None = None
+
+    def code_of_arguments(self) -> list[Any]:
+        """The functions and classes that the arguments bring to the call."""
+        return code_among(trees.named_in(self._template, self._find))
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         with self.trace_mode or checked_on_host(self.model, inputs):

@@ -23,6 +23,7 @@ from .._serve.server import Server
 from .._util.device import Device
 from .._verify.verdict import Verdict
 from . import folder_index, replay, trees
+from .arguments import ANY_MAPPING
 from .flat_call import FlatCall, ResultLayout, graph_of
 from .folder import fingerprint
 from .folder_devices import on_device
@@ -118,7 +119,7 @@ class FolderBuilder(ReadyBuilder):
         self._is_bare = is_bare
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
-        optional = {key: contract[key] for key in ("properties", "classes", "default_dtype", "tf32") if key in contract}
+        optional = {key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
         self.layout = ResultLayout(contract["returned"], contract["refills"], contract["writes"], **optional)
         self.replay = {key: value for key, value in stored["replay"].items() if key != "outputs"}
         if "arguments" in self.replay:
@@ -126,6 +127,7 @@ class FolderBuilder(ReadyBuilder):
         shapes = [recipe["shape"] for recipe in self.replay["inputs"]]
         if index["format"] == 1:
             self._sizes = _sizes_of_format_1(self._sizes, shapes)
+            self.layout = replace(self.layout, properties=(ANY_MAPPING,))
         if not self._sizes.admit(shapes):
             raise ValueError("its conditions do not hold for its own input")
 

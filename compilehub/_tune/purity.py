@@ -1,7 +1,6 @@
 """Refusing a model whose call does something that an export would leave undone."""
 
 import contextlib
-import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,15 +8,14 @@ from torch import nn
 
 from .. import _torch
 from .._errors import CompilehubError
-from .._util.containers import walk
 from .._util.threads import has_other_threads, in_own_thread
 from .._verify.state import Snapshot, random_state_kept
-from .arguments import attributes_beside_items
+from .arguments import attributes_beside_items, code_among
 from .builtin_objects import random_state_of
 from .examples import Example
 from .reads import Reads, record_call
 from .signature import CallSignature
-from .trees import containers_in
+from .trees import containers_in, find_met, named_in
 from .watcher import ModelWatcher
 
 
@@ -49,7 +47,7 @@ def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Examp
     def call() -> None:
         signature.call(model.forward, example.arguments())
 
-    functions = [leaf for _, leaf in walk(example.arguments()) if isinstance(leaf, types.FunctionType | type)]
+    functions = code_among(named_in(example.template, find_met))
     # A thread of ours comes only after a worker has found the call to be pure. What changes meanwhile is the user's.
     with contextlib.nullcontext() if in_own_thread() else model_kept(model), contextlib.ExitStack() as hooks:
         for module in model.modules():

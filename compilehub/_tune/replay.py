@@ -50,7 +50,9 @@ def why_other_model(flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWat
     try:
         _answers(flat, stored["inputs"])  # a library may set something up the first time
         scratch = flat.signature.scratch_buffers(flat.model)
-        watcher.add(record_call(lambda: got.append(_answers(flat, stored["inputs"])), scratch))
+        watcher.add(
+            record_call(lambda: got.append(_answers(flat, stored["inputs"])), scratch), flat.code_of_arguments()
+        )
     except Exception as error:
         return f"it raises {summarize(error, 150)} for an input that the saved one took"
     if list(map(len, got[0])) != list(map(len, stored["eager"])):

@@ -15,7 +15,7 @@ from .._graphs.tensors import storage_key
 from .._records.evaluation import Evaluation
 from .._records.report import Decision
 from .._serve.server import Server
-from .arguments import OtherLayouts, require_like_containers, require_like_example, require_no_gradients
+from .arguments import OtherLayouts, is_like, require_like_example, require_no_gradients
 from .flat_call import ResultLayout
 from .trees import NotCovered, Tree
 from .watcher import ModelWatcher
@@ -47,9 +47,7 @@ class ServedExport:
             require_no_gradients([*tensors, *(self.watcher.weights if self.watcher else ())])
         layout = self.layout
         if layout.properties:
-            require_like_example(layout.properties, tensors)
-        if len(containers) > 1:  # the first is our own dict of the arguments
-            require_like_containers(layout.properties, layout.classes, containers, self.watcher is not None)
+            require_like_example(layout.properties, tensors, containers)
         if layout.writes and _share_memory(tensors):
             raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
         if layout.default_dtype not in ("", str(torch.get_default_dtype())):
@@ -64,7 +62,10 @@ class ServedExport:
         return self.watcher.why_stale() if self.watcher else None
 
     def covers(self, key: Tree, shapes: Any) -> bool:
-        return self.key == key and self.sizes.admit(shapes)
+        return self.has_kind_of(key) and self.sizes.admit(shapes)
+
+    def has_kind_of(self, key: Tree) -> bool:
+        return self.key == key or is_like(key, self.key, self.layout.properties, has_model=self.watcher is not None)
 
     def eager_raises(self, tensors: Sequence[torch.Tensor]) -> bool:
         """Whether the plain model raises for the call. It is given copies of what it changes."""

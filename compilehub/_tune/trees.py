@@ -25,6 +25,7 @@ Find = Callable[[str], Any]  # it gives the class or the constant of a name, or 
 _PLAIN = {type(None), bool, int, float, str}
 _UNAMBIGUOUS = {type(None), int, str}  # no two values of these are equal, as 1, 1.0 and True are
 _NAMED = (torch.dtype, torch.device, enum.Enum, type, types.FunctionType)
+_MAPPING = "mapping "  # in a key, it precedes the name of a mapping's class other than dict
 _FORMS: dict[str, Any] = {"sequence": (tuple, list), "mapping": Mapping, "object": object}
 
 # The classes, functions and constants that this process has put in a template. A mere call adds none.
@@ -46,12 +47,24 @@ def take_apart(named: Mapping[str, Any]) -> tuple[Tree, list[torch.Tensor], list
     tensors: list[torch.Tensor] = []
     opened: list[Any] = []
     key = _key_of(named, tensors, opened)
+    if len(opened) > 2 and len(set(map(id, opened))) < len(opened):
+        _refuse_repeated(opened)
     if len(tensors) > 1 and len(set(map(id, tensors))) < len(tensors):
         # A model may ask `query is key`, so the key says which tensors are the same one.
         distinct = {id(tensor): tensor for tensor in tensors}
         slots = tuple(map(list(distinct).index, map(id, tensors)))
         return (*key, slots), list(distinct.values()), opened
     return key, tensors, opened
+
+
+def _refuse_repeated(opened: Sequence[Any]) -> None:
+    """Raise if a container comes twice, since a template would make two of it."""
+    seen = set()
+    for container in opened:
+        is_constant = type(container) is tuple and _PLAIN.issuperset(map(type, container))  # Python may share those
+        if id(container) in seen and not is_constant:
+            raise NotCovered("arguments", f"the same {type(container).__name__} is passed twice; pass a copy")
+        seen.add(id(container))
 
 
 def _key_of(value: Any, tensors: list[torch.Tensor], opened: list[Any]) -> Tree:
@@ -70,13 +83,20 @@ def _key_of(value: Any, tensors: list[torch.Tensor], opened: list[Any]) -> Tree:
     form, keys, parts = _open(value)
     if not _UNAMBIGUOUS.issuperset(map(type, keys)):
         keys = tuple([_key_of(key, tensors, opened) for key in keys])
-    # A mapping's class is left to `classes_of`, so that a dict can stand for a tokenizer's output.
-    return "" if form == "mapping" else _name_of(kind), keys, *[_key_of(part, tensors, opened) for part in parts]
+    head = "" if kind is dict else _name_of(kind)
+    if head and form == "mapping":
+        head = _MAPPING + head
+    return head, keys, *[_key_of(part, tensors, opened) for part in parts]
 
 
-def classes_of(containers: Sequence[Any]) -> tuple[str, ...]:
-    """The names of the containers' classes, which a key leaves out for mappings."""
-    return tuple([_name_of(type(container)) for container in containers])
+def with_dicts(key: Tree, is_replaced: Callable[[str], bool]) -> Tree:
+    """The key that a call would have if it had dicts in place of the mappings whose class's name `is_replaced`."""
+    if not _is_container(key):
+        return key
+    head, keys, *parts = key
+    if type(head) is str and head.startswith(_MAPPING) and is_replaced(head.removeprefix(_MAPPING)):
+        head = ""
+    return head, keys, *[with_dicts(part, is_replaced) for part in parts]
 
 
 def difference(key: Tree, example: Tree, path: str = "") -> str:
@@ -98,7 +118,7 @@ def _is_container(key: Tree) -> bool:
 def _describe(key: Tree) -> str:
     if type(key) is str:
         return key
-    return f"a {key[0] or 'mapping'}" if _is_container(key) else repr(key[1])
+    return f"a {key[0].removeprefix(_MAPPING) or 'dict'}" if _is_container(key) else repr(key[1])
 
 
 def containers_in(value: Any) -> list[Any]:
@@ -128,11 +148,14 @@ def contents_of(container: Any, slot_of: Callable[[torch.Tensor], int], given: S
     return form, _remember(type(container)), keys, tuple(template_of(part, slot_of, given) for part in parts)
 
 
-def makes_dict(template: Tree) -> bool:
-    """Whether a template, or a nested tuple of them, puts a new dict together."""
-    if not isinstance(template, tuple):
-        return False
-    return template[:2] == ("mapping", _name_of(dict)) or any(map(makes_dict, template))
+def named_in(template: Tree, find: Find) -> list[Any]:
+    """The constants, the functions and the containers' classes of a template."""
+    form, detail = template[:2]
+    if form == "named":
+        return [find(detail)]
+    if form not in _FORMS:
+        return []
+    return [find(detail), *(each for part in template[3] for each in named_in(part, find))]
 
 
 def identity_of(container: Any) -> Any:
@@ -142,7 +165,10 @@ def identity_of(container: Any) -> Any:
 
 
 def rebuild(template: Tree, tensors: Sequence[Any], given: Sequence[Any] = (), find: Find = find_met) -> Any:
-    """The value that a template stands for. A class that `find` does not give comes back as a dict or a tuple."""
+    """The value that a template stands for.
+
+    Where `find` does not give a class, a container comes back as a dict or a tuple, and a constant as its name.
+    """
     form, detail = template[:2]
     if form == "tensor":
         return tensors[detail]
@@ -151,7 +177,8 @@ def rebuild(template: Tree, tensors: Sequence[Any], given: Sequence[Any] = (), f
     if form == "given":
         return given[detail]
     if form == "named":
-        return find(detail)
+        found = find(detail)
+        return detail.partition(":")[2] if found is None else found
     kind = find(detail)
     if kind and not issubclass(kind, _FORMS[form]):  # so a saved folder can call no other constructor
         raise TypeError(f"{detail} is no {form}")

@@ -286,7 +286,7 @@ class Tuned:
         remedy = (
             "it is tuned for if it keeps coming" if self.learner else "tune again with such a call among the examples"
         )
-        alike = [export for export in exports if export.key == key]
+        alike = [export for export in exports if export.has_kind_of(key)]
         if not alike:
             difference = trees.difference(key, exports[0].key)
             return NotCovered("arguments", f"no example has arguments of its kind ({difference}); {remedy}")

@@ -27,7 +27,7 @@ class GradientStep(contextlib.ExitStack):
     It is passed among the run's modes, and the function that makes the run calls `move` and `keep_outputs`.
 
     Args:
-        sign: 1 or -1, for the two sides.
+        steps: How many steps it goes. The two sides have opposite signs.
         at_random: Move each input in a random direction, and not along its gradient.
 
     Attributes:
@@ -36,10 +36,10 @@ class GradientStep(contextlib.ExitStack):
         outputs: Those of the run that require gradients, by position.
     """
 
-    def __init__(self, results: Results, sign: int, at_random: bool) -> None:
+    def __init__(self, results: Results, steps: int, at_random: bool) -> None:
         super().__init__()
         self._results = results
-        self._sign = sign
+        self._steps = steps
         self._at_random = at_random
         self._seed = _FIRST_SEED
         self.expected_change = 0.0
@@ -60,7 +60,7 @@ class GradientStep(contextlib.ExitStack):
         steepness = float(gradient.norm())
         if not (steepness > 0 and values.is_contiguous() and values.device == gradient.device):
             return
-        length = _STEP * max(float(values.norm()), _LEAST_TYPICAL_SIZE * leaf.numel() ** 0.5)
+        length = _STEP * abs(self._steps) * max(float(values.norm()), _LEAST_TYPICAL_SIZE * leaf.numel() ** 0.5)
         if self._at_random:
             self._seed += 1
             (direction,) = cotangents({self._seed: values})
@@ -70,7 +70,7 @@ class GradientStep(contextlib.ExitStack):
             self.typical_change += length * steepness
         shift = direction * (length / float(direction.norm()))
         self.expected_change += float((gradient * shift).sum())
-        leaf.data = values.clone().add_(shift, alpha=self._sign)
+        leaf.data = values.clone().add_(shift, alpha=math.copysign(1, self._steps))
         self.callback(setattr, leaf, "data", values)
 
     def keep_outputs(self, outputs: Sequence[Any]) -> None:
@@ -84,13 +84,13 @@ def has_few_gradients(results: Results) -> bool:
     return sum(results[label].numel() for label in results.gradients) < _MOST_ELEMENTS
 
 
-def slope_error(results: Results, run: Callable[[GradientStep], object], at_random: bool) -> float:
-    """By what share the slope of the outputs differs from what the gradients in `results` say.
+def slope_error(results: Results, run: Callable[[GradientStep], object], at_random: bool, steps: int = 1) -> float:
+    """By what share the slope of the outputs exceeds what the gradients in `results` say. It may be negative.
 
     Args:
         run: Makes the call of `results` again, with the same draws.
     """
-    up, down = GradientStep(results, 1, at_random), GradientStep(results, -1, at_random)
+    up, down = GradientStep(results, steps, at_random), GradientStep(results, -steps, at_random)
     run(up)
     if not up.typical_change:
         return 0.0
@@ -98,4 +98,4 @@ def slope_error(results: Results, run: Callable[[GradientStep], object], at_rand
     weights = dict(zip(up.outputs, cotangents(up.outputs), strict=True))
     changes = [(up.outputs[index] - down.outputs[index]).mul_(weight.conj()).sum() for index, weight in weights.items()]
     change = sum(float(each.real) for each in changes) / 2
-    return abs(change - up.expected_change) / up.typical_change
+    return (change - up.expected_change) / up.typical_change

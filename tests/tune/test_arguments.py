@@ -1,6 +1,7 @@
 """A tuned model tells calls apart by all that the plain model can notice of their arguments."""
 
 import collections
+import dataclasses
 import enum
 
 import pytest
@@ -74,24 +75,72 @@ class Doubled(dict):
         return super().__getitem__(key) * 2
 
 
-def test_only_a_plain_mapping_stands_for_another(tmp_path):
+def test_a_plain_mapping_stands_for_another_only_without_the_model(tmp_path):
     items = {"x": torch.ones(2)}
     fast = tuned(Calling(lambda batch: batch["x"] + 1), (items,))
-    assert fast(collections.UserDict(items)).tolist() == [2, 2] and answered(fast) == 1
-    with falls_back("Doubled where the example had a builtins:dict"):
+    assert fast(items).tolist() == [2, 2] and answered(fast) == 1
+    with falls_back("Doubled, and was a dict"):
         assert fast(Doubled(items)).tolist() == [3, 3]
 
     compilehub.save(fast, tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved")
+    assert loaded(collections.UserDict(items)).tolist() == [2, 2]
     with pytest.raises(CompilehubError, match="Doubled"):
-        compilehub.load(tmp_path / "saved")(Doubled(items))
+        loaded(Doubled(items))
 
 
-def test_a_mappings_class_is_heeded_where_the_model_asks_about_it():
+def matching(batch):
+    match batch:
+        case dict():
+            return batch["x"] * 2
+    return batch["x"] * 3
+
+
+@pytest.mark.parametrize("function", [matching, lambda batch: batch["x"] * (2 if isinstance(batch, dict) else 3)])
+def test_a_mappings_class_is_heeded_where_the_model_asks_about_it(function, tmp_path):
     items = {"x": torch.ones(2)}
-    fast = tuned(Calling(lambda batch: batch["x"] * (2 if isinstance(batch, dict) else 3)), (items,))
-    assert fast(items).tolist() == [2, 2] and answered(fast) == 1
-    with falls_back("UserDict"):
-        assert fast(collections.UserDict(items)).tolist() == [3, 3]
+    compilehub.save(tuned(Calling(function), (items,)), tmp_path / "saved")
+    with pytest.raises(CompilehubError, match="UserDict"):
+        compilehub.load(tmp_path / "saved")(collections.UserDict(items))
+
+    both = tuned(Calling(function), (items,), (collections.UserDict(items),))
+    assert both(items).tolist() == [2, 2] and both(collections.UserDict(items)).tolist() == [3, 3]
+    assert answered(both) == 2
+
+
+def test_a_container_that_is_passed_twice_is_left_to_the_plain_model():
+    x = torch.ones(2)
+    fast = tuned(Calling(lambda first, second: first[0] * (2 if first is second else 3)), ([x], [x]))
+    assert fast([x], [x]).tolist() == [3, 3] and answered(fast) == 1
+    both = [x]
+    with falls_back("the same list is passed twice"):
+        assert fast(both, both).tolist() == [2, 2]
+
+
+@dataclasses.dataclass
+class Request:
+    x: torch.Tensor
+
+    def features(self):
+        return self.x * 2
+
+
+def test_the_methods_of_an_argument_are_watched(tmp_path, monkeypatch):
+    model, request = Calling(lambda request: request.features()), Request(torch.ones(2))
+    fast = tuned(model, (request,))
+    compilehub.save(fast, tmp_path / "saved")
+    both = [fast, compilehub.load(tmp_path / "saved", model)]
+    assert [(each(request).tolist(), answered(each)) for each in both] == [([2, 2], 1)] * 2
+    monkeypatch.setattr(Request, "features", lambda self: self.x * 3)
+    for each in both:
+        with falls_back("has changed"):
+            assert each(request).tolist() == [3, 3]
+
+
+def test_without_the_model_an_enum_comes_back_as_its_name(tmp_path):
+    Mode = enum.Enum("Mode", "FAST")
+    compilehub.save(tuned(Calling(lambda x: (-x, Mode.FAST)), (torch.ones(2),)), tmp_path / "saved")
+    assert compilehub.load(tmp_path / "saved")(torch.ones(2))[1].startswith("Mode.FAST")
 
 
 def test_the_sign_of_a_zero_is_part_of_a_call():
