@@ -1,6 +1,7 @@
 """Whether a call's tensors, containers and modes are like the example's in the ways that a key leaves out."""
 
 import dis
+import enum
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ _NAMES_BY_PROPERTY = {
     "gradients": {"requires_grad", "grad_fn", "is_leaf", "is_grad_enabled"},
     "inference": {"is_inference", "is_inference_mode_enabled"},
     "attributes": {"getattr", "hasattr", "vars", "__dict__", "AttributeError"},
+    "identity": {"id", "IS_OP"},
     "classes": {"isinstance", "type", "__class__", "hasattr", "getattr", "AttributeError", "MATCH_CLASS"},
 }
 # Mappings that do nothing but hold their items, so that one can stand for another.
@@ -71,7 +73,7 @@ def require_like_example(
 def is_like(key: Tree, example: Tree, properties: Collection[str], has_model: bool) -> bool:
     """Whether two keys differ only in classes of mappings, and one may stand for the other."""
     if ANY_MAPPING in properties:
-        return with_dicts(key, lambda name: True) == example
+        return bool(with_dicts(key, lambda name: True) == example)
     # A program without the model's code may lack the example's class, such as a tokenizer's output.
     if has_model or "classes" in properties:
         return False
@@ -79,12 +81,12 @@ def is_like(key: Tree, example: Tree, properties: Collection[str], has_model: bo
 
 
 def code_among(things: Iterable[Any]) -> list[Any]:
-    """The functions among `things`, and the classes that are neither Python's, torch's nor a model library's."""
-    found = []
+    """The functions among `things`, and the classes and enum members that the user has written."""
+    found: list[Any] = []
     for thing in things:
-        if isinstance(thing, type):
-            is_pythons = thing.__module__.partition(".")[0] in sys.stdlib_module_names
-            if not (is_pythons or thing.__module__.startswith("torch.") or _is_from_library(thing.__module__)):
+        if isinstance(thing, type | enum.Enum):
+            package = thing.__module__.partition(".")[0]
+            if not (package in sys.stdlib_module_names or package == "torch" or _is_from_library(package)):
                 found.append(thing)
         elif isinstance(thing, FunctionType):
             found.append(thing)

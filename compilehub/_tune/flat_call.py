@@ -83,6 +83,11 @@ class FlatCall(nn.Module):
         """The functions and classes that the arguments bring to the call."""
         return code_among(trees.named_in(self._template, self._find))
 
+    @property
+    def can_make_arguments(self) -> bool:
+        """Whether this process has each function and constant among the arguments."""
+        return None not in trees.named_in(self._template, self._find, with_classes=False)
+
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         with self.trace_mode or checked_on_host(self.model, inputs):
             outputs, layout = self.describe(*inputs)
@@ -111,6 +116,8 @@ class FlatCall(nn.Module):
         changed = [i for i, version in enumerate(versions_before) if _torch.version(slots[i]) != version]
         if any(slots[index].shape != inputs[index].shape for index in changed):
             raise trees.NotCovered("results", "the model changes the shape of an argument in place")
+        if self.layout is None:
+            trees.require_rebuildable(returned, containers)
         layout = ResultLayout(
             returned=trees.template_of(returned, slot_of, containers),
             refills=tuple((i, trees.contents_of(containers[i], slot_of, containers)) for i in refilled),

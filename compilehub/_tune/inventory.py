@@ -53,6 +53,7 @@ class Inventory:
         values: For each path, something that is equal wherever the thing there would serve the calls alike.
         tensors: The tensors that the calls read, by path.
         generators: NumPy's and Python's random generators, by path.
+        held: The objects and tensors that it met, by id. They are kept, so that no other object gets that id.
         unwatchable: The path of something whose changes cannot be noticed, if any.
         has_learned: It has added to what `interest` mentions, so another walk may find more.
     """
@@ -61,6 +62,7 @@ class Inventory:
         self.values: dict[str, Any] = {}
         self.tensors: dict[str, torch.Tensor] = {}
         self.generators: dict[str, Any] = {}
+        self.held: dict[int, Any] = {}
         self.unwatchable: str | None = None
         self.has_learned = False
         self.places = Places()
@@ -121,6 +123,8 @@ class Inventory:
             return kind, repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0
         if value is os.environ:  # the variables that were read are watched by name
             return kind
+        if kind is not tuple:  # Python shares equal constants
+            self.held[id(value)] = value
         if issubclass(kind, torch.Tensor):
             return self._describe_tensor(path, value)
         if issubclass(kind, types.ModuleType):

@@ -94,6 +94,9 @@ def _watch_same_model(
     for builder in builders:
         template = builder.replay.get("arguments")
         flat = FlatCall(tuned.model, tuned.signature, template, builder.layout, find) if template else None
+        if flat and not flat.can_make_arguments:
+            problem = f"{path} was tuned with a function or a class as an argument, which a folder cannot hold"
+            raise CompilehubError(f"{problem}; load it without the model, or make that an attribute of the model")
         builder.graph = builder.graph_with(flat)
         if flat and builder.replay.get("eager"):
             differences.append(replay.why_other_model(flat, builder.replay, watcher))

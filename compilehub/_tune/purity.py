@@ -1,7 +1,7 @@
 """Refusing a model whose call does something that an export would leave undone."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import nn
@@ -55,7 +55,8 @@ def require_pure(watcher: ModelWatcher, signature: CallSignature, example: Examp
                 hooks.enter_context(module.register_forward_pre_hook(_refuse_padding, with_kwargs=True))
                 if module is model:  # its own hooks do not run around `forward`
                     _refuse_padding(module, (), example.arguments())
-        call()  # a library may log or import something the first time
+        with _explaining_lost_attributes(example):
+            call()  # a library may log or import something the first time
         hooks.close()
         named = example.arguments()
         reads = record_call(lambda: signature.call(model.forward, named), signature.scratch_buffers(model))
@@ -96,6 +97,18 @@ def _refuse_hooks(model: nn.Module) -> None:
         for hook in (hook for hooks in _torch.forward_hooks_of(module) for hook in hooks.values()):
             if not str(getattr(hook, "__module__", "")).startswith(("torch.", "transformers.")):
                 raise NotExportable(f"{name[:-1]!r} has a hook, which an export would not run; remove it")
+
+
+@contextlib.contextmanager
+def _explaining_lost_attributes(example: Example) -> Iterator[None]:
+    try:
+        yield
+    except AttributeError as error:
+        for container in containers_in(example.arguments()):
+            if isinstance(container, Mapping | list) and type(container) not in (dict, list):
+                problem = f"the model raises {error!r} on a {type(container).__name__} that has only the items"
+                raise NotExportable(f"{problem}; make what it reads an item, or pass a dataclass") from error
+        raise
 
 
 def _refuse_attributes_of_containers(example: Example, reads: Reads) -> None:

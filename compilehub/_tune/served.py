@@ -48,6 +48,10 @@ class ServedExport:
         layout = self.layout
         if layout.properties:
             require_like_example(layout.properties, tensors, containers)
+        # The export was made for a copy, which the model could tell from its own object.
+        objects = [*containers, *tensors] if "identity" in layout.properties else containers
+        if self.watcher and self.watcher.holds_any(objects):
+            raise NotCovered("arguments", "an argument is an object that the model also holds; pass a copy")
         if layout.writes and _share_memory(tensors):
             raise NotCovered("shared_memory", "the model writes to an argument, and some of them share memory")
         if layout.default_dtype not in ("", str(torch.get_default_dtype())):

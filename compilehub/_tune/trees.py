@@ -148,14 +148,32 @@ def contents_of(container: Any, slot_of: Callable[[torch.Tensor], int], given: S
     return form, _remember(type(container)), keys, tuple(template_of(part, slot_of, given) for part in parts)
 
 
-def named_in(template: Tree, find: Find) -> list[Any]:
-    """The constants, the functions and the containers' classes of a template."""
+def named_in(template: Tree, find: Find, with_classes: bool = True) -> list[Any]:
+    """The constants and the functions of a template, and its containers' classes."""
     form, detail = template[:2]
     if form == "named":
         return [find(detail)]
     if form not in _FORMS:
         return []
-    return [find(detail), *(each for part in template[3] for each in named_in(part, find))]
+    inner = [each for part in template[3] for each in named_in(part, find, with_classes)]
+    return [find(detail), *inner] if with_classes else inner
+
+
+def require_rebuildable(value: Any, given: Sequence[Any]) -> None:
+    """Raise if a container in a result has an order or attributes that making it from its items would not give it."""
+    for container in containers_in(value):
+        form, keys, parts = _open(container)
+        if form == "object" or type(container) in (dict, tuple, list) or any(container is each for each in given):
+            continue
+        twin = containers.make_container(type(container), form, keys, parts)
+        if _open(twin)[1] != keys or _attributes(twin) != _attributes(container):
+            raise NotCovered("results", f"a {type(container).__name__} was changed after it was made")
+
+
+def _attributes(container: Any) -> dict[str, Any]:
+    """A container's attributes, with their values where those are constants."""
+    attributes = getattr(container, "__dict__", {})
+    return {name: value if type(value) in _PLAIN else type(value) for name, value in attributes.items()}
 
 
 def identity_of(container: Any) -> Any:
@@ -203,6 +221,9 @@ def finder(packages: set[str]) -> Find:
         found: Any = sys.modules.get(home)
         for part in path.split("."):
             found = getattr(found, part, None)
+        if isinstance(found, types.FunctionType):
+            # A folder may not choose what the model calls, so this process must have tuned with it.
+            return _by_name.get(name) if packages else None
         if isinstance(found, torch.dtype) or _torch.is_known_container(found):
             return found
         if home == "torch":

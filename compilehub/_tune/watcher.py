@@ -30,6 +30,7 @@ class _Seen(NamedTuple):
 
     places: Places
     weights: list[torch.Tensor]
+    held: dict[int, Any]
     change: str | None  # what differs from the exported model, the weights' contents apart
     layouts: list[Any]
 
@@ -47,6 +48,10 @@ class ModelWatcher:
     def weights(self) -> list[torch.Tensor]:
         """The tensors that the calls read."""
         return self._seen.weights
+
+    def holds_any(self, objects: Iterable[Any]) -> bool:
+        """Whether the calls can also reach one of these very objects through the model or a global."""
+        return not self._seen.held.keys().isdisjoint(map(id, objects))
 
     def add(self, reads: Reads, functions: Iterable[Any] = ()) -> bool:
         """Watch what one more call has read too, and the `functions` that it was given, as they are now.
@@ -78,7 +83,7 @@ class ModelWatcher:
         unwatchable = [path for path, each in inventory.tensors.items() if not can_watch(each)]
         self.unwatchable = unwatchable[0] if unwatchable else inventory.unwatchable
         self._contents = WeightWatcher([] if self.unwatchable else weights)
-        self._seen = _Seen(inventory.places, [] if self.unwatchable else weights, None, [])
+        self._seen = _Seen(inventory.places, [] if self.unwatchable else weights, inventory.held, None, [])
 
     def for_copy(self, model: nn.Module) -> "ModelWatcher":
         """A watcher that compares another model with the exported one."""
@@ -167,7 +172,7 @@ class ModelWatcher:
         change = None
         if inventory.values != self._values or not all(map(can_watch, weights)):
             change = self._describe(inventory)
-        self._seen = _Seen(inventory.places, weights, change, [])
+        self._seen = _Seen(inventory.places, weights, inventory.held, change, [])
         return self._seen
 
     def _describe(self, now: Inventory) -> str:

@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from statistics import fmean, stdev
 from typing import Any
 
 import torch
@@ -33,10 +34,14 @@ _FAR_MARGIN = 1.0
 _DRAWS_FOR_FREQUENCY = 24  # of the build
 _DRAWS_FOR_RARE_EVENTS = 72  # of eager
 _DRAWS_FOR_SAMENESS = 10
+_TYPICAL_SIZE = "typical size"
+# By the number of the build's draws: how far its mean size must be from eager's for the next stage, or to be wrong.
+_STANDARD_ERRORS = {3: 2.0, 12: 3.5, 48: 7.0}
+_MOST_VARIATION = 0.25  # of eager's size. One that varies more may be all rounding error, which differs by backend.
 # A build that may not be run again has only its real call to be judged on, which a rare event must not fail.
 _SINGLE_DRAW_MARGIN = 10.0
 _SINGLE_DRAW_LEAST_ELEMENTS = 256
-_SINGLE_DRAW_STATISTICS = ("mean", "typical size", "likeness to eager's")
+_SINGLE_DRAW_STATISTICS = ("mean", _TYPICAL_SIZE, "likeness to eager's")
 _ELEMENTS = "number of elements"
 _NON_FINITE_ELEMENTS = "number of NaN and infinite elements"
 
@@ -106,6 +111,9 @@ def judge_by_spread(
         outliers = lasting_outliers(_MARGIN, _BUILD_DRAWS)
         if not (outliers or is_large):
             outliers = _frequent_outliers(spread, mine, drawn_again)
+        if not (outliers or is_large):
+            for label in _scaled_results(spread, mine, drawn_again):
+                return Verdict(f"{label} is of another size than eager's, on average over many draws", wrong=True)
 
     for (label, name), side in outliers.items():
         reason = f"the {name} of {label} is far {side} that of each of {spread.count} random draws of eager's"
@@ -127,6 +135,17 @@ def _frequent_outliers(spread: "_Spread", first: Statistics, drawn_again: Callab
     draws = map(drawn_again, range(1, _DRAWS_FOR_FREQUENCY))
     counts = Counter(item for each in draws for item in spread.outliers(each, _FAR_MARGIN).items())
     return dict(item for item, count in counts.items() if count >= _DRAWS_FOR_FREQUENCY // 3)
+
+
+def _scaled_results(spread: "_Spread", first: Statistics, drawn_again: Callable[[int], Statistics]) -> list[str]:
+    """The labels of the results whose mean size differs from eager's, though single draws lie within its range."""
+    keys = [key for key in first if key[1] == _TYPICAL_SIZE]
+    for count, least_errors in _STANDARD_ERRORS.items():
+        if keys:
+            spread.draw_up_to(count)
+            draws = [first, *map(drawn_again, range(1, count))]
+            keys = [key for key in keys if spread.mean_differs(key, draws, least_errors)]
+    return [label for label, _ in keys]
 
 
 class _Spread:
@@ -204,6 +223,16 @@ class _Spread:
                 found[key] = "above"
         return found
 
+    def mean_differs(self, key: Key, draws: Sequence[Statistics], least_errors: float) -> bool:
+        """Whether the statistic's mean over `draws` is so many standard errors from its mean over eager's."""
+        ours = [each.get(key, 0.0) for each in draws]
+        eagers = [each.get(key, 0.0) for each in self._drawn]
+        if stdev(eagers) > _MOST_VARIATION * fmean(eagers):
+            return False
+        deviation = max(stdev(ours), stdev(eagers))
+        error = deviation * math.sqrt(1 / len(ours) + 1 / len(eagers))
+        return abs(fmean(ours) - fmean(eagers)) > least_errors * error + self._rounding(*key)
+
     def decides_alone(self, key: Key) -> bool:
         """Whether one draw of the statistic is evidence enough: it averages many elements, and is known to vary."""
         label, name = key
@@ -252,7 +281,7 @@ def _statistics(result: torch.Tensor, anchor: torch.Tensor, scale: float) -> Map
     statistics = {
         _ELEMENTS: float(count),
         _NON_FINITE_ELEMENTS: not_finite,
-        "typical size": size / count,
+        _TYPICAL_SIZE: size / count,
         "mean": total / count,
         "share of zeros": zeros / count,
         "largest element": largest,

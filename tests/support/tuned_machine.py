@@ -299,7 +299,9 @@ class TunedMachine(RuleBasedStateMachine):
         try:
             loaded = compilehub.load(path, None if is_bare else model)
         except compilehub.CompilehubError:
-            assert each.undo and not is_bare  # a change that no call reads may be one of the weights' checksum
+            has_only_parts = compilehub.report(each.fast).graphs[0].backend != self.backend
+            # A change that no call reads may be one of the weights' checksum.
+            assert has_only_parts if is_bare else each.undo
             loaded = None
         shutil.rmtree(path)
         if loaded is not None and not (each.is_bare and not is_bare):  # that one's module is not the edited one

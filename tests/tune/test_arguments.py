@@ -188,3 +188,52 @@ def test_a_model_that_needs_its_arguments_classes_loads(tmp_path):
     with falls_back("BatchEncoding"), pytest.raises(AttributeError):
         loaded(items, Mode.DOUBLE)
     assert compilehub.load(tmp_path / "saved")(items, Mode.DOUBLE).tolist() == [2, 2]
+
+
+def test_an_argument_that_the_model_holds_is_told_from_an_equal_one():
+    default = Request(torch.ones(2))
+    model = Calling(lambda request, x: request.x * (2 if request is default else 3) + (x is default.x))
+    fast = tuned(model, (Request(torch.ones(2)), torch.ones(2)))
+    assert fast(Request(torch.ones(2)), torch.ones(2)).tolist() == [3, 3] and answered(fast) == 1
+    with falls_back("the model also holds"):
+        assert fast(default, torch.ones(2)).tolist() == [2, 2]
+        assert fast(Request(torch.ones(2)), default.x).tolist() == [4, 4]
+
+
+def test_the_methods_of_an_enum_are_watched():
+    class Mode(enum.Enum):
+        FAST = 1
+
+        def gain(self):
+            return 2
+
+    x = torch.ones(2)
+    fast = tuned(Calling(lambda x, mode: x * mode.gain()), (x, Mode.FAST))
+    assert fast(x, Mode.FAST).tolist() == [2, 2] and answered(fast) == 1
+    Mode.gain = lambda self: 7
+    with falls_back("has changed"):
+        assert fast(x, Mode.FAST).tolist() == [7, 7]
+
+
+def test_a_result_that_its_constructor_would_not_give_is_refused():
+    def tagged(x):
+        result = collections.OrderedDict(y=-x)
+        result.tag = "extra"
+        return result
+
+    with pytest.raises(CompilehubError, match="OrderedDict was changed after it was made"):
+        tuned(Calling(tagged), (torch.ones(2),))
+
+
+def doubled(x):
+    return x * 2
+
+
+def test_a_folder_cannot_choose_a_callback(tmp_path, monkeypatch):
+    model, x = Calling(lambda x, callback: callback(x)), torch.ones(2)
+    compilehub.save(tuned(model, (x, doubled)), tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved", model)
+    assert loaded(x, doubled).tolist() == [2, 2] and answered(loaded) == 1
+    monkeypatch.setattr("compilehub._tune.trees._by_name", {})
+    with pytest.raises(CompilehubError, match="tuned with a function"):
+        compilehub.load(tmp_path / "saved", model)

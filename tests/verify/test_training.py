@@ -161,6 +161,15 @@ def test_a_backward_with_another_mask_is_caught_between_layers(rate):
     assert before == [(weight.data_ptr(), weight._version, weight.tolist()) for weight in model.parameters()]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_dropout_without_its_scale_is_caught_in_a_tiny_graph(seed):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Dropout(0.3), nn.Linear(16, 4))
+    unscaled = replacing_dropout(lambda x, p, *rest: own_dropout(x, p) * (1 - p))
+    with falls_back("is wrong"):
+        compilehub.compile(model, backend=unscaled)(torch.randn(8, 8))
+
+
 def test_a_backward_with_no_mask_is_caught_behind_a_loss():
     def no_mask(x, p, *rest):
         return own_dropout(x.detach(), p) + (x - x.detach())
@@ -169,7 +178,7 @@ def test_a_backward_with_no_mask_is_caught_behind_a_loss():
         return (x + F.dropout((x @ first).tanh(), 0.1) @ second).square().mean()
 
     inputs = [(torch.randn(32, 32) * size).requires_grad_() for size in (1, 0.2, 0.2)]
-    with falls_back("not the slope of its outputs"):
+    with falls_back("is wrong"):
         compilehub.compile(loss, backend=replacing_dropout(no_mask))(*inputs)
 
 
