@@ -243,8 +243,10 @@ def _open(value: Any) -> Contents:
     is_symbolic = (
         contents and contents[0] == "object" and isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool)
     )
-    if contents is None or is_symbolic or not _PLAIN.issuperset(map(type, contents[1])):
+    if contents is None or is_symbolic:
         raise NotCovered("arguments", f"a {type(value).__name__} is no plain tensor, constant or container of those")
+    if not _PLAIN.issuperset(map(type, contents[1])):
+        raise NotCovered("arguments", f"a {type(value).__name__} has a key that is no string or number")
     return contents
 
 
