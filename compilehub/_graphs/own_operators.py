@@ -38,7 +38,12 @@ for _function, _name in _LAYERS.items():
     torch.library.register_fake(f"{NAMESPACE}::{_name}", _fake, lib=_library)
 
 
-def _grouped_mm(input: Tensor, weight: Tensor, offs: Tensor) -> Tensor:
+def is_grouped_mm(target: Any) -> bool:
+    """Whether this is a library's custom op that computes `grouped_mm`."""
+    return ".".join(_torch.operator_name(target) or ()) in defaults()["grouped_mm_operators"]
+
+
+def grouped_mm(input: Tensor, weight: Tensor, offs: Tensor) -> Tensor:
     """Each group of rows times its own matrix, as in a mixture of experts. The groups end at `offs`."""
     output = input.new_zeros(input.shape[0], weight.shape[2])
     for number, (start, end) in enumerate(itertools.pairwise([0, *offs.tolist()])):
@@ -52,7 +57,7 @@ def _fake_grouped_mm(input: Tensor, weight: Tensor, offs: Tensor) -> Tensor:
 
 
 _library.define("grouped_mm(Tensor input, Tensor weight, Tensor offs) -> Tensor")
-_library.impl("grouped_mm", _grouped_mm, "CompositeExplicitAutograd")
+_library.impl("grouped_mm", grouped_mm, "CompositeExplicitAutograd")
 torch.library.register_fake(f"{NAMESPACE}::grouped_mm", _fake_grouped_mm, lib=_library)
 
 
@@ -78,7 +83,7 @@ class OwnOperators(torch.overrides.TorchFunctionMode):
         self._fuses_attention = fuses_attention
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if ".".join(_torch.operator_name(function) or ()) in defaults()["grouped_mm_operators"]:
+        if is_grouped_mm(function):
             function = torch.ops.compilehub.grouped_mm
         if function is _torch.assert_async and len(args) == 1 and not kwargs:  # without a message, it would be dropped
             args = (*args, "an assert has failed")

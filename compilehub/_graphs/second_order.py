@@ -7,7 +7,7 @@ import re
 from torch.fx import GraphModule
 
 from .. import _torch
-from . import fx
+from . import fx, own_operators
 
 # Inside a backward, these leave no mark on its trace.
 _STOPS_GRADIENTS = re.compile("no_grad|once_differentiable|set_grad_enabled|enable_grad|inference_mode")
@@ -27,6 +27,9 @@ def differentiable_twice(module: GraphModule) -> GraphModule | None:
             for switch in switches:
                 backward.graph.erase_node(switch)
             backward.recompile()
+        elif own_operators.is_grouped_mm(node.target):  # it has no second derivative, and eager would not use it
+            node.target = own_operators.grouped_mm
+            node.graph.owning_module.recompile()
     return module
 
 
