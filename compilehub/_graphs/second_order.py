@@ -29,7 +29,9 @@ def differentiable_twice(module: GraphModule) -> GraphModule | None:
             backward.recompile()
         elif own_operators.is_grouped_mm(node.target):  # it has no second derivative, and eager would not use it
             node.target = own_operators.grouped_mm
-            node.graph.owning_module.recompile()
+            owner = node.graph.owning_module
+            assert owner
+            owner.recompile()
     return module
 
 
