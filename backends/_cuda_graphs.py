@@ -168,6 +168,7 @@ def _stream_to_replay_on(args: Sequence[Any]) -> Any:
 def capture(function: Callable[..., Sequence[Any]], inputs: list[Any]) -> _Recording:
     """Record one call. A replay reads `inputs`, and writes its results to the recording's outputs."""
     graph = torch.cuda.CUDAGraph()
+    graph.compilehub_keeps_weights = True  # type: ignore[attr-defined]
     with torch.cuda.device(next(each.device for each in inputs if torch.is_tensor(each))):
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())

@@ -1,12 +1,11 @@
 """Noticing, on every call and cheaply, that weights are no longer those that were baked in or copied.
 
 A weight's copy-on-write bit stays set until something asks for writable memory, by whatever way. Asking is not yet
-writing, so a checksum then decides, and the bit is set again. A GPU's foreach kernels and replayed graphs write without
-asking. So there a weight's version and a few of its bytes are read too, and optimizers tell of their steps.
+writing, so a checksum then decides, and the bit is set again. `outside_views` and `gpu_writes` cover the ways of
+writing that do not ask.
 """
 
 import ctypes
-import functools
 import hashlib
 import itertools
 import threading
@@ -15,22 +14,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _torch
 from .._util.memory import mappings, page_out
 from .._util.threads import in_own_thread
+from .gpu_writes import GpuSnapshot
+from .outside_views import may_have_outside_view
 from .tensors import PLAIN_TENSORS
 
 _DEVICES = ("cpu", "cuda", "xpu")  # whose memory torch's allocators hand out
-_SAMPLED_DEVICES = ("cuda", "xpu")
-_BYTES_SAMPLED = 256  # of each weight
 
 # Of each storage whose bit is set. Watchers share these, so one that sets a bit again hides nothing from the others.
-_checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[bytes, "_Samples"]]()
+_checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[bytes, GpuSnapshot]]()
 _unmarkable = weakref.WeakSet[torch.UntypedStorage]()  # memory that torch does not own, which is read on each call
 _counter = itertools.count()
-_bits_set = next(_counter)  # it changes whenever any bit is set, or a checksum is dropped
+_bits_set = next(_counter)  # it changes whenever any bit is set
 
 
 def can_watch(weight: Any) -> bool:
@@ -50,20 +48,20 @@ class WeightWatcher:
         self.contents = list(map(contents_of, weights))
         self._addresses = list(map(_torch.storage_address, weights)) if in_place else None
         self._last_seen: Any = None
-        self._samples = _Samples(())
+        self._snapshot = GpuSnapshot(())
 
     def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
         """Whether `weights` have the watched contents."""
         is_untouched = all(map(_torch.is_copy_on_write, weights))
         addresses = list(map(_torch.storage_address, weights))
         seen = _bits_set, addresses, list(map(torch.Tensor.storage_offset, weights))
-        if is_untouched and seen == self._last_seen and self._samples.are_same(weights):
+        if is_untouched and seen == self._last_seen and self._snapshot.matches(weights):
             return True
         self._last_seen = None
-        samples = _Samples(weights)
+        snapshot = GpuSnapshot(weights)
         if self._addresses not in (None, addresses) or not self.has_contents_of(weights):
             return False
-        self._samples = samples
+        self._snapshot = snapshot
         self._last_seen = seen
         return True
 
@@ -75,46 +73,6 @@ class WeightWatcher:
         """The position of the first of `weights` that has other contents, or None."""
         pairs = enumerate(zip(weights, self.contents, strict=True))
         return next((index for index, (weight, known) in pairs if contents_of(weight) != known), None)
-
-
-class _Samples:
-    """The version and a few bytes of each weight that is on a GPU. They hold while the weights stay in place."""
-
-    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
-        self._views: dict[torch.device, list[torch.Tensor]] = {}
-        with _torch.unobserved(), torch.inference_mode(False):
-            for weight in weights:
-                if weight.device.type in _SAMPLED_DEVICES:
-                    memory = weight.new_empty(0, dtype=torch.uint8).set_(_torch.borrow_storage(weight))
-                    step = len(memory) // _BYTES_SAMPLED | 1  # an odd one meets each byte of a number
-                    self._views.setdefault(weight.device, []).append(memory[::step])
-            self._values = list(map(torch.cat, self._views.values()))
-        self._versions = list(map(_torch.version, weights)) if self._views else []
-        if self._views:
-            _watch_optimizers()
-
-    def are_same(self, weights: Sequence[torch.Tensor]) -> bool:
-        if not self._views or _torch.is_capturing():
-            return True
-        with _torch.unobserved():
-            has_same_bytes = all(map(torch.equal, map(torch.cat, self._views.values()), self._values))
-        return has_same_bytes and list(map(_torch.version, weights)) == self._versions
-
-
-@functools.cache
-def _watch_optimizers() -> None:
-    """A fused step changes no version, and may change only a few rows."""
-    register_optimizer_step_post_hook(_forget_stepped)
-
-
-def _forget_stepped(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
-    global _bits_set
-    if torch.compiler.is_compiling():  # a generated kernel asks for the memory
-        return
-    for group in optimizer.param_groups:
-        for weight in filter(can_watch, group["params"]):
-            if _checksums.pop(weight.untyped_storage(), None):
-                _bits_set = next(_counter)
 
 
 def contents_of(weight: torch.Tensor) -> tuple[Any, ...]:
@@ -145,20 +103,20 @@ def _checksum(weight: torch.Tensor) -> bytes:
         return _read_checksum(weight)
     storage = weight.untyped_storage()
     known = _checksums.get(storage)
-    if known and known[1].are_same([weight]):
+    if known and known[1].matches([weight]):
         return known[0]
     bits_set = _bits_set
-    samples = _Samples([weight])
+    snapshot = GpuSnapshot([weight])
     checksum = _read_checksum(weight)
-    if bits_set == _bits_set and not _may_have_numpy_view(weight):
-        _checksums[storage] = checksum, samples
+    if bits_set == _bits_set and not may_have_outside_view(weight):
+        _checksums[storage] = checksum, snapshot
     return checksum
 
 
 def _set_bit(weight: torch.Tensor) -> bool:
     global _bits_set
     _checksums.pop(weight.untyped_storage(), None)
-    if weight.untyped_storage() in _unmarkable or _may_have_numpy_view(weight):  # a view writes past the bit
+    if weight.untyped_storage() in _unmarkable or may_have_outside_view(weight):  # a view writes past the bit
         return False
     _bits_set = next(_counter)
     is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight)
@@ -172,12 +130,6 @@ def _read_checksum(weight: torch.Tensor) -> bytes:
         held = weight.detach()  # another thread may give the weight other memory
     storage = _torch.borrow_storage(held).cpu()
     return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())).digest()
-
-
-def _may_have_numpy_view(weight: torch.Tensor) -> bool:
-    """Whether the storage is locked, as `.numpy()` leaves it, and another tensor holds it, as an array's base does."""
-    storage = weight.untyped_storage()
-    return not storage.resizable() and _torch.count_tensors_on(storage) > 1
 
 
 def _move_out_of_file(weight: torch.Tensor) -> bool:

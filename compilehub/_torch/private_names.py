@@ -12,20 +12,22 @@ from typing import Any
 # Each owner's dotted path, and the attributes that it must have. In a path, "()" is a call without arguments.
 ATTRIBUTES = {
     "torch": "_check _lazy_clone _to_cpu",
-    "torch.Tensor": "_base _post_accumulate_grad_hooks _version",
+    "torch.Tensor": "_base _fix_weakref _post_accumulate_grad_hooks _use_count _version",
     "torch.UntypedStorage()": "_cdata",
     "torch._C": """
         _DisableAutocast _current_graph_task_id _dispatch_has_backend_fallback
         _dispatch_has_computed_kernel_for_dispatch_key _dispatch_has_kernel_for_dispatch_key _dispatch_key_for_device
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
-        _construct_storage_from_data_pointer _storage_Use_Count DispatchKeySet
+        _construct_storage_from_data_pointer _dispatch_get_all_op_names _storage_Use_Count DispatchKeySet
     """,
-    "torch._C.DispatchKey": "CPU",
+    "torch._C.DispatchKey": "BackendSelect CPU",
     "torch._C._FunctionBase": "_raw_saved_tensors",
     "torch._C._autograd": """
         _pop_saved_tensors_default_hooks _push_saved_tensors_default_hooks _top_saved_tensors_default_hooks
     """,
-    "torch._C._dynamo.eval_frame": "_debug_get_cache_entry_list reset_code",
+    "torch._C._dynamo.eval_frame": """
+        _FrameAction _FrameExecStrategy _debug_get_cache_entry_list reset_code set_code_exec_strategy
+    """,
     "torch._C._functorch": "get_dynamic_layer_stack_depth pop_dynamic_layer_stack_and_undo_to_depth",
     "torch._decomp": "decomposition_table",
     "torch._dynamo": "list_backends lookup_backend",

@@ -15,7 +15,6 @@ from exporting import exporter
 from helpers import falls_back, mlp
 
 import compilehub
-from compilehub._graphs import weights
 from compilehub._search import timing
 from compilehub._tune.folder_devices import on_device
 from compilehub._util.device import as_device
@@ -126,28 +125,6 @@ def test_a_thread_that_only_passes_data_is_not_the_users(monkeypatch):
     assert has_other_threads()
     done.set()
     queue.close()
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_write_past_the_bit_is_noticed_by_samples(monkeypatch, dtype):
-    monkeypatch.setattr(weights, "_SAMPLED_DEVICES", ("cpu",))
-    tensors = [torch.randn(size).to(dtype) for size in (0, 1, 4096)]
-    watchers = [weights.WeightWatcher(tensors) for _ in range(2)]
-    unseen = weights.borrowed(tensors[2], keep_alive=True)  # as a foreach kernel has it
-    for factor, is_same in ((1, True), (1, True), (2, False), (0.5, True), (1.01, False)):
-        unseen.mul_(factor)
-        assert [watcher.unchanged(tensors) for watcher in watchers] == [is_same] * 2
-
-
-def test_a_step_of_one_row_is_noticed_by_its_version_or_its_optimizer(monkeypatch):
-    monkeypatch.setattr(weights, "_SAMPLED_DEVICES", ("cpu",))
-    table = torch.nn.Parameter(torch.randn(5000, 8))
-    for tell in (torch.autograd.graph.increment_version, lambda table: torch.optim.SGD([table]).step()):
-        watcher = weights.WeightWatcher([table])
-        assert watcher.unchanged([table])
-        weights.borrowed(table, keep_alive=True)[1] += 1
-        tell(table)
-        assert not watcher.unchanged([table])
 
 
 def test_building_needs_the_toolkit_and_loading_does_not(monkeypatch):

@@ -140,6 +140,22 @@ def test_an_optimizers_step_reaches_a_frozen_and_a_tuned_model(inference):
     assert only_graph(fast[1]).backend == "inductor"
 
 
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_write_to_one_row_by_foreach_or_by_a_replay_reaches_a_frozen_model(inference):
+    table, ids = torch.nn.Embedding(5000, 8).to(DEVICE), torch.tensor([1], device=DEVICE)
+    writes = [lambda: torch._foreach_add_([table.weight.data[1]], 1)]
+    if table.weight.is_cuda:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            table.weight.data[1] += 1
+        writes.append(graph.replay)
+    frozen = compilehub.compile(table, frozen=True)
+    for write in writes:
+        frozen(ids)
+        write()
+        torch.testing.assert_close(frozen(ids), table(ids))
+    assert only_graph(frozen).backend == "inductor"
+
+
 def test_each_exact_variant_has_a_turn_in_tunes_race(inference, monkeypatch, record_property):
     monkeypatch.setenv("COMPILEHUB_SEARCH_SECONDS", "400")
     model = mlp(64, 64, 8).to(DEVICE).eval()

@@ -1,0 +1,135 @@
+"""Writes to a weight that leave its copy-on-write bit set. The CPU stands in for a GPU."""
+
+import gc
+
+import numpy as np
+import pytest
+import torch
+from helpers import served
+
+import compilehub
+from compilehub import _torch
+from compilehub._graphs import gpu_writes
+from compilehub._graphs.weights import WeightWatcher, borrowed
+
+
+@pytest.fixture
+def as_gpu(monkeypatch):
+    monkeypatch.setattr(gpu_writes, "_GPUS", ("cpu",))
+
+
+@pytest.fixture
+def graph_class(monkeypatch, as_gpu):
+    """A stand-in for torch's CUDA graph, whose replay calls a function."""
+
+    class Graph:
+        def __init__(self, work):
+            self.work = work
+
+        def replay(self):
+            self.work()
+
+    gpu_writes._watch_writers()
+    monkeypatch.setattr(torch._C, "_CUDAGraph", Graph, raising=False)
+    _torch.call_after_replays(gpu_writes._note_replay)
+    return Graph
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_write_by_address_is_noticed_by_samples(as_gpu, dtype):
+    tensors = [torch.randn(size).to(dtype) for size in (0, 1, 4096)]
+    watchers = [WeightWatcher(tensors) for _ in range(2)]
+    unseen = borrowed(tensors[2], keep_alive=True)
+    for factor, is_same in ((1, True), (1, True), (2, False), (0.5, True), (1.01, False)):
+        unseen.mul_(factor)
+        assert [watcher.unchanged(tensors) for watcher in watchers] == [is_same] * 2
+
+
+def test_a_write_by_address_is_noticed_by_its_version(as_gpu):
+    table = torch.randn(5000, 8)
+    watcher = WeightWatcher([table])
+    assert watcher.unchanged([table])
+    borrowed(table, keep_alive=True)[1] += 1
+    torch.autograd.graph.increment_version(table)
+    assert not watcher.unchanged([table])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: table[1, 3].add_(1),
+        lambda table: table[-1, -1].add_(1),
+        lambda table: table[1:3].neg_(),
+        lambda table: table[1:3].copy_(table[1:3].flip(0)),
+    ],
+)
+def test_a_replay_that_changes_a_few_elements_is_noticed(graph_class, write):
+    table = torch.randn(5000, 8)
+    watcher = WeightWatcher([table])
+    graph_class(lambda: None).replay()
+    assert watcher.unchanged([table])
+    graph_class(lambda: write(borrowed(table, keep_alive=True))).replay()
+    assert not watcher.unchanged([table])
+
+
+def test_a_replay_that_keeps_weights_causes_no_sums(graph_class, monkeypatch):
+    table, graph = torch.randn(50, 8), graph_class(lambda: None)
+    watcher = WeightWatcher([table])
+    assert watcher.unchanged([table])
+    monkeypatch.delattr(gpu_writes, "_sums")
+    graph.compilehub_keeps_weights = True
+    graph.replay()
+    assert watcher.unchanged([table])
+
+
+@pytest.mark.filterwarnings("ignore:Warning only once")
+def test_a_foreach_kernel_that_does_not_ask_for_memory_is_noticed(as_gpu):
+    def add_by_address(tensors, number):
+        borrowed(tensors[0], keep_alive=True).add_(number)
+
+    table = torch.nn.Parameter(torch.randn(5000, 8))
+    watcher = WeightWatcher([table])
+    assert watcher.unchanged([table])
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("_foreach_add_.Scalar", add_by_address, "CPU")
+        torch._foreach_add_([table.data[1]], 1)
+    assert not watcher.unchanged([table])
+
+
+@pytest.mark.parametrize("keywords", [{"foreach": True}, {"fused": True}])
+def test_optimizers_work_as_before_once_their_kernels_ask(as_gpu, keywords):
+    WeightWatcher([torch.ones(1)])
+    weights = [torch.nn.Parameter(torch.ones(3)) for _ in range(3)]
+    for weight in weights:
+        weight.grad = torch.arange(3.0)
+    torch.optim.Adam(weights[:1], foreach=False).step()
+    torch.optim.Adam(weights[1:2], **keywords).step()
+    step = compilehub.compile(torch.optim.Adam(weights[2:], foreach=True).step, backend="aot_eager")
+    step()
+    torch.testing.assert_close(weights[1:], weights[:1] * 2)
+    assert "aot_eager" in served()
+
+
+@pytest.mark.parametrize("is_made_first", [True, False])
+@pytest.mark.parametrize("kind", [torch.nn.Parameter, torch.clone])
+def test_a_write_through_dlpack_is_noticed(is_made_first, kind):
+    weight = kind(torch.randn(100))
+
+    def export():
+        return torch.from_dlpack(weight.detach() if weight.requires_grad else weight)
+
+    view = export() if is_made_first else None
+    watcher = WeightWatcher([weight])
+    view = view if is_made_first else export()
+    assert watcher.unchanged([weight]) and watcher.unchanged([weight])
+    view[3] += 1
+    assert not watcher.unchanged([weight])
+
+
+def test_a_weight_is_not_read_again_for_a_state_dict_a_live_graph_or_a_dead_view():
+    layer = torch.nn.Linear(4, 4)
+    np.from_dlpack(layer.weight.detach())
+    gc.collect()
+    held = layer.state_dict(), layer(torch.ones(1, 4, requires_grad=True))
+    WeightWatcher([layer.weight, layer.bias])
+    assert held and _torch.is_copy_on_write(layer.weight) and _torch.is_copy_on_write(layer.bias)
