@@ -30,9 +30,9 @@ def line_with_handler(module: GraphModule) -> str | None:
     """The file and the line of such an operator's call, or None."""
     for node in filter(_may_raise, fx.all_nodes(module)):
         raised = (AssertionError, *_RAISED) if "assert" in node.name else _RAISED
-        for file, line in _torch.source_lines_of(node):
+        for file, line, function in _torch.source_lines_of(node):
             source = "" if Path(file).is_relative_to(_TORCH) else "".join(linecache.getlines(file))
-            if line in _guarded_lines(source, raised):
+            if function != "<lambda>" and line in _guarded_lines(source, raised):
                 return f"{file}:{line}"
     return None
 
@@ -59,7 +59,20 @@ def _guarded_lines(source: str, raised: Errors) -> set[int]:
     for node in ast.walk(tree):
         if isinstance(node, ast.With) and any(_name_called(item.context_expr) in managers for item in node.items):
             blocks.append(node)
-    return {line for block in blocks for line in range(block.body[0].lineno, (block.body[-1].end_lineno or 0) + 1)}
+    return {line for block in blocks for line in _own_lines(block)}
+
+
+def _own_lines(block: ast.Try | ast.With) -> set[int]:
+    """The lines of a block's body, less those of the functions that it defines, which may be called anywhere."""
+    lines = _lines_of(block.body)
+    for node in ast.walk(block):
+        if isinstance(node, ast.FunctionDef):
+            lines -= _lines_of(node.body)
+    return lines
+
+
+def _lines_of(body: Sequence[ast.stmt]) -> set[int]:
+    return set(range(body[0].lineno, (body[-1].end_lineno or 0) + 1))
 
 
 def _catching_managers(tree: ast.AST, catching: Sequence[ast.Try]) -> Iterator[str]:

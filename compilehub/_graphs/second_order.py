@@ -21,7 +21,7 @@ def differentiable_twice(module: GraphModule) -> GraphModule | None:
             backward = fx.attribute(node.all_input_nodes[1])
             switches = list(filter(_torch.switches_modes, backward.graph.nodes))
             steps = [step for step in backward.graph.nodes if step.op.startswith("call") and step not in switches]
-            lines = {line for step in steps for line in _torch.source_lines_of(step)}
+            lines = {(file, line) for step in steps for file, line, _ in _torch.source_lines_of(step)}
             if len(switches) > 2 or any(_may_stop_gradients(*line) for line in lines):
                 return None
             for switch in switches:

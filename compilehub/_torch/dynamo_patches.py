@@ -36,9 +36,8 @@ def never_reuse_nested_regions(is_reuse_eligible: Callable[..., Any]) -> Callabl
 def write_back_reordered_dicts(call_method: Callable[..., Any]) -> Callable[..., Any]:
     def call_method_keeping_order(variable: Any, translator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         if name == "move_to_end":
-            items = getattr(variable, "_base_vt", None)
-            if items is not None:
-                items.should_reconstruct_all = True
+            items = getattr(variable, "_base_vt", None) or variable
+            items.should_reconstruct_all = True
         return call_method(variable, translator, name, *args, **kwargs)
 
     return call_method_keeping_order

@@ -46,9 +46,10 @@ def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     return float(argument.example.item()) if is_wrapped else None
 
 
-def source_lines_of(node: torch.fx.Node) -> list[tuple[str, int]]:
-    """The file and the line of each frame that Dynamo was in when it made the node."""
-    return [(file, int(line)) for file, line in re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")]
+def source_lines_of(node: torch.fx.Node) -> list[tuple[str, int, str]]:
+    """The file, the line and the function of each frame that Dynamo was in when it made the node."""
+    frames = re.findall(r'File "(.*)", line (\d+), in (\S+)', node.stack_trace or "")
+    return [(file, int(line), function) for file, line, function in frames]
 
 
 def is_composite(target: Any) -> bool:

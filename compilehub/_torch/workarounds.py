@@ -151,8 +151,16 @@ WORKAROUNDS = (
         name="move_to_end",
         bug="Dynamo writes back only an OrderedDict's new items, so the order that move_to_end gave it is lost.",
         upstream="https://github.com/pytorch/pytorch/issues/198189",
-        versions=("2.13",),  # the issue reports 2.14 too; 2.9 has the bug, but no `target` to patch
+        versions=("2.13",),  # the issue reports 2.14 too
         target="torch._dynamo.variables.user_defined.OrderedDictVariable.call_method",
+        wrap=write_back_reordered_dicts,
+    ),
+    Workaround(
+        name="move_to_end",
+        bug="The same, where one class of Dynamo's traces both kinds of dict.",
+        upstream="https://github.com/pytorch/pytorch/issues/198189",
+        versions=("2.9",),
+        target="torch._dynamo.variables.dicts.ConstDictVariable.call_method",
         wrap=write_back_reordered_dicts,
     ),
 )

@@ -101,6 +101,22 @@ def test_calls_past_the_recompile_limit_are_counted(dynamic):
     assert "1. 12 call(s) of" in str(report) and ("dynamic=True" in str(report)) != dynamic
 
 
+def test_a_function_that_is_only_defined_inside_a_try_is_compiled():
+    table, ids = torch.randn(4, 2), torch.tensor([1])
+    try:
+
+        def look_up(ids):
+            return table[ids]
+
+        functions = look_up, lambda ids: table[ids] + 1
+    except IndexError:
+        raise AssertionError from None
+    for function in functions:
+        compiled = compilehub.compile(function, backend="aot_eager", strict=True)
+        assert torch.equal(compiled(ids), function(ids))
+        assert served(compiled) == ["aot_eager"]
+
+
 def test_an_except_inside_is_reached():
     def factor(covariance):
         try:
