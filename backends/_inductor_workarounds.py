@@ -5,7 +5,6 @@ reproduction to tests/regressions/test_workarounds.py, whose test fails once tor
 """
 
 import contextlib
-import math
 import pkgutil
 import re
 from collections.abc import Callable, Iterator
@@ -14,18 +13,9 @@ from unittest import mock
 
 import torch
 
-_CACHE_TAG = "+compilehub-inductor-2"  # it must change whenever a workaround does
+from ._inductor_checks import with_checks
 
-aten = torch.ops.aten
-_UNPOOLING = (aten.max_unpool2d, aten.max_unpool3d)
-_NLL_LOSSES = (aten.nll_loss_forward, aten.nll_loss2d_forward)
-# The operators whose negative indices eager refuses and inductor wraps, each with the position of that argument.
-_INDEX_AT = {
-    **dict.fromkeys((aten.index_select, aten.index_add, aten.index_copy, aten.index_reduce), 2),
-    **dict.fromkeys(_UNPOOLING, 1),
-}
-if torch.__version__ < "2.13":
-    _INDEX_AT |= {aten.embedding: 1, aten.gather: 2, aten.multi_margin_loss: 1, **dict.fromkeys(_NLL_LOSSES, 1)}
+_CACHE_TAG = "+compilehub-inductor-3"  # it must change whenever a workaround does
 
 
 class Workaround(NamedTuple):
@@ -108,37 +98,6 @@ def _keeping_float_zeros(remove_no_ops: Any) -> Any:
     return remove
 
 
-def _refusing_negative_indices(maybe_decompose: Any) -> Any:
-    def decompose(mode: Any, operator: Any, args: Any, kwargs: Any) -> Any:
-        packet = getattr(operator, "overloadpacket", None)
-        # Inside a decomposition an index may rightly be negative: `index_fill` passes its own on to `index_copy`.
-        if packet not in _INDEX_AT or mode.decomp_layers:
-            return maybe_decompose(mode, operator, args, kwargs)
-        position = _INDEX_AT[packet]
-        mode.decomp_layers += 1
-        try:
-            with mode:
-                return operator(*args[:position], _checked_index(packet, args), *args[position + 1 :], **kwargs)
-        finally:
-            mode.decomp_layers -= 1
-
-    return decompose
-
-
-def _checked_index(packet: Any, args: Any) -> Any:
-    """The operator's index, with each negative element moved past the end, where inductor's bounds check raises."""
-    tensor, index = args[0], args[_INDEX_AT[packet]]
-    if packet in _UNPOOLING:  # these have no bounds check, so the index goes through a lookup that has one
-        size = math.prod(args[2])
-        return aten.index(torch.arange(size, device=index.device), [torch.where(index < 0, size, index)])
-    if packet in _NLL_LOSSES:
-        ignored = args[4]
-        classes = tensor.shape[1 if tensor.dim() > 1 else 0]
-        return torch.where((index < 0) & (index != ignored), classes + abs(ignored), index)
-    dim = {aten.embedding: 0, aten.multi_margin_loss: -1}.get(packet, args[1])
-    return torch.where(index < 0, tensor.shape[dim] if tensor.dim() else 1, index)
-
-
 WORKAROUNDS = (
     Workaround(
         name="parallel_throw",
@@ -181,12 +140,12 @@ WORKAROUNDS = (
         wrap=_keeping_float_zeros,
     ),
     Workaround(
-        name="negative_index",
-        bug="A negative index counts from the end where eager raises, as in index_select and index_add.",
+        name="lost_checks",
+        bug="No error comes for a value that eager refuses, such as a negative index, or a bad one in an unused row.",
         upstream=None,
         versions=("2.9", "2.13"),
         target="torch.fx.experimental.proxy_tensor:maybe_handle_decomp",
-        wrap=_refusing_negative_indices,
+        wrap=with_checks,
     ),
 )
 

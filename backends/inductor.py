@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from ._cuda_graphs import Replayed
+from ._inductor_checks import check_classes_of_one_hot
 from ._inductor_workarounds import inductor_workarounds
 from ._vendor import NO_TRIAL_OF_CUDA_GRAPHS, lazy_backward
 
@@ -39,6 +40,8 @@ def compile_graph(
     if frozen or config.freezing or compiler.config.get("freezing"):
         compiler.config.update(freezing=frozen, freezing_discard_parameters=False)
     _keep_clones_for_mutating_ops(graph)
+    if torch.__version__ < "2.13":
+        check_classes_of_one_hot(graph)
     on_gpu = any(isinstance(value, torch.Tensor) and value.is_cuda for value in example_inputs)
     uses_cuda_graphs = on_gpu and compiler.config.get("triton.cudagraphs", config.triton.cudagraphs)
     with inductor_workarounds(), contextlib.ExitStack() as stack:

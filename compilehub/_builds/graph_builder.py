@@ -16,6 +16,7 @@ from .._catalog.request import Request
 from .._graphs import fx
 from .._graphs.declines import may_decline
 from .._graphs.graph import Graph
+from .._graphs.margin_loss import replace_margin_losses
 from .._graphs.tensors import PLAIN_TENSORS
 from .._graphs.weights import WeightWatcher, borrowed, can_watch
 from .._lower.export_split import ExportSplitter
@@ -134,6 +135,7 @@ class GraphBuilder(Builder):
         self, candidate: Candidate, module: GraphModule, examples: Sequence[Any], weights: Weights, is_frozen: bool
     ) -> Build:
         facts = self.graph.facts
+        replace_margin_losses(module)
         inputs = fx.placeholders(module)
         on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
         with _torch.building(self.graph.device.type, facts.needs_grad, self.graph.calls_python, on_trial):

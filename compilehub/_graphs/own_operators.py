@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .. import _torch
 from .._catalog.registry import defaults
+from . import margin_loss
 
 NAMESPACE = "compilehub"
 _LAYERS = {torch.lstm: "lstm", torch.gru: "gru", torch.rnn_tanh: "rnn_tanh", torch.rnn_relu: "rnn_relu"}
@@ -85,6 +86,8 @@ class OwnOperators(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if is_grouped_mm(function):
             function = torch.ops.compilehub.grouped_mm
+        if function is margin_loss.MISTRACED:
+            function = margin_loss.multilabel_margin_loss
         if function is _torch.assert_async and len(args) == 1 and not kwargs:  # without a message, it would be dropped
             args = (*args, "an assert has failed")
         if function is torch.nn.functional.max_pool1d and not (kwargs.get("return_indices") or kwargs.get("ceil_mode")):

@@ -222,6 +222,20 @@ def test_torch_still_needs_the_workaround(workaround):
     assert not is_fixed, f"torch {torch.__version__} no longer needs {workaround.name!r} ({workaround.upstream})"
 
 
+@pytest.mark.parametrize("package", [compilehub, torch])
+def test_padding_of_a_margin_loss_counts_only_without_the_hub(package):
+    loss = torch.nn.MultiLabelMarginLoss(reduction="none")
+    scores = torch.tensor([[2.0, 1, 0], [5, 4, 3]], requires_grad=True)
+    compiled = package.compile(loss, backend="aot_eager")
+    compiled(scores, torch.tensor([[0, 1, 2], [2, 2, 1]]))
+    padded = torch.tensor([[1, -1, 0], [-1, 0, 0]])
+    got, want = compiled(scores, padded), loss(scores, padded)
+    assert torch.allclose(got, want) == (package is compilehub)
+    if package is compilehub:
+        torch.testing.assert_close(torch.autograd.grad(got.sum(), scores), torch.autograd.grad(want.sum(), scores))
+        assert served() == ["aot_eager"]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not torch.__version__.startswith("2.13."), reason="the bug is torch 2.13's")
 def test_a_mutating_custom_op_reads_its_snapshot():
@@ -270,7 +284,7 @@ IN_INDUCTOR = {
     "plus_zero": """
         function, first, later = lambda x: 1 / (x + torch.zeros_like(x)), (torch.ones(2),), [(-torch.zeros(2),)]
     """,
-    "negative_index": """
+    "lost_checks": """
         F = torch.nn.functional
         operators = [
             lambda x, ids: x.index_select(0, ids),
@@ -278,20 +292,35 @@ IN_INDUCTOR = {
             lambda x, ids: x.index_copy(0, ids, x * 2),
             lambda x, ids: x.index_reduce(0, ids, x, "mean"),
             lambda x, ids: F.max_unpool2d(x[:2, :2].reshape(1, 1, 2, 2), ids.view(1, 1, 2, 2), 2),
-            lambda x, ids: F.embedding(ids, x),
-            lambda x, ids: x.gather(1, ids[:, None]),
+            lambda x, ids: F.embedding(ids, x)[0] + 1,
+            lambda x, ids: F.embedding_bag(ids[None], x).new_ones(1),
+            lambda x, ids: x.gather(1, ids[:, None].expand(4, 2)),
+            lambda x, ids: torch.zeros(4, 4).scatter(1, ids[:, None], 1.0) + 1,
             lambda x, ids: F.cross_entropy(x, ids, ignore_index=4),
             lambda x, ids: F.multi_margin_loss(x, ids),
-            # Eager takes a negative index in these.
+            lambda x, ids: F.multilabel_margin_loss(x[0], ids),
+            lambda x, ids: F.one_hot(ids, 4),
             lambda x, ids: F.nll_loss(x, ids, ignore_index=-1),
             lambda x, ids: x.index_fill(0, ids, 2.0),
+            lambda x, ids: torch.ones_like(x[:, ids]),
+            lambda x, ids: x[0].take(ids)[0] + 1,
+            lambda x, ids: (ids // (ids + 1))[0] + 1,
+            lambda x, ids: ids / (ids + 1),
+            lambda x, ids: F.binary_cross_entropy(ids / 3.5, x[0].sigmoid()),
+            lambda x, ids: torch.bernoulli(ids / 3) > 2,
+            lambda x, ids: torch.normal(x[0], ids.float()).isnan(),
+            lambda x, ids: x.repeat_interleave(ids, 0, output_size=6),
         ]
 
         def function(x, *ids):
             return [operator(x, each) for operator, each in zip(operators, ids)]
 
         first = torch.randn(4, 4), *(torch.arange(4) for _ in operators)
-        later = [(*first[:at], torch.tensor([0, 1, 2, -1]), *first[at + 1 :]) for at in range(1, len(first))]
+        later = [
+            (*first[:at], torch.tensor([0, 1, 2, last]), *first[at + 1 :])
+            for at in range(1, len(first))
+            for last in (-1, 4, -5)
+        ]
     """,
 }
 CALLS = """
