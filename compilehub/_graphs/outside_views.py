@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from collections import Counter
 from typing import NamedTuple
 
 import torch
@@ -23,30 +24,30 @@ _holders = weakref.WeakKeyDictionary[torch.UntypedStorage, _Holders]()
 def may_have_outside_view(weight: torch.Tensor) -> bool:
     """Whether a view from `.numpy()` or from DLPack may be alive."""
     storage = weight.untyped_storage()
-    if _torch.count_tensors_on(storage) == 1:
-        return _may_be_exported(weight)
+    total = _torch.count_tensors_on(storage)
+    if total == 1:
+        return _may_be_exported(weight, views=0)
     if not storage.resizable():  # as `.numpy()` leaves it
         return True
-    return any(map(_may_be_exported, _tensors_on(storage)))
+    base = _torch.base_of(weight)
+    tensors = _tensors_on(storage, total)
+    view_counts = Counter(id(_torch.base_of(each)) for each in tensors if _torch.base_of(each) is not each)
+    view_counts[id(base)] += total - len(tensors)  # those that only C++ knows, as autograd saves them
+    return any(_may_be_exported(each, view_counts[id(each)]) for each in tensors)
 
 
-def _may_be_exported(tensor: torch.Tensor) -> bool:
-    """DLPack holds a tensor from C++, and refuses one that requires gradients."""
-    return not tensor.requires_grad and _torch.is_held_in_cpp(tensor)
+def _may_be_exported(tensor: torch.Tensor, views: int) -> bool:
+    """DLPack holds a tensor from C++, as each view of it does, and refuses one that requires gradients."""
+    return not tensor.requires_grad and _torch.count_references_in_cpp(tensor) > views
 
 
-def _tensors_on(storage: torch.UntypedStorage) -> list[torch.Tensor]:
+def _tensors_on(storage: torch.UntypedStorage, total: int) -> list[torch.Tensor]:
     """The tensors on the storage that Python knows."""
     known = _holders.get(storage)
-    is_current = known and known.total == _torch.count_tensors_on(storage) and all(_is_alive(known))
-    if not is_current:
+    if known is None or known.total != total or any(reference() is None for reference in known.in_python):
         _find_all_holders()
-    known = _holders.setdefault(storage, _Holders(_torch.count_tensors_on(storage), []))
+    known = _holders.setdefault(storage, _Holders(total, []))
     return [tensor for reference in known.in_python if (tensor := reference()) is not None]
-
-
-def _is_alive(holders: _Holders) -> list[bool]:
-    return [reference() is not None for reference in holders.in_python]
 
 
 def _find_all_holders() -> None:

@@ -5,6 +5,7 @@ writing, so a checksum then decides, and the bit is set again. `outside_views` a
 writing that do not ask.
 """
 
+import contextlib
 import ctypes
 import hashlib
 import itertools
@@ -52,10 +53,10 @@ class WeightWatcher:
 
     def unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
         """Whether `weights` have the watched contents."""
-        is_untouched = all(map(_torch.is_copy_on_write, weights))
+        bits = list(map(_torch.is_copy_on_write, weights))
         addresses = list(map(_torch.storage_address, weights))
-        seen = _bits_set, addresses, list(map(torch.Tensor.storage_offset, weights))
-        if is_untouched and seen == self._last_seen and self._snapshot.matches(weights):
+        seen = _bits_set, bits, addresses, list(map(torch.Tensor.storage_offset, weights))
+        if seen == self._last_seen and self._snapshot.matches(weights) and self._unmarked_are_same(weights, bits):
             return True
         self._last_seen = None
         snapshot = GpuSnapshot(weights)
@@ -64,6 +65,12 @@ class WeightWatcher:
         self._snapshot = snapshot
         self._last_seen = seen
         return True
+
+    def _unmarked_are_same(self, weights: Sequence[torch.Tensor], bits: list[bool]) -> bool:
+        """Whether the weights whose bit could not be set have the watched bytes."""
+        if all(bits):
+            return True
+        return all(_checksum(weights[i]) == self.contents[i][-1] for i, is_set in enumerate(bits) if not is_set)
 
     def has_contents_of(self, weights: Sequence[torch.Tensor]) -> bool:
         """Whether `weights` have the watched layouts and bytes, in any memory. It is slower than `unchanged`."""
@@ -126,7 +133,7 @@ def _set_bit(weight: torch.Tensor) -> bool:
 
 
 def _read_checksum(weight: torch.Tensor) -> bytes:
-    with _torch.unobserved():
+    with _torch.unobserved() if _torch.has_modes() else contextlib.nullcontext():  # it takes longer than a small weight
         held = weight.detach()  # another thread may give the weight other memory
     storage = _torch.borrow_storage(held).cpu()
     return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())).digest()

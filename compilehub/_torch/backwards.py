@@ -151,11 +151,6 @@ def zero_gradient(node: Any, slot: int) -> torch.Tensor:
     return torch.zeros(wanted.shape, dtype=wanted.dtype, device=wanted.device)
 
 
-def base_of(tensor: torch.Tensor) -> torch.Tensor:
-    """The tensor that this one is a view of, or else itself."""
-    return tensor if tensor._base is None else tensor._base
-
-
 def gradient_hooks_of(tensor: Any) -> dict[int, Any]:
     """The dict that `register_hook` will add to, which outlives the tensor. This makes no handle."""
     hooks: dict[int, Any] = OrderedDict()

@@ -25,15 +25,20 @@ def set_copy_on_write(tensor: torch.Tensor) -> bool:
     return bool(is_copy_on_write(tensor))
 
 
+def base_of(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor that this one is a view of, or else itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
 def count_tensors_on(storage: torch.UntypedStorage) -> int:
     """How many tensors hold the storage, such as the one inside a NumPy view."""
     return int(torch._C._storage_Use_Count(storage._cdata)) - 1
 
 
-def is_held_in_cpp(tensor: torch.Tensor) -> bool:
-    """Whether something other than its Python object holds the tensor, as DLPack, a view of it and autograd do."""
+def count_references_in_cpp(tensor: torch.Tensor) -> int:
+    """How many others than its Python object hold the tensor, such as DLPack, its views and autograd."""
     tensor._fix_weakref()  # type: ignore[attr-defined]  # or torch 2.9 does not count an object that C++ keeps alive
-    return bool(tensor._use_count() > 1)  # type: ignore[attr-defined]
+    return int(tensor._use_count()) - 1  # type: ignore[attr-defined]
 
 
 @functools.cache

@@ -133,3 +133,10 @@ def test_a_weight_is_not_read_again_for_a_state_dict_a_live_graph_or_a_dead_view
     held = layer.state_dict(), layer(torch.ones(1, 4, requires_grad=True))
     WeightWatcher([layer.weight, layer.bias])
     assert held and _torch.is_copy_on_write(layer.weight) and _torch.is_copy_on_write(layer.bias)
+
+
+def test_a_buffer_is_not_read_again_for_being_a_view_or_having_one():
+    view, base = torch.ones(4).view(2, 2), torch.ones(2, 2)
+    held = base[0], torch.nn.functional.linear(torch.ones(1, 2, requires_grad=True), base)
+    WeightWatcher([view, base])
+    assert held and _torch.is_copy_on_write(view) and _torch.is_copy_on_write(base)
