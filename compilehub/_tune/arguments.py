@@ -86,7 +86,7 @@ def code_among(things: Iterable[Any]) -> list[Any]:
     for thing in things:
         if isinstance(thing, type | enum.Enum):
             package = thing.__module__.partition(".")[0]
-            if not (package in sys.stdlib_module_names or package == "torch" or _is_from_library(package)):
+            if not (package in sys.stdlib_module_names or package == "torch" or is_from_library(package)):
                 found.append(thing)
         elif isinstance(thing, FunctionType):
             found.append(thing)
@@ -94,17 +94,18 @@ def code_among(things: Iterable[Any]) -> list[Any]:
 
 
 def _is_plain_mapping(name: str) -> bool:
-    return name in _PLAIN_MAPPINGS or _is_from_library(name.partition(":")[0])
+    return name in _PLAIN_MAPPINGS or is_from_library(name.partition(":")[0])
 
 
-def _is_from_library(module: str) -> bool:
+def is_from_library(module: str) -> bool:
+    """Whether the module belongs to a model library that is written to be exported."""
     return module.partition(".")[0] in defaults()["export_aware_packages"]
 
 
 def attributes_beside_items(container: Any, names: Iterable[str]) -> Iterator[str]:
     """Those of `names` that are data of a mapping or a sequence, and that an export of its items would lose."""
     kind = type(container)
-    if not isinstance(container, Mapping | list | tuple) or is_dataclass(kind) or _is_from_library(kind.__module__):
+    if not isinstance(container, Mapping | list | tuple) or is_dataclass(kind) or is_from_library(kind.__module__):
         return
     keys = set(container) if isinstance(container, Mapping) else set()
     for name in set(names) - keys:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from .._catalog.registry import defaults
 from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
 from .._verify.reach import Reach, is_users_own
+from .arguments import is_from_library
 from .identity import Keys, checksum_of
 from .interest import Interest
 from .inventory import WARNING_FILTERS, Inventory
@@ -159,7 +159,7 @@ class ModelWatcher:
         """Whether a model library's object holds the value. Its strings may only choose among kernels."""
         holder = self._values.get(path.rpartition(".")[0])
         module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
-        return module.partition(".")[0] in defaults()["export_aware_packages"]
+        return is_from_library(module)
 
     def why_other_settings(self, stored: Mapping[str, str], part: str) -> str | None:
         """Which of the `settings` of another process's model differs here, or None."""

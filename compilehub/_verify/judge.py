@@ -5,8 +5,6 @@ on its own, by what eager gives for it with other rounding, in higher precision,
 One element that nothing explains makes the result wrong.
 """
 
-import contextlib
-import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -31,7 +29,7 @@ from .compare import (
 )
 from .randomness import PrivateRandom
 from .reference import Reference, Runner
-from .slope import has_few_gradients, slope_error
+from .slope_check import SlopeCheck
 from .steady import steady_differences
 from .suspects import Suspects
 from .variations import Perturbed
@@ -40,15 +38,6 @@ from .verdict import Verdict
 _FEWEST_RUNS = 16  # before an element that none of them moved is called wrong
 _MOST_RUNS = 40
 _MOST_RUNS_AT_TIES = 120
-_DRAWS_FOR_SLOPES = 5
-_EAGERS_SLOPE_ERROR = 0.004  # beyond this, a step, a detach or rounding makes slopes no evidence
-_WRONG_SLOPE_ERROR = 0.015
-# In a random direction an error may be small by chance, and a kink may give a large one. So most draws must miss.
-_DRAWS_AT_RANDOM = 9
-_MISSES_TO_FAIL = 6
-_LEAST_MISS = 0.004
-_MISS_OVER_EAGERS = 3  # times eager's largest error
-_CHANGE_AT_LONGER_STEP = 0.25  # of a real error. Rounding and kinks change with the step's length.
 _ORDINARY_ERROR_FACTOR = 5  # up to so many times eager's own error is rounding; more comes from a near tie
 
 
@@ -66,60 +55,9 @@ def judge(got: Results, eager: Reference, random: PrivateRandom | None = None, b
         if random and random.drew_as(eager.random):
             return _judge_same_draws(got, eager, build)
         verdict = _judge_other_draws(got, eager, build, has_drawn=bool(random and random.draws))
-        if verdict.check == "spread" and build and random and _gradients_miss_slope(got, eager, random, build):
+        if verdict.check == "spread" and build and random and SlopeCheck(got, eager, random, build).fails():
             return Verdict("its gradients are not the slope of its outputs, as with another mask", wrong=True)
         return verdict
-
-
-def _gradients_miss_slope(got: Results, eager: Reference, random: PrivateRandom, build: Runner) -> bool:
-    """Whether the build's gradients miss the slope of its own outputs over several draws, where eager's do not."""
-
-    def builds_error(random: PrivateRandom, at_random: bool, steps: int = 1, results: Results | None = None) -> float:
-        results = results or build([random.again().active()])
-        return slope_error(results, lambda step: build([random.again().active(), step]), at_random, steps)
-
-    def eagers_error(random: PrivateRandom, at_random: bool) -> float:
-        results = eager.run([random.again().active()])
-        return abs(slope_error(results, lambda step: eager.rerun(step, random), at_random))
-
-    def misses_along_gradients() -> bool:
-        if not abs(builds_error(random, False, results=got)) > _WRONG_SLOPE_ERROR or not repeats_its_draws():
-            return False
-        others = [random.with_seed(seed) for seed in range(1, _DRAWS_FOR_SLOPES)]
-        is_smooth = all(eagers_error(each, False) < _EAGERS_SLOPE_ERROR for each in others)
-        return is_smooth and all(abs(builds_error(each, False)) > _WRONG_SLOPE_ERROR for each in others)
-
-    def misses_at_random() -> bool:
-        # A backward that ignores its mask gives the mean gradient, whose error does not show along that gradient.
-        draws = [random.with_seed(seed) for seed in range(1, 1 + _DRAWS_AT_RANDOM)]
-        misses = []
-        for index, each in enumerate(draws):
-            error = builds_error(each, True)
-            if abs(error) > _LEAST_MISS:
-                misses.append((each, error))
-            if len(misses) + len(draws[index + 1 :]) < _MISSES_TO_FAIL:
-                return False
-        bound = _MISS_OVER_EAGERS * max(eagers_error(each, True) for each in draws)
-        misses = [(each, error) for each, error in misses if abs(error) > bound and is_lasting(each, error)]
-        return len(misses) >= _MISSES_TO_FAIL and repeats_its_draws()
-
-    def is_lasting(random: PrivateRandom, error: float) -> bool:
-        return abs(builds_error(random, True, steps=2) - error) < _CHANGE_AT_LONGER_STEP * abs(error)
-
-    def repeats_its_draws() -> bool:  # not if it has a generator of its own
-        again = build([random.again().active()])
-        return all(is_close(again[label], got[label]) for label in got if label not in got.gradients)
-
-    with contextlib.suppress(Exception):  # the program may not take the moved values
-        if not got.gradients:
-            return False
-        # On an accelerator eager goes first, since only there can a bad index be kept from the device.
-        is_on_cpu = eager.device.type == "cpu"
-        if (is_on_cpu or eagers_error(random, False) <= _EAGERS_SLOPE_ERROR) and misses_along_gradients():
-            return True
-        if has_few_gradients(got) and (is_on_cpu or math.isfinite(eagers_error(random, True))):
-            return misses_at_random()
-    return False
 
 
 def _judge_same_draws(got: Results, eager: Reference, build: Runner | None) -> Verdict:
