@@ -24,6 +24,7 @@ from .._lower.passes import compile_for_device, compile_in_pieces
 from .._lower.runner import require_callable
 from .._lower.split import CompileSplitter
 from .._lower.support import Support
+from .._lower.unused import keep_raising_calls
 from .._records.coverage import Coverage
 from .._records.warmup import WarmupScope
 from .backward import EagerGradients
@@ -135,6 +136,7 @@ class GraphBuilder(Builder):
         self, candidate: Candidate, module: GraphModule, examples: Sequence[Any], weights: Weights, is_frozen: bool
     ) -> Build:
         facts = self.graph.facts
+        keep_raising_calls(module)
         replace_margin_losses(module)
         inputs = fx.placeholders(module)
         on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable

@@ -50,14 +50,14 @@ def _may_raise(node: Node) -> bool:
 def _guarded_lines(source: str, raised: Errors) -> set[int]:
     """The lines in the body of a `try` or a `with` that may catch one of these errors."""
     try:
-        tree = ast.parse(source if "except" in source or "with " in source else "")
+        tree = ast.parse(source if "try:" in source or "with " in source else "")
     except SyntaxError:  # a notebook's cell, or a file that has been edited since
         return set()
     catching = [node for node in ast.walk(tree) if isinstance(node, ast.Try) and _may_catch(node, raised)]
     managers = _SUPPRESSING.union(_catching_managers(tree, catching))
     blocks: list[ast.Try | ast.With] = list(catching)
     for node in ast.walk(tree):
-        if isinstance(node, ast.With) and any(_name_called(item.context_expr) in managers for item in node.items):
+        if isinstance(node, ast.With) and not managers.isdisjoint(_managers_entered(node)):
             blocks.append(node)
     return {line for block in blocks for line in _own_lines(block)}
 
@@ -88,11 +88,23 @@ def _catching_managers(tree: ast.AST, catching: Sequence[ast.Try]) -> Iterator[s
                 yield node.name
 
 
+def _managers_entered(block: ast.With) -> Iterator[str]:
+    """The names of a `with`'s own context managers, and of those that its body puts on an `ExitStack`."""
+    for item in block.items:
+        yield _name_called(item.context_expr)
+    if any(item.optional_vars for item in block.items):
+        for node in ast.walk(block):
+            if isinstance(node, ast.Call) and _name_called(node) == "enter_context":
+                yield from map(_name_called, node.args)
+
+
 def _name_called(expression: ast.expr) -> str:
     return ast.unparse(getattr(expression, "func", expression)).rpartition(".")[2]
 
 
 def _may_catch(block: ast.Try, raised: Errors) -> bool:
+    if any(isinstance(node, ast.Return) for statement in block.finalbody for node in ast.walk(statement)):
+        return True
     for handler in block.handlers:
         only_raises = len(handler.body) == 1 and isinstance(handler.body[0], ast.Raise) and handler.body[0].exc is None
         names = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]

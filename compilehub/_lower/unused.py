@@ -1,6 +1,7 @@
 """Keeping an operator whose result is unused, where eager raises for some values of the call's inputs."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 
 import torch
 from torch.fx import GraphModule, Node
@@ -10,33 +11,67 @@ from . import indices, nodes
 
 aten = torch.ops.aten
 _SHAPE_ONLY = ("sym_", "new_", "_assert_")
+_IN_PLACE = re.compile(r"\w*[a-z]_|setitem|i(add|sub|mul|truediv|floordiv|mod|pow|and|or|xor)")
+_TAKING_POSITIONS = re.compile("getitem|embedding|gather|index|scatter|take|put|unpool|one_hot|loss|cross_entropy")
 
 
 def keep_raising_nodes(module: GraphModule, inputs: Collection[str]) -> None:
-    """Keep each unused node that may raise from being erased, by making an assert that always holds depend on it.
+    """Keep each unused node of an ATen graph that may raise.
 
     Args:
         inputs: The names of the placeholders that are no weights.
     """
-    graph = module.graph
     varying: set[Node] = set()
-    for node in graph.nodes:
+    for node in module.graph.nodes:
         reads_values = not nodes.short_name(node).startswith(_SHAPE_ONLY)
         if node.name in inputs or (reads_values and not varying.isdisjoint(node.all_input_nodes)):
             varying.add(node)
+    _keep_unused(module, lambda node: _may_raise(node, varying), _has_effect)
 
+
+def keep_raising_calls(module: GraphModule) -> None:
+    """Keep each unused call of one of Dynamo's graphs that may be given a bad index."""
+    _keep_unused(module, _takes_positions, _may_have_effect)
+
+
+def _keep_unused(module: GraphModule, may_raise: Callable[[Node], bool], has_effect: Callable[[Node], bool]) -> None:
+    """Make an assert that always holds depend on each unused node that may raise, so that no pass erases it."""
+    graph = module.graph
     used: set[Node] = set()
     for node in reversed(graph.nodes):
-        is_used = node in used or (node.is_impure() and nodes.short_name(node) != "_assert_tensor_metadata")
-        if not is_used and _may_raise(node, varying):
+        is_used = node in used or has_effect(node)
+        if not is_used and may_raise(node):
             is_used = True
             with graph.inserting_before(node.next):
                 count = graph.call_function(aten.count_nonzero.default, (node,))
                 holds = graph.call_function(aten.ge.Scalar, (count, 0))
                 graph.call_function(aten._assert_async.msg, (holds, "an unused result"))
+            module.recompile()
         if is_used:
             used.update(node.all_input_nodes)
-    module.recompile()
+
+
+def _has_effect(node: Node) -> bool:
+    return node.is_impure() and nodes.short_name(node) != "_assert_tensor_metadata"
+
+
+def _name_of_call(node: Node) -> str:
+    return str(getattr(node.target, "__name__", node.target)).partition(".")[0]
+
+
+def _may_have_effect(node: Node) -> bool:
+    name = _name_of_call(node)
+    is_in_place = bool(_IN_PLACE.fullmatch(name)) or "out" in node.kwargs
+    has_result = torch.is_tensor(fx.example(node)) or name == "size"
+    return node.is_impure() or is_in_place or not has_result
+
+
+def _takes_positions(node: Node) -> bool:
+    is_named_so = node.op.startswith("call") and _TAKING_POSITIONS.search(_name_of_call(node))
+    if not is_named_so or not torch.is_tensor(fx.example(node)):
+        return False
+    operands = node.all_input_nodes[1:] if _name_of_call(node) == "getitem" else node.all_input_nodes
+    return any(map(nodes.is_integer, operands))
 
 
 def _may_raise(node: Node, varying: set[Node]) -> bool:

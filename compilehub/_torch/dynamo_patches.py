@@ -5,6 +5,7 @@ import collections
 import dis
 import functools
 import inspect
+import operator
 import sys
 import sysconfig
 import types
@@ -164,6 +165,26 @@ def leave_abandoned_generators_to_python(initialize: Callable[..., Any]) -> Call
             tracer.output.add_graph_finalizer(require_finished)
 
     return initialize_and_watch
+
+
+def keep_unused_subscripts(remove_unused: Callable[..., Any]) -> Callable[..., Any]:
+    def holds_tensor(node: torch.fx.Node) -> bool:
+        return torch.is_tensor(node.meta.get("example_value"))
+
+    def remove_all_but_subscripts(output: Any) -> Any:
+        for node in output.graph.find_nodes(op="call_function", target=operator.getitem):
+            indexed, *indices = node.all_input_nodes
+            if holds_tensor(indexed) and any(map(holds_tensor, indices)) and _is_unused(node):
+                with output.graph.inserting_before(node):
+                    output.graph.call_method("__getitem__", node.args).meta.update(node.meta)  # Dynamo keeps this form
+        return remove_unused(output)
+
+    return remove_all_but_subscripts
+
+
+def _is_unused(node: torch.fx.Node) -> bool:
+    """Whether Dynamo may remove the node, with the subscripts and the sizes that are read from it."""
+    return all(user.target in (operator.getitem, "size", "stride") and _is_unused(user) for user in node.users)
 
 
 def guard_absent_keys(get_item: Callable[..., Any]) -> Callable[..., Any]:

@@ -18,6 +18,7 @@ from .dynamo_patches import (
     guard_inlined_functions,
     guard_sign_of_zero,
     keep_bounds_of_deques,
+    keep_unused_subscripts,
     leave_abandoned_generators_to_python,
     leave_late_backwards_to_eager,
     leave_late_hooks_to_eager,
@@ -66,6 +67,14 @@ WORKAROUNDS = (
         versions=("2.13",),
         target="torch._dynamo.variables.tensor.TensorVariable._method_register_hook",
         wrap=leave_late_hooks_to_eager,
+    ),
+    Workaround(
+        name="unused_subscript",
+        bug="x[index] is removed if its result is unused, so a bad index raises nothing.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.output_graph.OutputGraph.remove_unused_graphargs",
+        wrap=keep_unused_subscripts,
     ),
     Workaround(
         name="absent_key",

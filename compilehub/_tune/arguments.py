@@ -56,18 +56,23 @@ def require_like_example(
         raise NotCovered("gradients", "the model asks about gradients, and was tuned under torch.no_grad() without any")
     if "inference" in properties and (torch.is_inference_mode_enabled() or any(map(torch.is_inference, tensors))):
         raise NotCovered("mode", "the model asks about inference mode, and was tuned outside it")
-    if "attributes" in properties and any(not name.startswith("_") for each in tensors for name in vars(each)):
-        raise NotCovered("arguments", "a tensor has attributes of its own, which the model may read")
-    for container in containers if "attributes" in properties else ():
-        name = next(attributes_beside_items(container, getattr(container, "__dict__", ())), None)
-        if name:
-            raise NotCovered("arguments", f"an argument has the attribute {name!r}, which the model may read")
+    if "attributes" in properties:
+        _require_no_attributes(tensors, containers)
     is_offset = "layout" in properties and any(each.storage_offset() for each in tensors)
     is_strided = not {"layout", "strides"}.isdisjoint(properties) and not all(each.is_contiguous() for each in tensors)
     if is_offset or is_strided:
         raise NotCovered(
             "layout", "the model depends on how its arguments lie in memory; pass clones that are contiguous"
         )
+
+
+def _require_no_attributes(tensors: Sequence[torch.Tensor], containers: Sequence[Any]) -> None:
+    if any(not name.startswith("_") for each in tensors for name in vars(each)):
+        raise NotCovered("arguments", "a tensor has attributes of its own, which the model may read")
+    for container in containers:
+        name = next(attributes_beside_items(container, getattr(container, "__dict__", ())), None)
+        if name:
+            raise NotCovered("arguments", f"an argument has the attribute {name!r}, which the model may read")
 
 
 def is_like(key: Tree, example: Tree, properties: Collection[str], has_model: bool) -> bool:

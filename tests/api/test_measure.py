@@ -1,5 +1,6 @@
 """`measure`, and what a report says to change."""
 
+import contextlib
 import copy
 import itertools
 import time
@@ -115,6 +116,28 @@ def test_a_function_that_is_only_defined_inside_a_try_is_compiled():
         compiled = compilehub.compile(function, backend="aot_eager", strict=True)
         assert torch.equal(compiled(ids), function(ids))
         assert served(compiled) == ["aot_eager"]
+
+
+def on_an_exit_stack(table, ids):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(contextlib.suppress(IndexError))
+        table = table[ids]
+    return table
+
+
+def returning_in_finally(table, ids):
+    try:
+        table = table[ids]
+    finally:
+        return table  # noqa: B012
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("function", [on_an_exit_stack, returning_in_finally])
+def test_an_error_is_suppressed_without_an_except(function):
+    table, compiled = torch.randn(4, 2), compilehub.compile(function, backend="aot_eager")
+    for ids in torch.tensor([[1], [9]]):
+        assert torch.equal(compiled(table, ids), function(table, ids))
 
 
 def test_an_except_inside_is_reached():

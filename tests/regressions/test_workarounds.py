@@ -146,6 +146,16 @@ def late_hooks(compile):
     return x.grad.item() == -4
 
 
+def unused_subscript(compile):
+    compiled = compile(lambda x, index: x + len(x[index][0]), backend="aot_eager")
+    compiled(torch.ones(2, 2), torch.tensor([1]))
+    try:
+        compiled(torch.ones(2, 2), torch.tensor([2]))
+    except IndexError:
+        return True
+    return False
+
+
 def absent_key(compile):
     compiled = compile(lambda x: x * int(os.environ.get("GAIN", "1")), backend="aot_eager")
     compiled(torch.ones(1))
@@ -189,6 +199,7 @@ def abandoned_generator(compile):
 IN_DYNAMO = (
     abandoned_generator,
     late_hooks,
+    unused_subscript,
     absent_key,
     global_hooks,
     cached_functions,
