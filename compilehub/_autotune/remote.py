@@ -89,7 +89,7 @@ class Remote:
             (name, type(module), getattr(module.forward, "__code__", None))
             for name, module in task.model.named_modules()
         ]
-        weights = [contents_of(each) for each in (*task.model.parameters(), *task.model.buffers()) if can_watch(each)]
+        weights = list(contents_of(filter(can_watch, (*task.model.parameters(), *task.model.buffers()))))
         exports = [backend._manifest.export for backend in self.backends if backend._manifest.export]
         packages = {
             "compilehub",

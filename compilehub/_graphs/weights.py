@@ -11,7 +11,7 @@ import hashlib
 import itertools
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ from .. import _torch
 from .._util.memory import mappings, page_out
 from .._util.threads import in_own_thread
 from .gpu_writes import GpuSnapshot
-from .outside_views import may_have_outside_view
+from .outside_views import OutsideViews
 from .tensors import PLAIN_TENSORS
 
 _DEVICES = ("cpu", "cuda", "xpu")  # whose memory torch's allocators hand out
@@ -46,7 +46,7 @@ class WeightWatcher:
     """
 
     def __init__(self, weights: Sequence[torch.Tensor], *, in_place: bool = False) -> None:
-        self.contents = list(map(contents_of, weights))
+        self.contents = list(contents_of(weights))
         self._addresses = list(map(_torch.storage_address, weights)) if in_place else None
         self._last_seen: Any = None
         self._snapshot = GpuSnapshot(())
@@ -70,7 +70,9 @@ class WeightWatcher:
         """Whether the weights whose bit could not be set have the watched bytes."""
         if all(bits):
             return True
-        return all(_checksum(weights[i]) == self.contents[i][-1] for i, is_set in enumerate(bits) if not is_set)
+        views = OutsideViews()
+        unmarked = [index for index, is_set in enumerate(bits) if not is_set]
+        return all(_checksum(weights[index], views) == self.contents[index][-1] for index in unmarked)
 
     def has_contents_of(self, weights: Sequence[torch.Tensor]) -> bool:
         """Whether `weights` have the watched layouts and bytes, in any memory. It is slower than `unchanged`."""
@@ -78,13 +80,16 @@ class WeightWatcher:
 
     def first_change(self, weights: Sequence[torch.Tensor]) -> int | None:
         """The position of the first of `weights` that has other contents, or None."""
-        pairs = enumerate(zip(weights, self.contents, strict=True))
-        return next((index for index, (weight, known) in pairs if contents_of(weight) != known), None)
+        pairs = enumerate(zip(contents_of(weights), self.contents, strict=True))
+        return next((index for index, (now, known) in pairs if now != known), None)
 
 
-def contents_of(weight: torch.Tensor) -> tuple[Any, ...]:
-    """A value that is equal for weights with the same layout and the same bytes."""
-    return weight.dtype, weight.device, weight.shape, weight.stride(), weight.storage_offset(), _checksum(weight)
+def contents_of(weights: Iterable[torch.Tensor]) -> Iterator[tuple[Any, ...]]:
+    """For each weight, a value that is equal for weights with the same layout and the same bytes."""
+    views = OutsideViews()
+    for weight in weights:
+        layout = weight.shape, weight.stride(), weight.storage_offset(), weight.is_conj(), weight.is_neg()
+        yield weight.dtype, weight.device, *layout, _checksum(weight, views)
 
 
 def borrowed(weight: torch.Tensor, *, keep_alive: bool) -> torch.Tensor:
@@ -99,14 +104,15 @@ def borrowed(weight: torch.Tensor, *, keep_alive: bool) -> torch.Tensor:
 
 def prepare_to_watch(weights: Iterable[torch.Tensor]) -> None:
     """Set the weights' bits, and leave reading them for later. A thread of ours may then watch them."""
+    views = OutsideViews()
     for weight in filter(can_watch, weights):
         if not _torch.is_copy_on_write(weight):
-            _set_bit(weight)
+            _set_bit(weight, views)
 
 
-def _checksum(weight: torch.Tensor) -> bytes:
+def _checksum(weight: torch.Tensor, views: OutsideViews) -> bytes:
     # Setting a bit is not safe beside a write, and the user's thread does not know that ours is running.
-    if not _torch.is_copy_on_write(weight) and (in_own_thread() or not _set_bit(weight)):
+    if not _torch.is_copy_on_write(weight) and (in_own_thread() or not _set_bit(weight, views)):
         return _read_checksum(weight)
     storage = weight.untyped_storage()
     known = _checksums.get(storage)
@@ -115,15 +121,15 @@ def _checksum(weight: torch.Tensor) -> bytes:
     bits_set = _bits_set
     snapshot = GpuSnapshot([weight])
     checksum = _read_checksum(weight)
-    if bits_set == _bits_set and not may_have_outside_view(weight):
+    if bits_set == _bits_set and not views.may_exist_for(weight):
         _checksums[storage] = checksum, snapshot
     return checksum
 
 
-def _set_bit(weight: torch.Tensor) -> bool:
+def _set_bit(weight: torch.Tensor, views: OutsideViews) -> bool:
     global _bits_set
     _checksums.pop(weight.untyped_storage(), None)
-    if weight.untyped_storage() in _unmarkable or may_have_outside_view(weight):  # a view writes past the bit
+    if weight.untyped_storage() in _unmarkable or views.may_exist_for(weight):  # a view writes past the bit
         return False
     _bits_set = next(_counter)
     is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight)

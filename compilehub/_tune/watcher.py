@@ -122,6 +122,7 @@ class ModelWatcher:
         weights = seen.weights
         # `.data =` may change only these.
         layouts = [*map(_dtype_of, weights), *map(torch.Tensor.numel, weights), *map(torch.Tensor.stride, weights)]
+        layouts += [*map(torch.Tensor.is_conj, weights), *map(torch.Tensor.is_neg, weights)]
         if layouts != seen.layouts:
             if not self._contents.has_contents_of(weights):
                 return self._describe_weight(weights)

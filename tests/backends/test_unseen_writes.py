@@ -140,3 +140,16 @@ def test_a_buffer_is_not_read_again_for_being_a_view_or_having_one():
     held = base[0], torch.nn.functional.linear(torch.ones(1, 2, requires_grad=True), base)
     WeightWatcher([view, base])
     assert held and _torch.is_copy_on_write(view) and _torch.is_copy_on_write(base)
+
+
+def test_a_watched_weight_can_be_swapped():
+    layer = torch.nn.Linear(4, 4)
+    held = layer.state_dict()
+    watcher = WeightWatcher([layer.bias])
+    torch.utils.swap_tensors(layer.bias, torch.nn.Parameter(held["bias"] + 1))
+    assert not watcher.unchanged([layer.bias])
+
+
+def test_a_conjugate_view_is_another_weight():
+    weight = torch.randn(3, dtype=torch.complex64)
+    assert not WeightWatcher([weight]).has_contents_of([weight.conj()])
