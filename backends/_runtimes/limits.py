@@ -39,6 +39,8 @@ def _convolution(weight: Any, stride: Any, padding: Any, dilation: Any, output_p
 
 
 def _arange(start: Any, end: Any, step: Any, dtype: Any, **_: Any) -> bool:
+    if any(isinstance(value, bool) for value in (start, end, step)):
+        return False
     if not any(isinstance(value, float) for value in (start, end, step)):
         return True
     return dtype in (None, torch.float32) and not any(isinstance(value, torch.SymInt) for value in (start, end, step))
@@ -50,6 +52,7 @@ _TAKES: dict[Any, Callable[..., bool]] = {
     aten.index: _index,
     aten.convolution: _convolution,
     aten.arange: _arange,
+    aten.repeat: lambda repeats, **_: len(repeats) <= 4,  # beyond that, OpenVINO leaves results unwritten
     aten.constant_pad_nd: lambda pad, **_: bool(pad),
     aten.linear: lambda input, weight, **_: input.dim() > 1 and weight.dim() == 2,
     aten.upsample_bilinear2d: lambda output_size, **_: output_size is not None and 1 not in output_size,

@@ -101,6 +101,16 @@ def test_negative_indices_and_pooling_at_other_sizes(name):
 
 
 @pytest.mark.slow
+def test_a_repeat_over_five_dimensions(name):
+    def tiled(x):
+        return x.repeat(1, 2, 2, 2, 2) + 1
+
+    compiled, x = compilehub.compile(tiled, backend=name, strict=True), torch.randn(8, 3, 2, 5)
+    assert torch.equal(compiled(x), tiled(x))
+    assert served(compiled) == [name]
+
+
+@pytest.mark.slow
 def test_an_operator_that_it_lacks_or_gets_wrong_costs_only_itself(name):
     @torch.library.custom_op(f"{name}::shift", mutates_args=())
     def shift(x: torch.Tensor) -> torch.Tensor:
