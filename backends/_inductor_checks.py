@@ -9,12 +9,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import guard_or_true, statically_known_true
 
 aten = torch.ops.aten
 Conditions = Iterator[torch.Tensor]  # each must be true in all its elements
 
 _UNPOOLING = (aten.max_unpool2d, aten.max_unpool3d)
+_FILL_VALUE_AT = {
+    **dict.fromkeys((aten.full, aten.full_like, aten.fill), 1),
+    **dict.fromkeys((aten.masked_fill, aten.new_full, aten.constant_pad_nd), 2),
+    **dict.fromkeys((aten.index_fill, aten.scatter), 3),
+}
 
 
 def with_checks(maybe_decompose: Any) -> Any:
@@ -22,6 +27,8 @@ def with_checks(maybe_decompose: Any) -> Any:
 
     def decompose(mode: Any, operator: Any, args: Any, kwargs: Any) -> Any:
         packet = getattr(operator, "overloadpacket", None)
+        if packet in _FILL_VALUE_AT:
+            _guard_fill_value(args, kwargs.get("dtype"), _FILL_VALUE_AT[packet])
         # Inside a decomposition an index may rightly be negative: `index_fill` passes its own on to `index_copy`.
         if packet not in _CONDITIONS or mode.decomp_layers or not _needs_checks(args):
             return maybe_decompose(mode, operator, args, kwargs)
@@ -50,6 +57,16 @@ def check_classes_of_one_hot(module: torch.fx.GraphModule) -> None:
 def _assert_classes(input: torch.Tensor, num_classes: Any = -1) -> None:
     if not statically_known_true(num_classes == -1):
         aten._assert_async.msg(_within(input, num_classes).all(), "one_hot was given a class that is out of range")
+
+
+def _guard_fill_value(args: Any, dtype: torch.dtype | None, position: int) -> None:
+    """Have a varying integer that does not fit the dtype, for which eager raises, get a graph and a trial anew."""
+    value = args[position] if position < len(args) else None
+    dtype = dtype or getattr(args[0], "dtype", None)
+    if isinstance(value, torch.SymInt) and dtype in (torch.float16, torch.uint8, torch.int8, torch.int16, torch.int32):
+        limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+        guard_or_true(value >= int(limits.min))
+        guard_or_true(value <= int(limits.max))
 
 
 def _needs_checks(args: Any) -> bool:

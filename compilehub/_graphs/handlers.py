@@ -21,7 +21,9 @@ Errors = tuple[type[Exception], ...]
 
 _TORCH = Path(torch.__file__).parent
 # Besides these, any operator that takes a tensor of integers may meet a bad index or a divisor of zero.
-_RAISING = re.compile("linalg|cholesky|inverse|solve|svd|eig|multinomial|bernoulli|poisson|normal$|assert|binary_cross")
+RAISING = re.compile(
+    "linalg|cholesky|inverse|solve|svd|eig|multinomial|bernoulli|poisson|normal$|assert|binary_cross|masked_scatter"
+)
 _RAISED = (RuntimeError, IndexError)
 _SUPPRESSING = {"suppress", "raises", "assertRaises"}
 
@@ -43,7 +45,7 @@ def _may_raise(node: Node) -> bool:
     operands = _torch.tensors_in(list(map(fx.example, node.all_input_nodes)))
     has_integers = any(each.dtype in (torch.int64, torch.int32) for each in operands)
     is_custom = (_torch.operator_name(node.target) or ["aten"])[0] not in ("aten", "prims", "higher_order")
-    return has_integers or is_custom or bool(_RAISING.search(getattr(node.target, "__name__", str(node.target))))
+    return has_integers or is_custom or bool(RAISING.search(getattr(node.target, "__name__", str(node.target))))
 
 
 @functools.lru_cache(maxsize=64)

@@ -131,6 +131,9 @@ def _set_bit(weight: torch.Tensor, views: OutsideViews) -> bool:
     _checksums.pop(weight.untyped_storage(), None)
     if weight.untyped_storage() in _unmarkable or views.may_exist_for(weight):  # a view writes past the bit
         return False
+    if not weight.untyped_storage().nbytes():  # it may grow as an operator's `out`, which no hook sees
+        return False
+    _torch.make_resizes_ask_for_memory()
     _bits_set = next(_counter)
     is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight)
     if not is_set:

@@ -7,12 +7,16 @@ import torch
 from torch.fx import GraphModule, Node
 
 from .._graphs import fx
+from .._graphs.handlers import RAISING
 from . import indices, nodes
 
 aten = torch.ops.aten
 _SHAPE_ONLY = ("sym_", "new_", "_assert_")
 _IN_PLACE = re.compile(r"\w*[a-z]_|setitem|i(add|sub|mul|truediv|floordiv|mod|pow|and|or|xor)")
-_TAKING_POSITIONS = re.compile("getitem|embedding|gather|index|scatter|take|put|unpool|one_hot|loss|cross_entropy")
+_DIVISIONS = {"floordiv", "floor_divide", "div", "mod", "fmod", "remainder"}
+_CHECKING_INTEGERS = re.compile(
+    "getitem|embedding|gather|index|scatter|take|put|unpool|one_hot|loss|cross_entropy|searchsorted|repeat_interleave"
+)
 
 
 def keep_raising_nodes(module: GraphModule, inputs: Collection[str]) -> None:
@@ -30,8 +34,8 @@ def keep_raising_nodes(module: GraphModule, inputs: Collection[str]) -> None:
 
 
 def keep_raising_calls(module: GraphModule) -> None:
-    """Keep each unused call of one of Dynamo's graphs that may be given a bad index."""
-    _keep_unused(module, _takes_positions, _may_have_effect)
+    """Keep each unused call of one of Dynamo's graphs that may raise for some values."""
+    _keep_unused(module, _call_may_raise, _may_have_effect)
 
 
 def _keep_unused(module: GraphModule, may_raise: Callable[[Node], bool], has_effect: Callable[[Node], bool]) -> None:
@@ -63,15 +67,21 @@ def _may_have_effect(node: Node) -> bool:
     name = _name_of_call(node)
     is_in_place = bool(_IN_PLACE.fullmatch(name)) or "out" in node.kwargs
     has_result = torch.is_tensor(fx.example(node)) or name == "size"
-    return node.is_impure() or is_in_place or not has_result
+    is_impure = node.is_impure() and not RAISING.search(name)  # a draw counts as impure, but backends drop it
+    return is_impure or is_in_place or not has_result
 
 
-def _takes_positions(node: Node) -> bool:
-    is_named_so = node.op.startswith("call") and _TAKING_POSITIONS.search(_name_of_call(node))
-    if not is_named_so or not torch.is_tensor(fx.example(node)):
+def _call_may_raise(node: Node) -> bool:
+    if not (node.op.startswith("call") and torch.is_tensor(fx.example(node))):
         return False
-    operands = node.all_input_nodes[1:] if _name_of_call(node) == "getitem" else node.all_input_nodes
-    return any(map(nodes.is_integer, operands))
+    name = _name_of_call(node)
+    if name == "getitem":
+        return any(map(nodes.is_integer, node.all_input_nodes[1:]))
+    if name in _DIVISIONS:
+        divisors = nodes.nodes_in(node.args[1:])  # a constant one has raised while tracing
+        return bool(divisors) and nodes.is_integer(node)
+    has_integers = any(map(nodes.is_integer, node.all_input_nodes))
+    return bool(RAISING.search(name) or (has_integers and _CHECKING_INTEGERS.search(name)))
 
 
 def _may_raise(node: Node, varying: set[Node]) -> bool:

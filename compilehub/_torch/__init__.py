@@ -12,6 +12,7 @@ _PARTS = (
     "modules",
     "dispatch",
     "storage",
+    "write_hooks",
     "selftest",
     "wrappers",
     "frames",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from .selftest import *  # noqa: F403
     from .storage import *  # noqa: F403
     from .wrappers import *  # noqa: F403
+    from .write_hooks import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:

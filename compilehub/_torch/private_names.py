@@ -11,11 +11,11 @@ from typing import Any
 
 # Each owner's dotted path, and the attributes that it must have. In a path, "()" is a call without arguments.
 ATTRIBUTES = {
-    "torch": "_check _lazy_clone _to_cpu",
+    "torch": "_check _is_functional_tensor _lazy_clone _to_cpu",
     "torch.Tensor": "_base _fix_weakref _post_accumulate_grad_hooks _use_count _version",
     "torch.UntypedStorage()": "_cdata",
     "torch._C": """
-        _DisableAutocast _current_graph_task_id _dispatch_has_backend_fallback
+        DisableTorchFunction StorageBase _DisableAutocast _current_graph_task_id _dispatch_has_backend_fallback
         _dispatch_has_computed_kernel_for_dispatch_key _dispatch_has_kernel_for_dispatch_key _dispatch_key_for_device
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
         _construct_storage_from_data_pointer _dispatch_get_all_op_names _storage_Use_Count DispatchKeySet

@@ -1,7 +1,5 @@
 """A tensor's memory, read without asking to write to it, and the copy-on-write bit that shows such a request."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,8 +9,6 @@ from .modes import unobserved
 is_copy_on_write = torch._C._is_cow_tensor  # type: ignore[attr-defined]
 storage_address = torch._C._data_address  # type: ignore[attr-defined]
 has_storage = torch._C._has_storage
-
-_WRITING_WITHOUT_ASKING = ("aten::_foreach_", "aten::_fused_", "aten::_amp_foreach_")
 
 
 def set_copy_on_write(tensor: torch.Tensor) -> bool:
@@ -39,54 +35,6 @@ def count_references_in_cpp(tensor: torch.Tensor) -> int:
     """How many others than its Python object hold the tensor, such as DLPack, its views and autograd."""
     tensor._fix_weakref()  # type: ignore[attr-defined]  # or torch 2.9 does not count an object that C++ keeps alive
     return int(tensor._use_count()) - 1  # type: ignore[attr-defined]
-
-
-@functools.cache
-def make_list_kernels_ask_for_memory() -> torch.library.Library:
-    """Have the foreach and fused operators clear the bit of what they write to, which their GPU kernels do not.
-
-    That lasts as long as the returned library, which the cache keeps. No kernel of torch's is replaced.
-    """
-    library = torch.library.Library("aten", "IMPL")
-    for name in torch._C._dispatch_get_all_op_names():
-        if name.startswith(_WRITING_WITHOUT_ASKING):
-            packet, _, overload = name.removeprefix("aten::").partition(".")
-            operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
-            if operator._schema.is_mutable and "out" not in overload:  # an `out` form copies, which asks
-                library.impl(operator, _asking_first(operator), "BackendSelect", with_keyset=True)
-    return library
-
-
-def _asking_first(operator: Any) -> Callable[..., Any]:
-    written = [index for index, argument in enumerate(operator._schema.arguments) if argument.is_write]
-
-    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        for index in written:
-            for tensor in args[index] if isinstance(args[index], list) else [args[index]]:
-                if type(tensor) in (torch.Tensor, torch.nn.Parameter) and has_storage(tensor):
-                    tensor.data_ptr()
-        return operator.redispatch(keys.remove(torch._C.DispatchKey.BackendSelect), *args, **kwargs)
-
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(kernel.__code__, frames._FrameExecStrategy(skip, skip))  # or Dynamo would trace it
-    return kernel
-
-
-def call_after_replays(listener: Callable[[Any], None]) -> None:
-    """Have each replay of a GPU's graph call `listener` with that graph. torch has no hook for it."""
-    for name in ("_CUDAGraph", "_XPUGraph"):
-        graph_class: Any = getattr(torch._C, name, None)
-        if hasattr(graph_class, "replay"):
-            graph_class.replay = _followed_by(listener, graph_class.replay)
-
-
-def _followed_by(listener: Callable[[Any], None], replay: Callable[[Any], None]) -> Callable[[Any], None]:
-    def replay_and_tell(graph: Any) -> None:
-        replay(graph)
-        listener(graph)
-
-    return replay_and_tell
 
 
 def borrow_storage(tensor: torch.Tensor) -> Any:

@@ -153,3 +153,42 @@ def test_a_watched_weight_can_be_swapped():
 def test_a_conjugate_view_is_another_weight():
     weight = torch.randn(3, dtype=torch.complex64)
     assert not WeightWatcher([weight]).has_contents_of([weight.conj()])
+
+
+@pytest.mark.parametrize(
+    "resize",
+    [
+        lambda weight: weight.resize_(40),
+        lambda weight: weight.data.resize_as_(torch.ones(40)),
+        lambda weight: weight.untyped_storage().resize_(0).resize_(16),
+    ],
+)
+def test_a_watched_weight_can_be_resized_and_written_to(resize):
+    weight = torch.zeros(4)
+    watcher = WeightWatcher([weight])
+    resize(weight)
+    assert weight.fill_(2).mean() == 2 and not watcher.unchanged([weight])
+
+
+def test_an_empty_watched_buffer_can_take_a_result():
+    buffer = torch.empty(0)
+    watcher = WeightWatcher([buffer])
+    assert watcher.unchanged([buffer])
+    torch.arange(3.0, out=buffer)
+    assert buffer.add_(1).tolist() == [1, 2, 3] and not watcher.has_contents_of([buffer])
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="older releases do not have the bug")
+def test_torch_still_needs_the_hook_on_resizes():
+    assert _torch.resize_breaks_marked_storage()
+
+
+def test_a_resize_is_compiled_as_before_it_was_hooked():
+    def refill(x):
+        size = x.untyped_storage().size()
+        x.untyped_storage().resize_(0)
+        x.untyped_storage().resize_(size)
+        return x.new_empty(0).resize_(3).fill_(1) * 2
+
+    WeightWatcher([torch.ones(1)])
+    assert compilehub.compile(refill, backend="eager")(torch.ones(2)).tolist() == [2, 2, 2]

@@ -233,6 +233,33 @@ def test_torch_still_needs_the_workaround(workaround):
     assert not is_fixed, f"torch {torch.__version__} no longer needs {workaround.name!r} ({workaround.upstream})"
 
 
+@pytest.mark.parametrize(
+    "unused",
+    [
+        lambda x, ids: torch.multinomial(ids.float(), 1),
+        lambda x, ids: torch.searchsorted(x, x, sorter=ids),
+        lambda x, ids: x.masked_scatter(ids < 1, x[:1]),
+        lambda x, ids: torch.nn.functional.multi_margin_loss(x.expand(3, 3), ids),
+    ],
+)
+def test_an_unused_call_raises_on_any_backend(unused):
+    compiled = compilehub.compile(lambda x, ids: (unused(x, ids), x + 1)[1], backend="aot_eager")
+    compiled(torch.arange(3.0), torch.arange(3))
+    with pytest.raises(RuntimeError):
+        compiled(torch.arange(3.0), torch.tensor([0, 1, -1]))
+    assert served() == ["aot_eager"]
+
+
+@pytest.mark.slow
+def test_inductor_refuses_a_fill_value_that_overflows():
+    compiled = compilehub.compile(lambda x, value: x.masked_fill(x > 1, value), dynamic=True)
+    x = torch.arange(3.0).half()
+    assert compiled(x, -2).tolist() == [0, 1, -2]
+    assert served() == ["inductor"]
+    with pytest.raises(RuntimeError, match="overflow"):
+        compiled(x, -100_000)
+
+
 @pytest.mark.parametrize("package", [compilehub, torch])
 def test_padding_of_a_margin_loss_counts_only_without_the_hub(package):
     loss = torch.nn.MultiLabelMarginLoss(reduction="none")
