@@ -71,7 +71,7 @@ def resize_breaks_marked_storage() -> bool:
     with unobserved():
         probe = torch.empty(1, device="cpu")
         torch._lazy_clone(probe)
-        torch._C.StorageBase.resize_(probe.untyped_storage(), 8)
+        torch._C.StorageBase.resize_(probe.untyped_storage(), 8)  # type: ignore[attr-defined]
         try:
             probe.zero_()
         except RuntimeError:

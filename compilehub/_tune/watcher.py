@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from .. import _torch
 from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
 from .._verify.reach import Reach, is_users_own
@@ -73,6 +74,7 @@ class ModelWatcher:
 
     def accept(self, reads: Reads | None = None) -> None:
         """Take the model as it is now for the one that was exported."""
+        _torch.make_resizes_ask_for_memory()  # it patches `Tensor`, which would later count as a change
         inventory = Inventory(self.model, self._interest, reads)
         while inventory.has_learned:
             inventory = Inventory(self.model, self._interest, reads)
