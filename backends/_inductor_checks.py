@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import guard_or_true, statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, guard_or_true, statically_known_true
 
 aten = torch.ops.aten
 Conditions = Iterator[torch.Tensor]  # each must be true in all its elements
@@ -29,6 +29,8 @@ def with_checks(maybe_decompose: Any) -> Any:
         packet = getattr(operator, "overloadpacket", None)
         if packet in _FILL_VALUE_AT:
             _guard_fill_value(args, kwargs.get("dtype"), _FILL_VALUE_AT[packet])
+        if not mode.decomp_layers:
+            _check_sizes_from_data(operator, args)
         # Inside a decomposition an index may rightly be negative: `index_fill` passes its own on to `index_copy`.
         if packet not in _CONDITIONS or mode.decomp_layers or not _needs_checks(args):
             return maybe_decompose(mode, operator, args, kwargs)
@@ -67,6 +69,17 @@ def _guard_fill_value(args: Any, dtype: torch.dtype | None, position: int) -> No
         limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
         guard_or_true(value >= int(limits.min))
         guard_or_true(value <= int(limits.max))
+
+
+def _check_sizes_from_data(operator: Any, args: Any) -> None:
+    """Have the call check a position or a size that came from a tensor's values, as by `item` or a mask."""
+    if operator is aten.select.int:
+        tensor, dim, position = args
+        if free_unbacked_symbols(position):
+            torch._check(position >= -tensor.shape[dim])
+            torch._check(position < tensor.shape[dim])
+    elif operator in (aten.max.default, aten.min.default) and free_unbacked_symbols(args[0]):
+        torch._check(args[0].numel() > 0)
 
 
 def _needs_checks(args: Any) -> bool:

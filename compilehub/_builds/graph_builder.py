@@ -66,7 +66,7 @@ class GraphBuilder(Builder):
         """
         graph = self.graph
         if candidate.backend == EAGER:
-            return Build(self._restoring_modes(graph.eager.forward))
+            return Build(graph.restoring_modes(graph.eager.forward))
         is_per_shape = self._is_per_shape(candidate)
         is_dynamic = graph.facts.dynamic and not is_per_shape
         baked = self._weights_to_bake(candidate, args, is_dynamic, is_limited=copies is None)
@@ -151,7 +151,7 @@ class GraphBuilder(Builder):
         if erased:  # as under Dynamo, it is not passed those
             run = _with_arguments_at([index for index in range(len(inputs)) if index not in erased], run)
         no_trial = build.no_trial if facts.repeatable else _NEVER_TWICE
-        return replace(build, run=self._restoring_modes(run), no_trial=no_trial)
+        return replace(build, run=self.graph.restoring_modes(run), no_trial=no_trial)
 
     def _call_backend(
         self, candidate: Candidate, module: GraphModule, examples: list[Any], weights: Weights, is_frozen: bool
@@ -179,20 +179,6 @@ class GraphBuilder(Builder):
         splitter = CompileSplitter(support, graph.facts.restartable, compiler)
         run = compile_in_pieces(graph, module, examples, splitter, {})
         return Build(run, compiler.no_trial, coverage=splitter.coverage)
-
-    def _restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        """A graph has no `finally`, so where it enters autocast or `no_grad`, an error would leave them on."""
-        device_type = self.graph.device.type
-
-        def restoring(*args: Any) -> Any:
-            restore = _torch.thread_modes(device_type)
-            try:
-                return run(*args)
-            except BaseException:
-                restore()
-                raise
-
-        return restoring if self.graph.switches_modes else run
 
 
 class _Compiler:

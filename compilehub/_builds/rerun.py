@@ -72,11 +72,9 @@ class Rerun:
         if not changed or self._obstacle or self._graph.changed or not self._graph.facts.repeatable:
             return
         inputs = [self._args[index] if index in changed else value for index, value in enumerate(args)]
-        restore_modes = _torch.thread_modes(self._graph.device.type)
         try:
-            self._graph.reference.forward(*inputs)
+            self._graph.restoring_modes(self._graph.reference.forward)(*inputs)
         except Exception:
-            restore_modes()
             with contextlib.suppress(RuntimeError):  # a device may be of no more use
                 for index in changed:
                     args[index].detach().copy_(inputs[index])

@@ -257,7 +257,7 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
     held = {node: fx.attribute(node) for node in module.graph.nodes if node.op == "get_attr"}
     restore_modes = _torch.thread_modes(device.type)
     try:
-        with _torch.watching_fake_ops(observe):
+        with _torch.modes_restored_on_error(device.type), _torch.watching_fake_ops(observe):
             inputs = [
                 torch.tensor(floats[i], dtype=torch.float64) if i in floats else _like(v)
                 for i, v in enumerate(examples)

@@ -1,7 +1,7 @@
 """The record of a graph: a flat function of tensors, from Dynamo or from a tuned model's call, with its facts."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
@@ -71,6 +71,10 @@ class Graph:
     def reference(self) -> GraphModule:
         """The graph that builds are compared with. It recomputes nothing, which would touch the default generator."""
         return fx.with_asserts(fx.with_checkpoints(self.module, _called), _assert)
+
+    def restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """A function that runs this graph, made to leave autocast, `no_grad` and the like if it raises inside them."""
+        return _torch.modes_restored_on_error(self.device.type)(run) if self.switches_modes else run
 
     def with_state_as_inputs(self) -> "Graph":
         """The same graph, with `state` as its last inputs, so that it can be run on copies."""

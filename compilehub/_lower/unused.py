@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._graphs import fx
 from .._graphs.handlers import RAISING
@@ -41,6 +42,7 @@ def keep_raising_calls(module: GraphModule) -> None:
 def _keep_unused(module: GraphModule, may_raise: Callable[[Node], bool], has_effect: Callable[[Node], bool]) -> None:
     """Make an assert that always holds depend on each unused node that may raise, so that no pass erases it."""
     graph = module.graph
+    has_vmap = any(_name_of_call(node) == "_vmap_increment_nesting" for node in graph.nodes)
     used: set[Node] = set()
     for node in reversed(graph.nodes):
         is_used = node in used or has_effect(node)
@@ -49,6 +51,8 @@ def _keep_unused(module: GraphModule, may_raise: Callable[[Node], bool], has_eff
             with graph.inserting_before(node.next):
                 count = graph.call_function(aten.count_nonzero.default, (node,))
                 holds = graph.call_function(aten.ge.Scalar, (count, 0))
+                if has_vmap:  # an assert takes no batched tensor
+                    holds = graph.call_function(aten._is_all_true.default, (holds,))
                 graph.call_function(aten._assert_async.msg, (holds, "an unused result"))
             module.recompile()
         if is_used:
@@ -75,6 +79,8 @@ def _call_may_raise(node: Node) -> bool:
     if not (node.op.startswith("call") and torch.is_tensor(fx.example(node))):
         return False
     name = _name_of_call(node)
+    if any(map(_depends_on_data, node.all_input_nodes)):  # so tracing could not check it
+        return True
     if name == "getitem":
         return any(map(nodes.is_integer, node.all_input_nodes[1:]))
     if name in _DIVISIONS:
@@ -82,6 +88,12 @@ def _call_may_raise(node: Node) -> bool:
         return bool(divisors) and nodes.is_integer(node)
     has_integers = any(map(nodes.is_integer, node.all_input_nodes))
     return bool(RAISING.search(name) or (has_integers and _CHECKING_INTEGERS.search(name)))
+
+
+def _depends_on_data(node: Node) -> bool:
+    """Whether the node is a number, or has a size, that only a tensor's values tell."""
+    value = fx.example(node)
+    return isinstance(value, torch.Tensor | torch.SymInt) and bool(free_unbacked_symbols(value))
 
 
 def _may_raise(node: Node, varying: set[Node]) -> bool:

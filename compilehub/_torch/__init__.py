@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 _PARTS = (
     "modes",
+    "unwinding",
     "modules",
     "dispatch",
     "storage",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from .modules import *  # noqa: F403
     from .selftest import *  # noqa: F403
     from .storage import *  # noqa: F403
+    from .unwinding import *  # noqa: F403
     from .wrappers import *  # noqa: F403
     from .write_hooks import *  # noqa: F403
 else:

@@ -16,7 +16,8 @@ from torch._guards import TracingContext, tracing
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import symbolic_shapes as shapes
 
-from .modes import no_autocast, no_saved_tensor_hooks, thread_modes
+from .modes import no_autocast, no_saved_tensor_hooks
+from .unwinding import modes_restored_on_error
 from .wrappers import compile_session
 
 _CAN_COMPILE_BACKWARD_EARLY = hasattr(torch._functorch.config, "force_non_lazy_backward_lowering")  # not in 2.9
@@ -50,8 +51,7 @@ def building(device_type: str, needs_grad: bool, calls_python: bool, on_trial: b
     patch = torch._functorch.config.patch
     aot_counter = utils.counters["aot_autograd"]
     aot_total = aot_counter["total"]
-    restore_modes = thread_modes(device_type)
-    with contextlib.ExitStack() as stack:
+    with modes_restored_on_error(device_type), contextlib.ExitStack() as stack:
         if calls_python:  # the cache's key omits its body: https://github.com/pytorch/pytorch/pull/194658
             stack.enter_context(patch(enable_autograd_cache=False))
         if needs_grad and _CAN_COMPILE_BACKWARD_EARLY:
@@ -65,7 +65,6 @@ def building(device_type: str, needs_grad: bool, calls_python: bool, on_trial: b
             yield
         except BaseException:
             aot_counter["total"] = aot_total  # DDP takes a rise to mean that AOTAutograd made what we return
-            restore_modes()
             raise
 
 

@@ -30,14 +30,6 @@ def is_weight(placeholder: torch.fx.Node) -> bool:
     return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
-def switches_modes(node: torch.fx.Node) -> bool:
-    """Whether the node changes a mode of the thread, as the start of a `with` block does."""
-    if node.op != "call_function":
-        return False
-    name = getattr(node.target, "__name__", "")
-    return name in ("_enter_autocast", "_set_grad_enabled") or "_nesting" in name or name.startswith("set_autocast")
-
-
 def wrapped_float(placeholder: torch.fx.Node) -> float | None:
     """The value of a Python float that Dynamo passes as a 0-dim tensor, else None."""
     argument: Any = placeholder.meta.get("grapharg")

@@ -1,7 +1,7 @@
-"""The state of a thread and of its tensors, which an extra run must hide from or put back."""
+"""The state of a thread and of its tensors, which an extra run must hide from."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -61,29 +61,6 @@ def no_saved_tensor_hooks() -> Iterator[None]:
     finally:
         for hooks in reversed(hidden):
             torch._C._autograd._push_saved_tensors_default_hooks(*hooks)
-
-
-def thread_modes(device_type: str) -> Callable[[], None]:
-    """A function that puts back the modes that a graph may switch, and leave switched if it raises."""
-    grad_enabled = torch.is_grad_enabled()
-    devices = [name for name in {"cpu", "cuda", device_type} if torch.amp.is_autocast_available(name)]
-    autocast = {name: (torch.is_autocast_enabled(name), torch.get_autocast_dtype(name)) for name in devices}
-    autocast_cache = torch.is_autocast_cache_enabled()
-    autocast_depth = torch.autocast_increment_nesting() - 1  # torch tells the depth only as it changes it
-    torch.autocast_decrement_nesting()
-    transform_depth = torch._C._functorch.get_dynamic_layer_stack_depth()
-
-    def restore() -> None:
-        torch._C._functorch.pop_dynamic_layer_stack_and_undo_to_depth(transform_depth)
-        torch.set_grad_enabled(grad_enabled)
-        for name, (enabled, dtype) in autocast.items():
-            torch.set_autocast_enabled(name, enabled)
-            torch.set_autocast_dtype(name, dtype)
-        torch.set_autocast_cache_enabled(autocast_cache)
-        for _ in range(torch.autocast_increment_nesting() - autocast_depth):
-            torch.autocast_decrement_nesting()
-
-    return restore
 
 
 @contextlib.contextmanager

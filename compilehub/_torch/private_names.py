@@ -19,16 +19,21 @@ ATTRIBUTES = {
         _dispatch_has_computed_kernel_for_dispatch_key _dispatch_has_kernel_for_dispatch_key _dispatch_key_for_device
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
         _construct_storage_from_data_pointer _dispatch_get_all_op_names _storage_Use_Count DispatchKeySet
+        _InferenceMode _exit_dual_level _is_fwd_grad_enabled _set_fwd_grad_enabled
     """,
     "torch._C.DispatchKey": "BackendSelect CPU",
     "torch._C._FunctionBase": "_raw_saved_tensors",
     "torch._C._autograd": """
         _pop_saved_tensors_default_hooks _push_saved_tensors_default_hooks _top_saved_tensors_default_hooks
+        _saved_tensors_hooks_enable _saved_tensors_hooks_is_enabled
     """,
     "torch._C._dynamo.eval_frame": """
         _FrameAction _FrameExecStrategy _debug_get_cache_entry_list reset_code set_code_exec_strategy
     """,
-    "torch._C._functorch": "get_dynamic_layer_stack_depth pop_dynamic_layer_stack_and_undo_to_depth",
+    "torch._C._functorch": """
+        TransformType _func_decrement_nesting _grad_decrement_nesting _jvp_decrement_nesting _vmap_decrement_nesting
+        get_dynamic_layer_stack_depth peek_interpreter_stack
+    """,
     "torch._decomp": "decomposition_table",
     "torch._dynamo": "list_backends lookup_backend",
     "torch._dynamo.compiled_autograd": "_disable compiled_autograd_enabled",
@@ -70,6 +75,7 @@ ATTRIBUTES = {
     "torch.export.exported_program": "_override_composite_implicit_decomp _split_decomp_table_to_cia_and_python_decomp",
     "torch.fx.Node": "_erased",
     "torch.fx.experimental.sym_node.SymNode": "_graph_repr",
+    "torch.nn.attention": "_cur_sdpa_kernel_backends _sdpa_kernel",
     "torch.nn.Module()": """
         _backward_hooks _backward_pre_hooks _buffers _call_impl _compiled_call_impl _forward_hooks _forward_pre_hooks
         _load_from_state_dict _modules _parameters _replicate_for_data_parallel

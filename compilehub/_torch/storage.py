@@ -1,5 +1,6 @@
 """A tensor's memory, read without asking to write to it, and the copy-on-write bit that shows such a request."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -13,11 +14,9 @@ has_storage = torch._C._has_storage
 
 def set_copy_on_write(tensor: torch.Tensor) -> bool:
     """Set the bit, and say whether that could be done. The clone is dropped, so a write copies nothing."""
-    try:
-        with unobserved():
-            torch._lazy_clone(tensor.detach())
-    except RuntimeError:  # torch does not own the memory
-        return False
+    # It raises where torch does not own the memory. After a resize, torch 2.13 raises but has set the bit.
+    with contextlib.suppress(RuntimeError), unobserved():
+        torch._lazy_clone(tensor.detach())
     return bool(is_copy_on_write(tensor))
 
 

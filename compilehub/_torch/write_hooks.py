@@ -62,8 +62,9 @@ def _followed_by(listener: Callable[[Any], None], replay: Callable[[Any], None])
 def make_resizes_ask_for_memory() -> None:
     """Have a resize clear the bit first, on a torch whose resize would leave the storage unwritable."""
     if resize_breaks_marked_storage():
-        for owner, name in ((torch.UntypedStorage, "resize_"), (torch.Tensor, "resize_"), (torch.Tensor, "resize_as_")):
-            setattr(owner, name, _clearing_bit_first(getattr(owner, name)))
+        torch.UntypedStorage.resize_ = _AskingFirst(torch.UntypedStorage.resize_)  # type: ignore[method-assign, assignment]
+        for name in ("resize_", "resize_as_", "set_"):
+            setattr(torch.Tensor, name, _AskingFirst(getattr(torch.Tensor, name)))
 
 
 def resize_breaks_marked_storage() -> bool:
@@ -79,18 +80,20 @@ def resize_breaks_marked_storage() -> bool:
     return False
 
 
-def _clearing_bit_first(resize: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(resize)
-    def clear_and_resize(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(self, torch.UntypedStorage):
-            with contextlib.suppress(RuntimeError):  # that of a fake tensor has no memory
-                self.data_ptr()
-        else:
-            _ask_for_memory(self)
-        return resize(self, *args, **kwargs)
+class _AskingFirst:
+    """A method that clears the bit as it is looked up. On the class it is torch's own, for subclasses to match."""
 
-    _hide_from_dynamo(clear_and_resize)
-    return clear_and_resize
+    def __init__(self, method: Any) -> None:
+        self._method = method
+        _hide_from_dynamo(_AskingFirst.__get__)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if isinstance(instance, torch.UntypedStorage):
+            with contextlib.suppress(RuntimeError):  # that of a fake tensor has no memory
+                instance.data_ptr()
+        else:
+            _ask_for_memory(instance)
+        return self._method.__get__(instance, owner)
 
 
 def _ask_for_memory(tensor: torch.Tensor) -> None:

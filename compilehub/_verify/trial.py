@@ -179,7 +179,7 @@ class Trial(Sample):
         return self.run(build, self.shared or self.copies(), modes, backward=False)
 
     def _run_eager(self, *inputs: Any) -> Any:
-        return self.graph.reference.forward(*inputs)
+        return self.graph.restoring_modes(self.graph.reference.forward)(*inputs)
 
     @functools.cached_property
     def _reference(self) -> Reference:

@@ -160,6 +160,7 @@ def test_a_conjugate_view_is_another_weight():
     [
         lambda weight: weight.resize_(40),
         lambda weight: weight.data.resize_as_(torch.ones(40)),
+        lambda weight: weight.set_(weight.untyped_storage(), 0, (40,)),
         lambda weight: weight.untyped_storage().resize_(0).resize_(16),
     ],
 )
@@ -168,6 +169,24 @@ def test_a_watched_weight_can_be_resized_and_written_to(resize):
     watcher = WeightWatcher([weight])
     resize(weight)
     assert weight.fill_(2).mean() == 2 and not watcher.unchanged([weight])
+
+
+def test_a_weight_that_grew_past_the_hooks_is_writable_after_the_next_call():
+    weight = torch.zeros(4)
+    watcher = WeightWatcher([weight])
+    torch.ops.aten.resize_(weight, [40])
+    assert not watcher.unchanged([weight])
+    assert weight.fill_(2).mean() == 2
+
+
+def test_a_subclass_is_handed_torchs_own_resize():
+    class Recording(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            return function
+
+    WeightWatcher([torch.ones(1)])
+    assert torch.ones(1).as_subclass(Recording).resize_(2) is torch._C.TensorBase.resize_
 
 
 def test_an_empty_watched_buffer_can_take_a_result():
