@@ -1,7 +1,7 @@
 """Workarounds for bugs in inductor that end the process, or give wrong results for values that no trial meets.
 
 Each is a row of `WORKAROUNDS`, and patches one of torch's functions during a build. To add one, add a row here and a
-reproduction to tests/regressions/test_workarounds.py, whose test fails once torch no longer has the bug.
+reproduction to tests/regressions/test_inductor_workarounds.py, whose test fails once torch no longer has the bug.
 """
 
 import contextlib

@@ -140,7 +140,10 @@ class GraphBuilder(Builder):
         replace_margin_losses(module)
         inputs = fx.placeholders(module)
         on_trial = bool(self.request.verify or self.plan.measure) and facts.repeatable
-        with _torch.building(self.graph.device.type, facts.needs_grad, self.graph.calls_python, on_trial):
+        # The key omits a Python function's body (https://github.com/pytorch/pytorch/pull/194658), and the value of
+        # a varying float that the build takes for a constant.
+        is_cacheable = not (self.graph.calls_python or self.graph.floats)
+        with _torch.building(self.graph.device.type, facts.needs_grad, is_cacheable, on_trial):
             if candidate.backend == CPU:
                 coverage = Coverage()
                 build = Build(compile_for_device(self.graph, module, examples, coverage), coverage=coverage)

@@ -11,7 +11,7 @@ from torch.fx import GraphModule
 from .. import _torch
 from .._graphs import fx
 from .._graphs.graph import Graph
-from .._graphs.tensors import size_in_bytes
+from .._graphs.tensors import size_in_bytes, storage_key
 from .._verify.compare import coarsest, plain_tolerance
 from .._verify.randomness import PrivateRandom, SharedGenerator
 
@@ -40,6 +40,7 @@ class Rerun:
         self._args = list(args)
         self._outputs: dict[int, torch.Tensor] = {}
         self._output_versions: list[int | None] = []
+        self._counters: dict[int, torch.Tensor] = {}  # each shares an output's version
         self._obstacle = None
         self.spent: set[int] = set()
         changed = graph.mutated_in_forward
@@ -60,7 +61,8 @@ class Rerun:
     def keep_outputs(self, outputs: Sequence[Any]) -> None:
         """Keep some of the call's results. They show a write to an input that no version counts, as through `.data`."""
         self._outputs = {index: _sample(outputs[index].detach()) for index in self._graph.gradient_paths}
-        self._output_versions = _torch.versions_of(list(self._outputs.values()))
+        self._counters = {index: _version_counter(outputs[index]) for index in self._outputs}
+        self._output_versions = _torch.versions_of(list(self._counters.values()))
 
     def gave_non_finite(self, index: int) -> bool:
         """Whether what was kept of that output has a NaN or an infinity."""
@@ -82,6 +84,7 @@ class Rerun:
     def release(self) -> None:
         self._args = []
         self._outputs = {}
+        self._counters = {}
         self._obstacle = "its backward has run already, without retain_graph=True"
 
     def arguments(self) -> list[Any]:
@@ -110,7 +113,17 @@ class Rerun:
         inputs, outputs = self._forward(module, differentiable, autocast, needed, copied)
         if not self._are_same(outputs, needed):
             raise CannotRerun("it gives other results now, so one of its inputs has been written to since")
+        shared = {storage_key(value) for value in inputs if torch.is_tensor(value)}
+        for index in self._changed_outputs():  # so that the backward raises if eager has saved that output
+            if storage_key(outputs[index]) not in shared:
+                torch.autograd.graph.increment_version(outputs[index])
         return inputs, outputs
+
+    def _changed_outputs(self) -> list[int]:
+        """The outputs that have been changed in place since the call."""
+        versions = _torch.versions_of(list(self._counters.values()))
+        changes = zip(self._counters, versions, self._output_versions, strict=True)
+        return [index for index, now, before in changes if now != before]
 
     def run_with_other_draws(self, differentiable: Sequence[int], autocast: Autocast) -> tuple[list[Any], Any]:
         """The same for a call like this one, with any random numbers. It has no effect."""
@@ -150,10 +163,11 @@ class Rerun:
         if self._graph.device != "cpu":  # TF32 has as few digits
             dtypes.append(torch.float16)
         tolerance = max(_LEAST_TOLERANCE, 4 * plain_tolerance(coarsest(dtypes) or torch.float32))
-        versions = _torch.versions_of(list(self._outputs.values()))
-        for (index, kept), version, was in zip(self._outputs.items(), versions, self._output_versions, strict=True):
+        changed = self._changed_outputs()
+        for index, kept in self._outputs.items():
             distance = (_sample(outputs[index].detach()) - kept).norm()
-            if index in needed and version == was and distance > tolerance * (kept.norm() + tolerance**0.5):
+            is_spoilt = index in changed and outputs[index].numel() <= _LARGEST_KEPT
+            if index in needed and not is_spoilt and distance > tolerance * (kept.norm() + tolerance**0.5):
                 return False
         return True
 
@@ -162,6 +176,14 @@ def _sample(output: torch.Tensor) -> torch.Tensor:
     if output.numel() <= _LARGEST_KEPT:
         return output
     return output[tuple(slice(None, None, size // _SAMPLES_A_SIDE + 1) for size in output.shape)].clone()
+
+
+def _version_counter(output: torch.Tensor) -> torch.Tensor:
+    """A tensor that has the output's version, and keeps no large memory alive."""
+    counter = output.detach()
+    if output.numel() > _LARGEST_KEPT:
+        counter.data = counter.new_empty(0)
+    return counter
 
 
 def _as_input(value: Any, is_differentiable: bool) -> Any:

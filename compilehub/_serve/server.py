@@ -55,6 +55,10 @@ class Server:
 
     def serve(self, *args: Any) -> Any:
         """Answer one call of the graph."""
+        if _torch.has_tangents(args):  # a build would drop them
+            self._counting_decision._count_uncovered("mode", "it is differentiated in forward mode")
+            self._log.record(self.routing.decision)
+            return self._run_eager(None, *args)
         state, run, builds = self.routing.route
         if run is None:
             run = getattr(find_build(builds, args), "run", None)

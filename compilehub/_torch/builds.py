@@ -40,19 +40,19 @@ def own_backward_cache() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def building(device_type: str, needs_grad: bool, calls_python: bool, on_trial: bool) -> Iterator[None]:
+def building(device_type: str, needs_grad: bool, is_cacheable: bool, on_trial: bool) -> Iterator[None]:
     """The context in which a backend is called. If the backend raises, it restores what a half-done build leaves.
 
     Args:
         needs_grad: The graph has a backward.
-        calls_python: The graph calls a Python function that Dynamo did not trace into.
+        is_cacheable: The key of AOTAutograd's disk cache tells the graph from every other.
         on_trial: The build is going to be compared with eager, backward included.
     """
     patch = torch._functorch.config.patch
     aot_counter = utils.counters["aot_autograd"]
     aot_total = aot_counter["total"]
     with modes_restored_on_error(device_type), contextlib.ExitStack() as stack:
-        if calls_python:  # the cache's key omits its body: https://github.com/pytorch/pytorch/pull/194658
+        if not is_cacheable:
             stack.enter_context(patch(enable_autograd_cache=False))
         if needs_grad and _CAN_COMPILE_BACKWARD_EARLY:
             stack.enter_context(patch(force_non_lazy_backward_lowering=True))

@@ -167,6 +167,17 @@ def leave_abandoned_generators_to_python(initialize: Callable[..., Any]) -> Call
     return initialize_and_watch
 
 
+def leave_detaching_checkpoints_to_eager(call_checkpoint: Callable[..., Any]) -> Callable[..., Any]:
+    def call_unless_detaching(variable: Any, translator: Any, args: Any, kwargs: Any) -> Any:
+        is_reentrant = "use_reentrant" not in kwargs or kwargs["use_reentrant"].as_python_constant() is not False
+        has_gradient = any(getattr(each.realize(), "requires_grad", False) for each in args[1:])
+        if is_reentrant and torch.is_grad_enabled() and not has_gradient:
+            _break_graph("checkpoint", "use_reentrant", "No input requires gradients, so its weights get none.")
+        return call_checkpoint(variable, translator, args, kwargs)
+
+    return call_unless_detaching
+
+
 def keep_unused_subscripts(remove_unused: Callable[..., Any]) -> Callable[..., Any]:
     def holds_tensor(node: torch.fx.Node) -> bool:
         return torch.is_tensor(node.meta.get("example_value"))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import overrides
+from torch.autograd import forward_ad
 from torch.utils import _device, _python_dispatch, _pytree
 
 leaves = _pytree.tree_leaves
@@ -115,7 +116,14 @@ def is_known_container(kind: Any) -> bool:
 
 def is_transformed() -> bool:
     """Whether `vmap`, `grad` or forward-mode differentiation is active, under which tensors cannot be copied."""
-    return bool(torch._C._functorch.get_dynamic_layer_stack_depth()) or torch.autograd.forward_ad._current_level >= 0
+    return bool(torch._C._functorch.get_dynamic_layer_stack_depth()) or forward_ad._current_level >= 0
+
+
+def has_tangents(values: Sequence[Any]) -> bool:
+    """Whether a tensor among the values is being differentiated in forward mode."""
+    if forward_ad._current_level < 0:
+        return False
+    return any(torch.is_tensor(value) and forward_ad.unpack_dual(value).tangent is not None for value in values)
 
 
 def float32_shortcut(device_type: str) -> torch.dtype | None:

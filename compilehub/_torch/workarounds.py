@@ -20,6 +20,7 @@ from .dynamo_patches import (
     keep_bounds_of_deques,
     keep_unused_subscripts,
     leave_abandoned_generators_to_python,
+    leave_detaching_checkpoints_to_eager,
     leave_late_backwards_to_eager,
     leave_late_hooks_to_eager,
     never_reuse_nested_regions,
@@ -59,6 +60,14 @@ WORKAROUNDS = (
         versions=("2.13",),
         target="torch._dynamo.variables.functions.LocalGeneratorObjectVariable.__init__",
         wrap=leave_abandoned_generators_to_python,
+    ),
+    Workaround(
+        name="reentrant_checkpoint",
+        bug="Weights get gradients through a reentrant checkpoint none of whose inputs requires any.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.variables.higher_order_ops.CheckpointHigherOrderVariable._call_function",
+        wrap=leave_detaching_checkpoints_to_eager,
     ),
     Workaround(
         name="late_hooks",

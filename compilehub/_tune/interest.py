@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .bytecode import Mentions
+from .queries import Query
 from .reads import CodeRun, Reads
 
 
@@ -25,6 +26,7 @@ class Interest:
     functions: list[Any] = field(default_factory=list)  # that the calls are given
     cache_keys: dict[str, list[Any]] = field(default_factory=dict)  # of each function behind `functools.lru_cache`
     environment: set[str] = field(default_factory=set)  # the names of the variables
+    queries: dict[str, Query] = field(default_factory=dict)
     warns: bool = False
     is_part: bool = False  # of a larger model, for which any hook may be collecting
 
@@ -35,5 +37,6 @@ class Interest:
             self.code.add(code, namespace)
         self.names_asked |= reads.names_asked
         self.environment |= reads.environment
+        self.queries |= reads.queries
         self.warns |= reads.warns
         self.functions += [function for function in functions if function not in self.functions]

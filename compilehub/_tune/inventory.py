@@ -101,6 +101,9 @@ class Inventory:
         for name in sorted(self._interest.environment):
             self.places.add_environment_variable(name)
             self._pending.append((f"the environment variable {name}", os.environ.get(name), False))
+        for text, query in sorted(self._interest.queries.items()):
+            self.places.add_query(query)
+            self._pending.append((text, query.ask(), False))
         for namespace, names in by_namespace.values():
             names = {name for name in names if _is_watched(namespace, name)}
             self.places.add_entries(namespace, names, is_open_ended=False)
@@ -157,6 +160,7 @@ class Inventory:
             self._interest.tensors.add(path)
         if path in self._interest.tensors:
             self.tensors[path] = tensor
+            self.places.add_class_of(tensor)
         asked = self._interest.asked_of.get(path, set()).union(self._reads.asked_of.get(id(tensor), ()))
         if asked:
             self._interest.asked_of[path] = asked

@@ -12,6 +12,7 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from .. import _torch
+from .queries import Query
 
 ABSENT = object()
 
@@ -30,6 +31,7 @@ class Places:
         self._variables: list[contextvars.ContextVar[Any]] = []
         self._buffers: list[Any] = []
         self._environment: list[str] = []
+        self._queries: list[Query] = []
         self._objects: list[Any] = []
         self._hook_dicts: list[tuple[nn.Module, list[Any]]] = []
 
@@ -56,6 +58,9 @@ class Places:
     def add_environment_variable(self, name: str) -> None:
         self._environment.append(name)
 
+    def add_query(self, query: Query) -> None:
+        self._queries.append(query)
+
     def add_class_of(self, value: Any) -> None:
         self._objects.append(value)
 
@@ -72,6 +77,7 @@ class Places:
         self._lengths = list(map(len, self._collections))
         self._bytes = self._read_buffers()
         self._texts = list(map(os.environ.get, self._environment))
+        self._answers = list(map(Query.ask, self._queries))
         self._last_keys = self._last_keys_but_routes()
 
     def are_same(self) -> bool:
@@ -90,6 +96,7 @@ class Places:
                 and (self._read_last_keys() == self._last_keys or self._last_keys_but_routes() == self._last_keys)
                 and (not self._buffers or self._read_buffers() == self._bytes)
                 and (not self._environment or list(map(os.environ.get, self._environment)) == self._texts)
+                and (not self._queries or list(map(Query.ask, self._queries)) == self._answers)
             )
         except (ValueError, RuntimeError):  # a closure's cell was emptied, or another thread is changing a dict
             return False

@@ -23,6 +23,7 @@ from .._graphs.tensors import storage_key
 from .._util.containers import walk
 from .._verify.reach import is_users_own
 from .bytecode import ANY_KEY, Mentions, mentions_in
+from .queries import Query, is_answer, query_begun_by, query_of_builtin
 
 Instructions = set[tuple[types.CodeType, int]]
 
@@ -33,7 +34,7 @@ _PURE_MODULES = {
     *("re", "string", "textwrap", "json", "bisect", "heapq", "weakref", "inspect", "importlib", "frozen_importlib"),
     *("warnings", "logging", "thread", "collections_abc", "py_abc", "weakrefset"),
 }
-_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals"}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals", "__import__"}
 _IMPURE_ANYWHERE = {"open", "manual_seed", "seed", "locked"}  # whichever library calls them
 _NOT_MODEL_CODE = {*sys.stdlib_module_names, "compilehub", "numpy", "torch"}
 _READING_EVERY_ATTRIBUTE = {"asdict", "astuple", "replace", "getmembers"}
@@ -71,6 +72,7 @@ class Reads:
     iterated: dict[int, Any] = field(default_factory=dict)  # modules whose members were gone through
     instructions: Instructions = field(default_factory=set)  # those that ran, outside the libraries that we trust
     environment: set[str] = field(default_factory=set)  # the names of the variables
+    queries: dict[str, Query] = field(default_factory=dict)  # by their text
     warns: bool = False
     effect: str | None = None  # something that the call does and an export would not
 
@@ -132,7 +134,7 @@ def same_branches(reads: Reads) -> Iterator[None]:
 @contextlib.contextmanager
 def _tracing_instructions(found: Instructions, is_wanted: Callable[[Any], bool] | None = None) -> Iterator[None]:
     """A context that adds to `found` each instruction that this thread runs, of the code that is wanted."""
-    trusted = _NOT_MODEL_CODE.union(defaults()["export_aware_packages"])
+    trusted = _trusted_packages()
 
     def on_call(frame: types.FrameType, event: str, argument: Any) -> Any:
         if not (is_wanted(frame.f_code) if is_wanted else _package_of(frame) not in trusted):
@@ -178,12 +180,18 @@ class _Recorder:
     def __init__(self) -> None:
         self.reads = Reads()
         self.patches = contextlib.ExitStack()
+        self._trusted = _trusted_packages()
+        self._open_queries: dict[types.FrameType, Query] = {}
 
     def on_event(self, frame: types.FrameType, event: str, argument: Any) -> None:
         if event == "call":
             self._on_call(frame)
         elif event == "c_call":
             self._on_builtin_call(frame, argument)
+        elif event == "return" and frame in self._open_queries:
+            query = self._open_queries.pop(frame)
+            if is_answer(query, argument):
+                self.reads.queries[str(query)] = query
         elif event == "return" and frame.f_code in self.reads.code:
             mentions = mentions_in(frame.f_code)
             if frame.f_code.co_name == "__getattribute__":
@@ -202,6 +210,10 @@ class _Recorder:
             return
         if package in sys.stdlib_module_names and frame.f_back and is_users_own(frame.f_back.f_globals):
             self._require_pure(package, code.co_name, frame.f_back)
+        if frame.f_back and _package_of(frame.f_back) not in self._trusted and not _is_torch_nn(frame):
+            query = query_begun_by(frame, package)
+            if query:
+                self._open_queries[frame] = query
         if package == "copy" or (package in ("dataclasses", "inspect") and code.co_name in _READING_EVERY_ATTRIBUTE):
             self._note_read_whole(frame)
         if package in _NOT_MODEL_CODE and not _is_torch_nn(frame):
@@ -252,6 +264,9 @@ class _Recorder:
             self.reads.effect = self.reads.effect or f"it calls {function.__name__}, in {frame.f_code.co_filename}"
         if frame.f_code not in self.reads.code:
             return
+        query = None if _package_of(frame) in self._trusted else query_of_builtin(function)
+        if query:
+            self.reads.queries[str(query)] = query
         owner = function.__self__
         kind = owner if inspect.isclass(owner) else type(owner)
         package = str(owner.__name__ if inspect.ismodule(owner) else kind.__module__).partition(".")[0]
@@ -323,6 +338,10 @@ class _OperatorReads(_torch.OperatorMode):
         if _torch.draws_numbers(call.operator, call.arguments):
             self._reads.effect = "it draws random numbers, so no build can be checked"
         return call.run()
+
+
+def _trusted_packages() -> set[str]:
+    return _NOT_MODEL_CODE.union(defaults()["export_aware_packages"])
 
 
 def _package_of(frame: types.FrameType) -> str:

@@ -1,0 +1,76 @@
+"""The questions that a model's code asks torch or Python about the process, such as its world size or a logger.
+
+No object of the model's holds the answer, so the watcher asks again on each call.
+"""
+
+import contextlib
+import inspect
+import re
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+_LOOKUPS = {("logging", "getLogger"), ("importlib", "import_module")}  # they find an object by its name
+_PLAIN = (bool, int, float, str, torch.dtype, torch.device)
+_GETTER = re.compile("_?(is|are|has|get)_")
+# The modes of a thread, which each call is checked for, and those that only an export or a trace has.
+_MODES = re.compile("grad_enabled|inference_mode|autocast|default_d|capturing|compiling|export|tracing|torch_function")
+
+
+class Query(NamedTuple):
+    """A call of a library's function that reads the state of the process."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    kwargs: tuple[tuple[str, Any], ...] = ()
+
+    def ask(self) -> Any:
+        """The function's result now, or the class of its error."""
+        try:
+            return self.function(*self.args, **dict(self.kwargs))
+        except Exception as error:
+            return type(error)
+
+    def __str__(self) -> str:
+        return f"{self.function.__name__}({', '.join(map(repr, self.args))})"
+
+
+def query_begun_by(frame: types.FrameType, package: str) -> Query | None:
+    """The call that a frame of `package` is just starting, if that may be a query. `is_answer` then tells."""
+    code = frame.f_code
+    is_library = package == "torch" or (package, code.co_name) in _LOOKUPS
+    if not is_library or _MODES.search(code.co_name) or code.co_flags & inspect.CO_GENERATOR:
+        return None
+    given = inspect.getargvalues(frame)
+    values = given.locals
+    args = [values[name] for name in given.args[: code.co_argcount]]
+    kwargs = {name: values[name] for name in given.args[code.co_argcount :]}
+    if given.varargs:
+        args += values[given.varargs]
+    if given.keywords:
+        kwargs |= values[given.keywords]
+    if not all(map(_is_argument_of_query, [*args, *kwargs.values()])):
+        return None
+    cells = tuple(types.CellType(values.get(name)) for name in code.co_freevars)
+    return Query(types.FunctionType(code, frame.f_globals, closure=cells), tuple(args), tuple(kwargs.items()))
+
+
+def is_answer(query: Query, result: Any) -> bool:
+    """Whether a call that gave this result was a query. One that sets something, or makes a tensor, is none."""
+    return isinstance(result, _PLAIN) or (query.function.__module__, query.function.__name__) in _LOOKUPS
+
+
+def query_of_builtin(function: Any) -> Query | None:
+    """The query that one of torch's compiled functions is, such as `is_anomaly_enabled`, or None."""
+    name = function.__name__
+    if str(function.__module__).partition(".")[0] == "torch" and _GETTER.match(name) and not _MODES.search(name):
+        with contextlib.suppress(TypeError, RuntimeError):  # it takes arguments
+            if isinstance(function(), _PLAIN):
+                return Query(function)
+    return None
+
+
+def _is_argument_of_query(value: Any) -> bool:
+    return value is None or isinstance(value, _PLAIN) or type(value).__name__ == "ProcessGroup"

@@ -1,0 +1,80 @@
+"""A tuned model notices a change to what its code asks torch or Python about the process."""
+
+import importlib
+import logging
+import sys
+import types
+
+import pytest
+import torch
+from helpers import falls_back
+from torch import distributed, nn
+from tuned_calls import Calling, answered, tuned
+
+pytestmark = pytest.mark.usefixtures("inference")
+
+
+def assert_watched(read, change, undo):
+    x = torch.ones(2)
+    fast = tuned(Calling(lambda x: x * (5 if read() else 2)), (x,))
+    assert fast(x)[0] == 2
+    change()
+    try:
+        with falls_back("has changed"):
+            assert fast(x)[0] == 5
+    finally:
+        undo()
+    assert fast(x)[0] == 2 and answered(fast) == 2
+
+
+def test_the_world_size():
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    assert_watched(
+        lambda: distributed.is_initialized() and distributed.get_world_size() > 1,
+        lambda: distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=4),
+        distributed.destroy_process_group,
+    )
+
+
+@pytest.mark.parametrize(
+    ("read", "switch"),
+    [
+        (lambda: torch.is_anomaly_enabled(), torch.set_anomaly_enabled),
+        (lambda: torch.are_deterministic_algorithms_enabled(), torch.use_deterministic_algorithms),
+    ],
+)
+def test_a_switch_of_torchs(read, switch):
+    assert_watched(read, lambda: switch(True), lambda: switch(False))
+
+
+def test_a_logger_that_is_looked_up_in_the_call():
+    logger = logging.getLogger("served")
+    logger.setLevel(logging.ERROR)
+    assert_watched(
+        lambda: logging.getLogger("served").isEnabledFor(logging.DEBUG),
+        lambda: logger.setLevel(logging.DEBUG),
+        lambda: logger.setLevel(logging.ERROR),
+    )
+
+
+def test_a_module_that_is_imported_in_the_call(monkeypatch):
+    settings = types.ModuleType("served_settings")
+    settings.is_loud = False
+    monkeypatch.setitem(sys.modules, settings.__name__, settings)
+    assert_watched(
+        lambda: importlib.import_module("served_settings").is_loud,
+        lambda: setattr(settings, "is_loud", True),
+        lambda: setattr(settings, "is_loud", False),
+    )
+
+
+def test_the_class_of_a_weight():
+    class Other(nn.Parameter):
+        pass
+
+    model = nn.Linear(2, 2).eval()
+    fast = tuned(model, (torch.ones(2),))
+    model.weight.__class__ = Other
+    with falls_back("the type of a weight"):
+        fast(torch.ones(2))
