@@ -191,6 +191,9 @@ class EagerGradients:
             return (None,) * len(node.needs_input_grad)
         if unused:
             self._shield_unreached(node, unused)
+        if self._graph.saved_outputs and not self._graph.saved_outputs.isdisjoint(call.changed_outputs()):
+            with contextlib.suppress(CannotRerun):  # eager raises, if its backward comes to read that output
+                return self._in_eager(call, node, gradients, "a saved output that has been changed in place")
         if torch.is_grad_enabled():
             try:
                 return self._in_eager(call, node, gradients, _SECOND_ORDER)
@@ -281,7 +284,8 @@ class EagerGradients:
             return self._in_eager(call, node, given, purpose, has_effects=False)
         except CannotRerun as obstacle:
             # Loops that skip a bad batch, and loss scalers, count on seeing the NaN that eager has too.
-            is_eagers_too = _may_have_nan([*given, *(found[slots[index]] for index in slots.keys() - at_risk)])
+            safe = [found[slots[index]] for index in slots.keys() - at_risk]
+            is_eagers_too = _may_have_nan([*(each * 0 for each in given if each is not None), *safe])  # inf counts
             if is_eagers_too or any(map(call.gave_non_finite, used)) or "float16" in self._graph.facts.dtypes:
                 return tuple(found)
             self._refuse(purpose, obstacle)

@@ -55,7 +55,7 @@ class Rerun:
         self.saves_through_hooks = _torch.has_saved_tensor_hooks()
         if self.saves_through_hooks:  # they are there to free such tensors
             for index, value in enumerate(args):
-                if torch.is_tensor(value) and self._args[index] is value:
+                if torch.is_tensor(value) and self._args[index] is value and index not in graph.floats:
                     self._args[index] = weakref.ref(value)
 
     def keep_outputs(self, outputs: Sequence[Any]) -> None:
@@ -114,12 +114,12 @@ class Rerun:
         if not self._are_same(outputs, needed):
             raise CannotRerun("it gives other results now, so one of its inputs has been written to since")
         shared = {storage_key(value) for value in inputs if torch.is_tensor(value)}
-        for index in self._changed_outputs():  # so that the backward raises if eager has saved that output
+        for index in self.changed_outputs():  # so that the backward raises if eager has saved that output
             if storage_key(outputs[index]) not in shared:
                 torch.autograd.graph.increment_version(outputs[index])
         return inputs, outputs
 
-    def _changed_outputs(self) -> list[int]:
+    def changed_outputs(self) -> list[int]:
         """The outputs that have been changed in place since the call."""
         versions = _torch.versions_of(list(self._counters.values()))
         changes = zip(self._counters, versions, self._output_versions, strict=True)
@@ -163,7 +163,7 @@ class Rerun:
         if self._graph.device != "cpu":  # TF32 has as few digits
             dtypes.append(torch.float16)
         tolerance = max(_LEAST_TOLERANCE, 4 * plain_tolerance(coarsest(dtypes) or torch.float32))
-        changed = self._changed_outputs()
+        changed = self.changed_outputs()
         for index, kept in self._outputs.items():
             distance = (_sample(outputs[index].detach()) - kept).norm()
             is_spoilt = index in changed and outputs[index].numel() <= _LARGEST_KEPT

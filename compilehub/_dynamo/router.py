@@ -16,6 +16,7 @@ from .._graphs import fx
 from .._graphs.capture import capture, frame_name
 from .._graphs.graph import Graph
 from .._graphs.handlers import line_with_handler
+from .._graphs.number_checks import guard_arithmetic
 from .._records.evaluation import DYNAMO, Evaluation
 from .._records.log import DecisionLog
 from .._search.search import Searches
@@ -43,6 +44,7 @@ class Router:
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any], **ignored: Any) -> Callable[..., Any]:
         _torch.call_on_reset(ResetListeners)
+        guard_arithmetic(module)
         graph = capture(module, example_inputs)
         if self.supervisor.has_traced and not self.request.torch_kwargs.get("fullgraph"):
             _raise_if_python_is_needed(module, graph)

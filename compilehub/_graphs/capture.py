@@ -51,6 +51,7 @@ class _Effects:
     links: dict[int, list[int]] = field(default_factory=dict)
     changed: tuple[int, ...] = ()
     unsaved: tuple[int, ...] = ()
+    saved_outputs: frozenset[int] = frozenset()  # the outputs that eager saves for its backward
     are_known: bool = False  # a run on fake tensors has shown them all
 
 
@@ -171,6 +172,7 @@ def capture(module: GraphModule, example_inputs: Sequence[Any]) -> Graph:
         links=effects.links,
         changed=effects.changed,
         unsaved=effects.unsaved,
+        saved_outputs=effects.saved_outputs,
     )
 
 
@@ -276,8 +278,11 @@ def _observe(module: GraphModule, examples: Sequence[Any], floats: dict[int, flo
             new_values = [inputs[index] for index in effects.changed]
             effects.gradient_paths = gradient_paths(edges, [*outputs, *new_values])
             effects.links = links_between(effects.gradient_paths, inputs, outputs, new_values)
-            saved = {None, *saved_storages(edges, [*outputs, *new_values])}
+            saved = {None, *saved_storages(edges, [*outputs, *new_values], with_results=False)}
             effects.unsaved = tuple(index for index, key in enumerate(storages) if key not in saved)
+            saved |= saved_storages(edges, outputs, with_results=True)
+            results = {index: storage_key(value) for index, value in enumerate(outputs) if torch.is_tensor(value)}
+            effects.saved_outputs = frozenset(index for index, key in results.items() if key in saved)
             roots = [value for value in outputs if getattr(value, "requires_grad", False)]
             if roots and any(_torch.operator_name(node.target) in _USERS_BACKWARDS for node in fx.all_nodes(module)):
                 torch.autograd.backward(roots, list(map(torch.empty_like, roots)))  # the user wrote this one

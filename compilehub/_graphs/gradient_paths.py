@@ -52,11 +52,11 @@ def gradient_paths(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> dict[i
     return paths
 
 
-def saved_storages(inputs: Mapping[Edge, int], outputs: Sequence[Any]) -> set[int]:
-    """The memory of the operands that eager has saved for the backward of these outputs."""
+def saved_storages(inputs: Mapping[Edge, int], outputs: Sequence[Any], *, with_results: bool) -> set[int]:
+    """The memory of the operands, and perhaps the results, that eager has saved for the backward of these outputs."""
     starts = [_edge_of(value) for value in outputs if getattr(value, "grad_fn", None)]
     nodes = {edge[0] for start in starts for edge in _edges_from(start, inputs).difference(inputs)}
-    return {storage_key(tensor) for node in nodes for tensor in _torch.saved_operands(node)}
+    return {storage_key(tensor) for node in nodes for tensor in _torch.saved_by(node, with_results=with_results)}
 
 
 def links_between(

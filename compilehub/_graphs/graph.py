@@ -33,6 +33,7 @@ class Graph:
     mutated_in_backward: frozenset[int] = frozenset()  # by an `autograd.Function`
     weights: tuple[int, ...] = ()
     unsaved: tuple[int, ...] = ()  # the tensors that eager's backward does not read
+    saved_outputs: frozenset[int] = frozenset()  # the outputs that eager saves for its backward
     symbols: tuple[int, ...] = ()  # integers that vary between calls
     floats: tuple[int, ...] = ()  # Python floats, passed as 0-dim tensors
     dynamic_dims: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of each tensor whose layout varies

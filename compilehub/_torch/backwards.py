@@ -95,10 +95,10 @@ def copy_saved_tensors(node: Any, places: Iterable[int]) -> None:
             others[place - len(checked)] = _with_own_storage(others[place - len(checked)].detach())
 
 
-def saved_operands(node: Any) -> list[torch.Tensor]:
-    """The operands that a node of eager's has saved, as far as they can still be read."""
+def saved_by(node: Any, *, with_results: bool) -> list[torch.Tensor]:
+    """The tensors that a node of eager's has saved, as far as they can still be read."""
     found: list[Any] = []
-    for name in _names_of_saved(type(node)):  # type: ignore[arg-type]
+    for name in _names_of_saved(type(node), with_results):  # type: ignore[arg-type]
         with contextlib.suppress(RuntimeError):
             value = getattr(node, name)
             found += value if isinstance(value, tuple) else [value]
@@ -106,8 +106,9 @@ def saved_operands(node: Any) -> list[torch.Tensor]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _names_of_saved(kind: type) -> list[str]:
-    names = [name.removeprefix("_raw") for name in dir(kind) if name.startswith("_raw_saved_") and "result" not in name]
+def _names_of_saved(kind: type, with_results: bool) -> list[str]:
+    names = [name.removeprefix("_raw") for name in dir(kind) if name.startswith("_raw_saved_")]
+    names = [name for name in names if with_results or "result" not in name]
     return ["saved_tensors" if name == "_saved_tensors" and not hasattr(kind, name) else name for name in names]
 
 

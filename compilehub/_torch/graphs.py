@@ -14,6 +14,8 @@ from torch.fx.experimental import symbolic_shapes as shapes
 from .dispatch import OperatorCall
 from .modes import no_saved_tensor_hooks
 
+check = torch._check  # a guard on a symbolic number, or an assert where that number comes from a tensor
+
 
 def is_plain_example(value: Any) -> bool:
     """Whether `value` is the fake of an ordinary strided tensor."""

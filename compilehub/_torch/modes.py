@@ -120,9 +120,11 @@ def is_transformed() -> bool:
 
 
 def has_tangents(values: Sequence[Any]) -> bool:
-    """Whether a tensor among the values is being differentiated in forward mode."""
+    """Whether a tensor among the values may be differentiated in forward mode."""
     if forward_ad._current_level < 0:
         return False
+    if torch._C._functorch.get_dynamic_layer_stack_depth():  # a batched tensor cannot be asked
+        return True
     return any(torch.is_tensor(value) and forward_ad.unpack_dual(value).tangent is not None for value in values)
 
 

@@ -262,8 +262,8 @@ class Inventory:
 
     def _describe_class(self, path: str, kind: type) -> Any:
         if type(kind) is not type:
-            self._pending.append((type(kind).__qualname__, type(kind), False))
-        self._pending.extend((base.__qualname__, base, False) for base in kind.__bases__)
+            self._pending.append((type(kind).__name__, type(kind), False))
+        self._pending.extend((base.__name__, base, False) for base in kind.__bases__)
         is_closed = str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
         if kind.__flags__ & _HEAP_TYPE and not is_closed:
             (namespace,) = gc.get_referents(vars(kind))  # the dict itself, of which `vars` gives a view
@@ -274,9 +274,9 @@ class Inventory:
             if kind is torch.nn.Module:  # Dynamo wraps these, in any process in which it has been used
                 names = [name for name in names if name not in ("__init__", "__setstate__")]
             self.places.add_entries(namespace, names)
-            self._follow(f"{kind.__qualname__}.", namespace, names, False)
+            self._follow(f"{kind.__name__}.", namespace, names, False)
             special = [name for name, member in namespace.items() if name.startswith("__") and callable(member)]
-            self.values[f"the special methods of {kind.__qualname__} ({path})"] = (
+            self.values[f"the special methods of {kind.__name__} ({path})"] = (
                 sorted(special) if kind is not torch.Tensor else []
             )
         return Opaque(kind)
@@ -315,7 +315,7 @@ class Inventory:
         self._pending.extend((f"{path}({key!r})", results.get(key, ABSENT), False) for key in keys)
 
     def _add_attributes(self, path: str, value: Any, whole: bool) -> None:
-        self._pending.append((type(value).__qualname__, type(value), False))
+        self._pending.append((type(value).__name__, type(value), False))
         self.places.add_class_of(value)
         read = self._names_read_from(path, value)
         self._add_attributes_by_name(path, value, [name for name in slots_of(type(value)) if whole or name in read])

@@ -7,7 +7,7 @@ import contextlib
 import inspect
 import re
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -51,7 +51,7 @@ def query_begun_by(frame: types.FrameType, package: str) -> Query | None:
         args += values[given.varargs]
     if given.keywords:
         kwargs |= values[given.keywords]
-    if not all(map(_is_argument_of_query, [*args, *kwargs.values()])):
+    if not (_reads_attribute(code, args) or all(map(_is_simple, [*args, *kwargs.values()]))):
         return None
     cells = tuple(types.CellType(values.get(name)) for name in code.co_freevars)
     return Query(types.FunctionType(code, frame.f_globals, closure=cells), tuple(args), tuple(kwargs.items()))
@@ -59,7 +59,12 @@ def query_begun_by(frame: types.FrameType, package: str) -> Query | None:
 
 def is_answer(query: Query, result: Any) -> bool:
     """Whether a call that gave this result was a query. One that sets something, or makes a tensor, is none."""
-    return isinstance(result, _PLAIN) or (query.function.__module__, query.function.__name__) in _LOOKUPS
+    function = query.function
+    if (function.__module__, function.__name__) in _LOOKUPS:
+        return True
+    if result is None:  # which is also what a profile sees of an error
+        return bool(_GETTER.match(function.__name__)) or _reads_attribute(function.__code__, query.args)
+    return _is_simple(result)
 
 
 def query_of_builtin(function: Any) -> Query | None:
@@ -72,5 +77,13 @@ def query_of_builtin(function: Any) -> Query | None:
     return None
 
 
-def _is_argument_of_query(value: Any) -> bool:
+def _reads_attribute(code: types.CodeType, args: Sequence[Any]) -> bool:
+    """Whether the call reads an attribute of one of torch's own objects, such as `cudnn.benchmark`."""
+    if not (args and type(args[0]).__module__.startswith(("torch.backends", "torch.distributed"))):
+        return False
+    is_property = isinstance(inspect.getattr_static(type(args[0]), code.co_name, None), property)
+    return is_property or code.co_name in ("__getattr__", "__get__")
+
+
+def _is_simple(value: Any) -> bool:
     return value is None or isinstance(value, _PLAIN) or type(value).__name__ == "ProcessGroup"

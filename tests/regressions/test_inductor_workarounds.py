@@ -1,5 +1,6 @@
 """The bugs of inductor and AOTAutograd that we work around: each is avoided under the hub, and there without it."""
 
+import math
 import subprocess
 import sys
 import textwrap
@@ -163,3 +164,25 @@ def test_inductor_has_each_bug_only_without_the_hub(bug, package):
     code = f"import pytest, torch, compilehub\n{textwrap.dedent(IN_INDUCTOR[bug.name])}{CALLS.format(package)}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode == 0) == (package == "compilehub"), done.stderr or f"torch no longer needs {bug.name!r}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "numbers"),
+    [
+        (lambda x, n: x * (10 % n), (2, 3, 4, 0)),
+        (lambda x, a: x * math.sqrt(1 - a), (0.1, 0.2, 0.3, 1.1)),
+        (lambda x, step: x.add(x, alpha=-0.1 / (1 - 0.9**step)), (2, 3, 4, 0)),
+        (lambda x, mask: x * (1 / mask.item()), torch.tensor([2.0, 3.0, 0.0])),
+    ],
+)
+def test_arithmetic_on_varying_numbers_raises_as_python_does(function, numbers):
+    if torch.is_tensor(numbers) and torch.__version__ < "2.13":
+        pytest.skip("older releases need a setting to trace `item`")
+    compiled = compilehub.compile(function, fullgraph=torch.is_tensor(numbers))
+    x = torch.ones(1)
+    for number in numbers[:-1]:
+        torch.testing.assert_close(compiled(x, number), function(x, number))
+    assert set(served()) == {"inductor"}
+    with pytest.raises((ZeroDivisionError, ValueError)):
+        compiled(x, numbers[-1])

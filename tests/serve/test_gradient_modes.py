@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from functorch.compile import aot_module_simplified, min_cut_rematerialization_partition, nop
 from helpers import served
 from torch.autograd import forward_ad
 
@@ -34,3 +35,26 @@ def test_a_changed_output_that_eager_saved_raises(rows):
     with pytest.raises(RuntimeError, match="inplace"):
         output.sum().backward()
     assert served() == ["aot_eager"]
+
+
+def test_a_changed_output_raises_though_the_build_saved_only_its_mask():
+    def backend(graph, inputs):
+        return aot_module_simplified(graph, inputs, nop, partition_fn=min_cut_rematerialization_partition)
+
+    compilehub.register("recomputing", {"schema": 2, "compile": backend, "devices": {"cpu": 0}})
+    output = compilehub.compile(lambda x: (x * 2).relu(), backend="recomputing")(torch.ones(2, requires_grad=True))
+    output.mul_(3)
+    with pytest.raises(RuntimeError, match="inplace"):
+        output.sum().backward()
+    assert served() == ["recomputing"]
+
+
+def test_an_overflowed_step_with_dropout_and_an_unused_output_gives_its_gradients():
+    def function(x):
+        hidden = torch.nn.functional.dropout(x * 2)
+        return hidden.sum(), hidden.square().mean()
+
+    x = torch.ones(64, requires_grad=True)
+    loss, _ = compilehub.compile(function, backend="aot_eager")(x)
+    (loss * torch.inf).backward()
+    assert not x.grad.isfinite().any() and served() == ["aot_eager"]

@@ -1,5 +1,6 @@
 """A tuned model notices a change to what its code asks torch or Python about the process."""
 
+import functools
 import importlib
 import logging
 import sys
@@ -9,6 +10,7 @@ import pytest
 import torch
 from helpers import falls_back
 from torch import distributed, nn
+from torch.backends import cuda, cudnn
 from tuned_calls import Calling, answered, tuned
 
 pytestmark = pytest.mark.usefixtures("inference")
@@ -27,11 +29,26 @@ def assert_watched(read, change, undo):
     assert fast(x)[0] == 2 and answered(fast) == 2
 
 
-def test_the_world_size():
+def world_size_or_one():
+    try:
+        return distributed.get_world_size()
+    except (RuntimeError, ValueError):
+        return 1
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: distributed.is_initialized() and distributed.get_world_size() > 1,
+        lambda: world_size_or_one() > 1,
+        lambda: distributed.group.WORLD is not None,
+    ],
+)
+def test_the_world_size(read):
     from torch.testing._internal.distributed.fake_pg import FakeStore
 
     assert_watched(
-        lambda: distributed.is_initialized() and distributed.get_world_size() > 1,
+        read,
         lambda: distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=4),
         distributed.destroy_process_group,
     )
@@ -42,6 +59,8 @@ def test_the_world_size():
     [
         (lambda: torch.is_anomaly_enabled(), torch.set_anomaly_enabled),
         (lambda: torch.are_deterministic_algorithms_enabled(), torch.use_deterministic_algorithms),
+        (lambda: cudnn.benchmark, functools.partial(setattr, cudnn, "benchmark")),
+        (lambda: cuda.matmul.allow_tf32, functools.partial(setattr, cuda.matmul, "allow_tf32")),
     ],
 )
 def test_a_switch_of_torchs(read, switch):
