@@ -28,19 +28,27 @@ from .._graphs.tensors import storage_key
 from .._verify.reach import attributes_of, has_open_attributes, is_users_own, slots_of
 from . import builtin_objects
 from .bytecode import ANY_KEY, Mentions, mentions_in
+from .followed import (
+    BUILTINS,
+    CALL_METHODS,
+    FUNCTIONS,
+    HEAP_TYPE,
+    PARTS_OF_FUNCTIONS,
+    PLAIN,
+    TENSOR_ATTRIBUTES,
+    TENSOR_OPERATORS,
+    is_setting,
+    is_watched,
+    is_written_in_python,
+    last_name,
+)
 from .identity import Keys, Opaque
 from .interest import Interest
 from .places import ABSENT, Places, read_buffer
-from .reads import Reads, StandIn
+from .reads import Reads
 
+ENVIRONMENT = "the environment variable"
 WARNING_FILTERS = "the filters of warnings"
-_PLAIN = (type(None), bool, int, float, complex, str, bytes)
-_PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
-_BUILTINS = {name for name, value in vars(builtins).items() if getattr(value, "__module__", None) == "builtins"}
-_TENSOR_ATTRIBUTES = set(dir(nn.Parameter)) - {"requires_grad", "grad"}
-_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
-_HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
-_CALL_METHODS = {"forward", "__call__", "_call_impl", "__getattr__"}
 
 
 class Inventory:
@@ -90,7 +98,7 @@ class Inventory:
             mentions = mentions_in(code)
             by_namespace.setdefault(id(namespace), (namespace, set()))[1].update(mentions.globals)
             if is_users_own(namespace):
-                added = mentions.globals.difference(namespace, _BUILTINS)
+                added = mentions.globals.difference(namespace, BUILTINS)
                 by_namespace.setdefault(id(builtins), (vars(builtins), set()))[1].update(added)
                 self._follow("import ", sys.modules, sorted(mentions.imports.intersection(sys.modules)), False)
         self._pending.append(("Tensor", torch.Tensor, False))
@@ -100,12 +108,12 @@ class Inventory:
             self.values[WARNING_FILTERS] = [each for each in warnings.filters if each[0] in ("error", "always")]
         for name in sorted(self._interest.environment):
             self.places.add_environment_variable(name)
-            self._pending.append((f"the environment variable {name}", os.environ.get(name), False))
+            self._pending.append((f"{ENVIRONMENT} {name}", os.environ.get(name), False))
         for text, query in sorted(self._interest.queries.items()):
             self.places.add_query(query)
             self._pending.append((text, query.ask(), False))
         for namespace, names in by_namespace.values():
-            names = {name for name in names if _is_watched(namespace, name)}
+            names = {name for name in names if is_watched(namespace, name)}
             self.places.add_entries(namespace, names, is_open_ended=False)
             self._follow(f"{namespace.get('__name__')}:", namespace, sorted(names.intersection(namespace)), False)
 
@@ -122,7 +130,7 @@ class Inventory:
     def _describe(self, path: str, value: Any, whole: bool) -> Any:
         """The entry for `value` in `values`. Its parts are queued. With `whole`, every attribute counts as read."""
         kind = type(value)
-        if kind in _PLAIN:
+        if kind in PLAIN:
             return kind, repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0
         if value is os.environ:  # the variables that were read are watched by name
             return kind
@@ -143,13 +151,13 @@ class Inventory:
 
         if id(value) in self._reads.read_whole:
             self._interest.read_whole.add(path)
-        uses = self._interest.mentions.chains.get(_last_name(path), ())
+        uses = self._interest.mentions.chains.get(last_name(path), ())
         is_compared = "__eq__" in uses and isinstance(value, types.SimpleNamespace)
         whole = whole or path in self._interest.read_whole or "__dict__" in uses or is_compared
         contents = self._describe_contents(path, value, whole)
         if kind in weakref.ProxyTypes or issubclass(kind, type | logging.Logger):
             return kind, contents
-        if has_open_attributes(kind) or (whole and _is_written_in_python(kind)):
+        if has_open_attributes(kind) or (whole and is_written_in_python(kind)):
             self._add_attributes(path, value, whole)
         elif contents is None:
             return Opaque(value)
@@ -164,19 +172,19 @@ class Inventory:
         asked = self._interest.asked_of.get(path, set()).union(self._reads.asked_of.get(id(tensor), ()))
         if asked:
             self._interest.asked_of[path] = asked
-        if "requires_grad" in self._interest.mentions.chains.get(_last_name(path), ()):
+        if "requires_grad" in self._interest.mentions.chains.get(last_name(path), ()):
             asked = asked | {"requires_grad"}
-        own = (asked | self._names.intersection(vars(tensor))).difference(_TENSOR_ATTRIBUTES)
+        own = (asked | self._names.intersection(vars(tensor))).difference(TENSOR_ATTRIBUTES)
         self._add_attributes_by_name(path, tensor, sorted(own))
         return torch.Tensor
 
     def _describe_python_module(self, path: str, module: types.ModuleType) -> Any:
         namespace = vars(module)
-        named = self._interest.mentions.chains.get(_last_name(path), set())
+        named = self._interest.mentions.chains.get(last_name(path), set())
         asked = named | self._interest.names_asked
         if module.__name__.partition(".")[0] in sys.stdlib_module_names:
-            asked = {name for name in asked if isinstance(namespace.get(name), _FUNCTIONS)}
-            asked |= {name for name in named if _is_setting(namespace.get(name))}
+            asked = {name for name in asked if isinstance(namespace.get(name), FUNCTIONS)}
+            asked |= {name for name in named if is_setting(namespace.get(name))}
         elif is_users_own(namespace):  # it may be a file of settings, which goes by any name
             asked = self._names
         followed = self._followed_in_modules[module.__name__]
@@ -188,7 +196,7 @@ class Inventory:
 
     def _constant_keys(self, path: str) -> list[Any] | None:
         """The keys, if the code does nothing with the dict of this name but index it with constants."""
-        name = _last_name(path)
+        name = last_name(path)
         keys = self._interest.mentions.keys.get(name)
         if not keys or ANY_KEY in keys or name in self._interest.names_asked:
             return None
@@ -238,7 +246,7 @@ class Inventory:
         return self._describe_function(path, value)
 
     def _add_members(self, path: str, members: Iterable[Any], whole: bool) -> None:
-        self._pending.extend((path, member, whole) for member in list(members) if type(member) not in _PLAIN)
+        self._pending.extend((path, member, whole) for member in list(members) if type(member) not in PLAIN)
 
     def _describe_logger(self, path: str, logger: logging.Logger) -> Any:
         """The levels that decide whether a logger writes, if the calls have used it."""
@@ -265,14 +273,16 @@ class Inventory:
             self._pending.append((type(kind).__name__, type(kind), False))
         self._pending.extend((base.__name__, base, False) for base in kind.__bases__)
         is_closed = str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
-        if kind.__flags__ & _HEAP_TYPE and not is_closed:
+        if kind.__flags__ & HEAP_TYPE and not is_closed:
             (namespace,) = gc.get_referents(vars(kind))  # the dict itself, of which `vars` gives a view
             ran = [
                 name for name, member in namespace.items() if getattr(member, "__code__", None) in self._interest.code
             ]
-            names = sorted(self._names.intersection(namespace).union(ran, _CALL_METHODS.intersection(namespace)))
+            names = sorted(self._names.intersection(namespace).union(ran, CALL_METHODS.intersection(namespace)))
             if kind is torch.nn.Module:  # Dynamo wraps these, in any process in which it has been used
                 names = [name for name in names if name not in ("__init__", "__setstate__")]
+            if kind is torch.Tensor:  # no code names the method behind `@` or `+`
+                names += sorted(TENSOR_OPERATORS.intersection(namespace).difference(names))
             self.places.add_entries(namespace, names)
             self._follow(f"{kind.__name__}.", namespace, names, False)
             special = [name for name, member in namespace.items() if name.startswith("__") and callable(member)]
@@ -294,7 +304,7 @@ class Inventory:
             if is_users_own(function.__globals__):
                 self._add_entries(f"{path}.", vars(function), self._names, False)
             return None
-        self._add_attributes_by_name(path, function, [name for name in _PARTS_OF_FUNCTIONS if getattr(function, name)])
+        self._add_attributes_by_name(path, function, [name for name in PARTS_OF_FUNCTIONS if getattr(function, name)])
         self._add_entries(f"{path}.", vars(function), self._names | {"registry"}, False)  # that of `singledispatch`
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # it is empty
@@ -350,7 +360,7 @@ class Inventory:
         attributes = vars(module)
         own = attributes.keys() - _torch.MODULE_STATE - self._harmless
         read = read | {"training"} if module is self._model else read
-        names = sorted(own if whole else own & (read | _CALL_METHODS))
+        names = sorted(own if whole else own & (read | CALL_METHODS))
         names = [name for name in names if not _torch.is_compile_mark(name)]
         self.places.add_entries(attributes, names)
         self._follow(f"{path}.", attributes, names, whole)
@@ -379,22 +389,3 @@ class Inventory:
         self._pending.extend((f"hook {number} of {path}", hook, False) for number, hook in enumerate(hooks))
         for each in dicts:
             self.places.add_collection(each)
-
-
-def _is_watched(namespace: dict[str, Any], name: str) -> bool:
-    is_registry = f"{namespace.get('__name__')}:{name}" in defaults()["harmless_globals"]
-    return not (is_registry or isinstance(namespace.get(name), StandIn))
-
-
-def _is_setting(value: Any) -> bool:
-    """Whether a value in one of Python's own modules is data, as `sys.argv` is, and no part of its machinery."""
-    is_pythons = str(type(value).__module__).partition(".")[0] in sys.stdlib_module_names
-    return not is_pythons or isinstance(value, (*_PLAIN, list, types.SimpleNamespace))
-
-
-def _is_written_in_python(kind: type) -> bool:
-    return bool(kind.__flags__ & _HEAP_TYPE and (kind.__dictoffset__ or slots_of(kind)))
-
-
-def _last_name(path: str) -> str:
-    return path.rstrip("'").rpartition(":")[2].rpartition(".")[2]

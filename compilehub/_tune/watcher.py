@@ -4,6 +4,8 @@ import copy
 import hashlib
 import logging
 import operator
+import sys
+import types
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,9 +17,9 @@ from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
 from .._verify.reach import Reach, is_users_own
 from .arguments import is_from_library
-from .identity import Keys, checksum_of
+from .identity import Keys, Opaque, checksum_of
 from .interest import Interest
-from .inventory import WARNING_FILTERS, Inventory
+from .inventory import ENVIRONMENT, WARNING_FILTERS, Inventory
 from .places import Places
 from .reads import Reads
 from .steps import bytes_of
@@ -149,7 +151,9 @@ class ModelWatcher:
         texts = {path: _setting(value, self._is_held_by_library(path)) for path, value in self._values.items()}
         namespaces = [namespace for _, namespace in self._interest.code.with_globals()]
         own = [f"{namespace.get('__name__')}:" for namespace in namespaces if is_users_own(namespace)]
-        texts = {path: text for path, text in texts.items() if text and path.startswith(("model.", *own))}
+        starts = ("model.", ENVIRONMENT, *own, *self._interest.queries)
+        texts = {path: text for path, text in texts.items() if text and path.startswith(starts)}
+        texts.update(self._own_code())
         stored = {storage_key(value) for value in self.model.state_dict().values() if torch.is_tensor(value)}
         for path, tensor in zip(self._paths, self.weights, strict=False):
             if storage_key(tensor) not in stored:
@@ -157,6 +161,13 @@ class ModelWatcher:
                 texts[f"{path}, {_where_exact(tensor)},"] = _exact_contents(tensor)
         prefix = f"{part}: " if part else ""
         return {prefix + path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
+
+    def _own_code(self) -> dict[str, str]:
+        """A checksum of each function of the user's that the calls run. Each Python has other bytecode."""
+        own = {code for code, namespace in self._interest.code.with_globals() if is_users_own(namespace)}
+        found = {path: value.value for path, value in self._values.items() if isinstance(value, Opaque)}
+        codes = {path: code for path, code in found.items() if isinstance(code, types.CodeType) and code in own}
+        return {f"{path}, in {sys.implementation.cache_tag},": checksum_of(code) for path, code in codes.items()}
 
     def _is_held_by_library(self, path: str) -> bool:
         """Whether a model library's object holds the value. Its strings may only choose among kernels."""

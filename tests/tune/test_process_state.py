@@ -3,15 +3,19 @@
 import functools
 import importlib
 import logging
+import os
 import sys
 import types
+from unittest import mock
 
 import pytest
 import torch
-from helpers import falls_back
+from helpers import falls_back, needs
 from torch import distributed, nn
 from torch.backends import cuda, cudnn
 from tuned_calls import Calling, answered, tuned
+
+import compilehub
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -97,3 +101,31 @@ def test_the_class_of_a_weight():
     model.weight.__class__ = Other
     with falls_back("the type of a weight"):
         fast(torch.ones(2))
+
+
+def test_an_operator_of_tensors():
+    x = torch.ones(2)
+    fast = tuned(Calling(lambda x: x * 2), (x,))
+    with mock.patch.object(torch.Tensor, "__mul__", torch.Tensor.add), falls_back("Tensor.__mul__ has changed"):
+        assert fast(x)[0] == 3
+    assert fast(x)[0] == 2 and answered(fast) == 1
+
+
+class Capped(nn.Module):
+    def forward(self, x):
+        return x.clamp(max=float(os.environ.get("CAP", "1000")))
+
+
+@needs("onnxruntime")
+def test_load_refuses_a_model_with_another_variable_or_other_code(tmp_path, monkeypatch):
+    def forward(self, x):
+        return x.clamp(max=50)
+
+    model = Capped().eval()
+    compilehub.save(compilehub.tune(model, [(torch.ones(2),)], backend="onnxruntime"), tmp_path / "saved")
+    compilehub.load(tmp_path / "saved", model)
+    with mock.patch.dict(os.environ, CAP="50"), pytest.raises(compilehub.CompilehubError, match="variable CAP"):
+        compilehub.load(tmp_path / "saved", model)
+    monkeypatch.setattr(Capped, "forward", forward)
+    with pytest.raises(compilehub.CompilehubError, match=r"Capped\.forward"):
+        compilehub.load(tmp_path / "saved", model)
