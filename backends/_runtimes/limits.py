@@ -25,8 +25,8 @@ def _pooling(self: Any, **_: Any) -> bool:
     return bool(self.dim() == 4)
 
 
-def _attention(query: Any, key: Any, value: Any, **_: Any) -> bool:
-    return bool(query.dim() == key.dim() == value.dim() == 4)
+def _attention(query: Any, key: Any, value: Any, attn_mask: Any, is_causal: bool, **_: Any) -> bool:
+    return bool(query.dim() == key.dim() == value.dim() == 4) and not (is_causal and attn_mask is not None)
 
 
 def _index(indices: list[Any], **_: Any) -> bool:
@@ -52,7 +52,7 @@ _TAKES: dict[Any, Callable[..., bool]] = {
     aten.index: _index,
     aten.convolution: _convolution,
     aten.arange: _arange,
-    aten.repeat: lambda repeats, **_: len(repeats) <= 4,  # beyond that, OpenVINO leaves results unwritten
+    aten.repeat: lambda repeats, **_: 1 <= len(repeats) <= 4,  # otherwise, OpenVINO leaves results unwritten
     aten.constant_pad_nd: lambda pad, **_: bool(pad),
     aten.linear: lambda input, weight, **_: input.dim() > 1 and weight.dim() == 2,
     aten.upsample_bilinear2d: lambda output_size, **_: output_size is not None and 1 not in output_size,

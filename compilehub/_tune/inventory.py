@@ -7,6 +7,7 @@ import builtins
 import collections
 import contextlib
 import contextvars
+import enum
 import gc
 import logging
 import os
@@ -230,6 +231,8 @@ class Inventory:
             if isinstance(value, numpy.ndarray) and value.dtype.hasobject:
                 self._add_members(f"{path}[an element]", value.flat, whole)
             return read_buffer(value)
+        if isinstance(value, enum.Enum):
+            return value.name
         if isinstance(value, logging.Logger):
             return self._describe_logger(path, value)
         if builtin_objects.random_state_of(value):

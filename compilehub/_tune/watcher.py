@@ -4,8 +4,6 @@ import copy
 import hashlib
 import logging
 import operator
-import sys
-import types
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,17 +13,15 @@ from torch import nn
 from .. import _torch
 from .._graphs.tensors import storage_key
 from .._graphs.weights import WeightWatcher, can_watch
-from .._verify.reach import Reach, is_users_own
-from .arguments import is_from_library
-from .identity import Keys, Opaque, checksum_of
+from .._verify.reach import Reach
+from .identity import Keys, checksum_of
 from .interest import Interest
-from .inventory import ENVIRONMENT, WARNING_FILTERS, Inventory
+from .inventory import WARNING_FILTERS, Inventory
 from .places import Places
 from .reads import Reads
-from .steps import bytes_of
+from .settings import settings_of
 
 _dtype_of = operator.attrgetter("dtype")
-_NUMBERS = (bool, int, float)
 
 
 class _Seen(NamedTuple):
@@ -148,32 +144,10 @@ class ModelWatcher:
 
     def settings(self, part: str) -> dict[str, str]:
         """A checksum of each setting that the calls read and that means the same in another process, by path."""
-        texts = {path: _setting(value, self._is_held_by_library(path)) for path, value in self._values.items()}
-        namespaces = [namespace for _, namespace in self._interest.code.with_globals()]
-        own = [f"{namespace.get('__name__')}:" for namespace in namespaces if is_users_own(namespace)]
-        starts = ("model.", ENVIRONMENT, *own, *self._interest.queries)
-        texts = {path: text for path, text in texts.items() if text and path.startswith(starts)}
-        texts.update(self._own_code())
-        stored = {storage_key(value) for value in self.model.state_dict().values() if torch.is_tensor(value)}
-        for path, tensor in zip(self._paths, self.weights, strict=False):
-            if storage_key(tensor) not in stored:
-                texts[path] = _rough_contents(tensor)
-                texts[f"{path}, {_where_exact(tensor)},"] = _exact_contents(tensor)
+        tensors = dict(zip(self._paths, self.weights, strict=False))
         prefix = f"{part}: " if part else ""
-        return {prefix + path: hashlib.sha256(str(text).encode()).hexdigest()[:16] for path, text in texts.items()}
-
-    def _own_code(self) -> dict[str, str]:
-        """A checksum of each function of the user's that the calls run. Each Python has other bytecode."""
-        own = {code for code, namespace in self._interest.code.with_globals() if is_users_own(namespace)}
-        found = {path: value.value for path, value in self._values.items() if isinstance(value, Opaque)}
-        codes = {path: code for path, code in found.items() if isinstance(code, types.CodeType) and code in own}
-        return {f"{path}, in {sys.implementation.cache_tag},": checksum_of(code) for path, code in codes.items()}
-
-    def _is_held_by_library(self, path: str) -> bool:
-        """Whether a model library's object holds the value. Its strings may only choose among kernels."""
-        holder = self._values.get(path.rpartition(".")[0])
-        module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
-        return is_from_library(module)
+        texts = settings_of(self.model, self._values, tensors, self._interest)
+        return {prefix + path: hashlib.sha256(text.encode()).hexdigest()[:16] for path, text in texts.items()}
 
     def why_other_settings(self, stored: Mapping[str, str], part: str) -> str | None:
         """Which of the `settings` of another process's model differs here, or None."""
@@ -199,33 +173,6 @@ class ModelWatcher:
     def _describe_weight(self, weights: list[torch.Tensor]) -> str:
         index = self._contents.first_change(weights)
         return f"{'a weight' if index is None else self._paths[index]} has changed since it was tuned"
-
-
-def _setting(value: Any, only_numbers: bool) -> str | None:
-    """A plain value, or the class of one of torch's layers, as text."""
-    kind = value[0] if isinstance(value, tuple) else None
-    if kind in _NUMBERS or (kind in (str, type(None)) and not only_numbers):
-        return str(value[1])
-    return kind.__name__ if isinstance(kind, type) and str(kind.__module__).startswith("torch.nn.") else None
-
-
-def _rough_contents(tensor: torch.Tensor) -> str:
-    """A weighted sum to four digits, since another processor may round a computed table otherwise."""
-    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-    values = values.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30)
-    places = torch.linspace(1, 2, len(values), dtype=torch.float64, device="cpu")
-    return f"{list(tensor.shape)} {float(((values.abs() + values / 2) * places).sum()):.3e}"
-
-
-def _exact_contents(tensor: torch.Tensor) -> str:
-    return hashlib.sha256(bytes_of(tensor)).hexdigest()
-
-
-def _where_exact(tensor: torch.Tensor) -> str:
-    """Where a table that the model has computed must come out the very same."""
-    if not tensor.dtype.to_real().is_floating_point:
-        return "of integers"
-    return f"as made by torch {torch.__version__} with {torch.backends.cpu.get_cpu_capability()}"
 
 
 def _is_logging_setting(path: str, value: Any) -> bool:

@@ -129,3 +129,39 @@ def test_load_refuses_a_model_with_another_variable_or_other_code(tmp_path, monk
     monkeypatch.setattr(Capped, "forward", forward)
     with pytest.raises(compilehub.CompilehubError, match=r"Capped\.forward"):
         compilehub.load(tmp_path / "saved", model)
+
+
+SETTINGS = """
+import enum, numpy, torch
+LIMIT = 100
+Over = enum.Enum("Over", "CLIP DROP")
+
+class Model(torch.nn.Module):
+    TOP = 200.0
+
+    def __init__(self):
+        super().__init__()
+        self.over = Over.CLIP
+        self.bounds = numpy.array([300.0])
+
+    def forward(self, x):
+        limit = min(LIMIT, self.TOP, float(self.bounds[0]))
+        return torch.where(x > limit, limit if self.over is Over.CLIP else 0.0, x)
+"""
+
+
+@needs("onnxruntime")
+def test_load_knows_the_settings_of_a_script_that_is_now_imported(tmp_path, monkeypatch):
+    def model_of(source, name):
+        module = types.ModuleType(name)
+        monkeypatch.setitem(sys.modules, name, module)
+        exec(source, vars(module))
+        return module.Model().eval()
+
+    path = tmp_path / "saved"
+    compilehub.save(compilehub.tune(model_of(SETTINGS, "script"), [(torch.ones(2),)], backend="onnxruntime"), path)
+    loaded = compilehub.load(path, model_of(SETTINGS, "imported"))
+    assert loaded(torch.full((2,), 500.0))[0] == 100 and answered(loaded) == 1
+    for edit in (("100", "50"), ("200", "50"), ("300", "50"), ("= Over.CLIP", "= Over.DROP")):
+        with pytest.raises(compilehub.CompilehubError, match="has another value"):
+            compilehub.load(path, model_of(SETTINGS.replace(*edit), "imported"))

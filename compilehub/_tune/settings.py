@@ -1,0 +1,112 @@
+"""The settings of a model as text that means the same in another process, by which `load` knows the saved model."""
+
+import collections
+import enum
+import hashlib
+import sys
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy
+import torch
+from torch import nn
+
+from .._graphs.tensors import storage_key
+from .._verify.reach import is_users_own
+from .arguments import is_from_library
+from .followed import PLAIN
+from .identity import Opaque, checksum_of
+from .interest import Interest
+from .inventory import ENVIRONMENT
+from .steps import bytes_of
+
+_NUMBERS = (bool, int, float)
+_NAMES_OF_PLACES = ("__doc__", "__file__", "__module__", "__name__", "__qualname__")
+
+
+def settings_of(
+    model: nn.Module, values: Mapping[str, Any], tensors: Mapping[str, torch.Tensor], interest: Interest
+) -> dict[str, str]:
+    """The text of each setting among an inventory's `values` and `tensors`, by path. Stored weights are left out."""
+    own_code = [(code, namespace) for code, namespace in interest.code.with_globals() if is_users_own(namespace)]
+    modules = tuple({f"{namespace.get('__name__')}:" for _, namespace in own_code})
+    codes = {code for code, _ in own_code}
+    starts = ("model.", ENVIRONMENT, *modules, *_own_classes(values), *interest.queries)
+    texts = {}
+    for path, value in values.items():
+        if path.startswith(starts) and not path.endswith(_NAMES_OF_PLACES):
+            text = _text_of(value, _is_held_by_library(path, values))
+            if text:
+                texts[path] = text
+        if isinstance(value, Opaque) and isinstance(value.value, types.CodeType) and value.value in codes:
+            texts[f"{path}, in {sys.implementation.cache_tag},"] = checksum_of(value)  # each Python has other bytecode
+
+    stored = {storage_key(value) for value in model.state_dict().values() if torch.is_tensor(value)}
+    for path, tensor in tensors.items():
+        if storage_key(tensor) not in stored:
+            texts[path] = _rough_contents(tensor)
+            texts[f"{path}, {_where_exact(tensor)},"] = _exact_contents(tensor)
+    return texts | _globals_by_name(texts, modules)
+
+
+def _own_classes(values: Mapping[str, Any]) -> set[str]:
+    """How the paths of the attributes of the user's classes begin."""
+    held = [value[1] for value in values.values() if isinstance(value, tuple)]
+    classes = [each.value for each in held if isinstance(each, Opaque) and isinstance(each.value, type)]
+    homes = {kind: sys.modules.get(kind.__module__) for kind in classes}
+    return {f"{kind.__name__}." for kind, home in homes.items() if home and is_users_own(vars(home))}
+
+
+def _globals_by_name(texts: Mapping[str, str], modules: tuple[str, ...]) -> dict[str, str]:
+    """The globals again, without their module's name. A script has another when it is imported."""
+    names = {path: path.partition(":")[2] for path in texts if path.startswith(modules)}
+    counts = collections.Counter(names.values())
+    return {f"the global {name}": texts[path] for path, name in names.items() if counts[name] == 1}
+
+
+def _is_held_by_library(path: str, values: Mapping[str, Any]) -> bool:
+    """Whether a model library's object holds the value. Its strings may only choose among kernels."""
+    holder = values.get(path.rpartition(".")[0])
+    module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
+    return is_from_library(module)
+
+
+def _text_of(value: Any, only_numbers: bool) -> str | None:
+    """An inventory's entry as text, if it is data or one of torch's layers."""
+    kind, contents = value if isinstance(value, tuple) else (None, None)
+    if not isinstance(kind, type):
+        return None
+    if kind in _NUMBERS:
+        return str(contents)
+    if str(kind.__module__).startswith("torch.nn."):
+        return kind.__name__
+    if only_numbers:
+        return None
+    if kind in (str, bytes, type(None), list, tuple) or issubclass(kind, enum.Enum):
+        return str(contents)
+    if kind in (set, frozenset) and all(type(member) in PLAIN for member in contents):
+        return checksum_of(contents)
+    if kind is numpy.ndarray and contents[1].kind in "biuf":
+        shape, dtype, data = contents
+        return _rough_contents(torch.tensor(numpy.frombuffer(data, dtype).astype(float), device="cpu").view(shape))
+    return None
+
+
+def _rough_contents(tensor: torch.Tensor) -> str:
+    """A weighted sum to four digits, since another processor may round a computed table otherwise."""
+    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    values = values.detach().cpu().double().flatten().nan_to_num(0, 1e30, -1e30)
+    places = torch.linspace(1, 2, len(values), dtype=torch.float64, device="cpu")
+    return f"{list(tensor.shape)} {float(((values.abs() + values / 2) * places).sum()):.3e}"
+
+
+def _exact_contents(tensor: torch.Tensor) -> str:
+    return hashlib.sha256(bytes_of(tensor)).hexdigest()
+
+
+def _where_exact(tensor: torch.Tensor) -> str:
+    """Where a table that the model has computed must come out the very same."""
+    if not tensor.dtype.to_real().is_floating_point:
+        return "of integers"
+    return f"as made by torch {torch.__version__} with {torch.backends.cpu.get_cpu_capability()}"
