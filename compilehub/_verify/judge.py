@@ -24,6 +24,7 @@ from .compare import (
     is_close,
     is_denormal,
     is_numeric,
+    numbers_of,
     shape_of,
     structural_difference,
 )
@@ -151,7 +152,10 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
     undefined = eager.undefined_elements(suspects)
     for label, mask in undefined.items():
         suspects[label].drop_undefined(mask)
+    noisy = []
     if _first_unexplained(suspects) and eager.precise:
+        noisy = [label for label in suspects if _is_mostly_rounding(label, got, eager)]
+        suspects = {label: found for label, found in suspects.items() if label not in noisy}
         for label, found in suspects.items():
             found.add_run(eager.precise.get(label))
     obstacle = _add_perturbed_runs(suspects, eager, products_in)
@@ -161,6 +165,8 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
         for label, found in suspects.items():
             if label in eager.results.gradients and found.breaks_total:
                 return Verdict(f"{label} is off by more than a tie: its tied elements have another sum", wrong=True)
+        if noisy:
+            return Verdict(f"it matches eager, but for {len(noisy)} gradient(s) that are mostly rounding", "partial")
         return _verdict_when_explained(suspects, eager, sum(int(mask.sum()) for mask in undefined.values()))
     reason = f"{unexplained} {suspects[unexplained].describe()}"
     if obstacle:
@@ -168,6 +174,18 @@ def _explain(got: Results, eager: Reference, labels: list[str], products_in: tor
             f"{reason}, and eager cannot be run again to tell why: {obstacle}", unexplained=True, lasting=False
         )
     return Verdict(reason, wrong=True)
+
+
+def _is_mostly_rounding(label: str, got: Results, eager: Reference) -> bool:
+    """Whether eager's gradient in a half type has no right digit, and the build's is as large and no further off."""
+    precision = eager.origins[label].precision
+    precise = eager.precise.get(label) if eager.precise else None
+    if label not in eager.results.gradients or not precision or precision.itemsize != 2 or not is_numeric(precise):
+        return False
+    theirs, want, best = (numbers_of(each).float() for each in (got[label], eager.results[label], precise))
+    own_error = (want - best).norm()
+    is_as_large = want.norm() / 2 < theirs.norm() < want.norm() * 2
+    return bool(own_error > best.norm() / 2 and is_as_large and (theirs - best).norm() < 2 * own_error)
 
 
 def _repeats_an_index(got: torch.Tensor, want: torch.Tensor, shape: torch.Size, dim: int) -> bool:
