@@ -231,6 +231,8 @@ class Inventory:
             if isinstance(value, numpy.ndarray) and value.dtype.hasobject:
                 self._add_members(f"{path}[an element]", value.flat, whole)
             return read_buffer(value)
+        if isinstance(value, int | float | str):  # of a subclass, such as an `IntEnum`
+            return next(kind for kind in (int, float, str) if isinstance(value, kind)).__repr__(value)
         if isinstance(value, enum.Enum):
             return value.name
         if isinstance(value, logging.Logger):

@@ -3,6 +3,7 @@
 import collections
 import enum
 import hashlib
+import inspect
 import sys
 import types
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from .interest import Interest
 from .inventory import ENVIRONMENT
 from .steps import bytes_of
 
+CODE = f"code for {sys.implementation.cache_tag}"  # each release of Python has other bytecode
 _NUMBERS = (bool, int, float)
 _NAMES_OF_PLACES = ("__doc__", "__file__", "__module__", "__name__", "__qualname__")
 
@@ -31,7 +33,6 @@ def settings_of(
     """The text of each setting among an inventory's `values` and `tensors`, by path. Stored weights are left out."""
     own_code = [(code, namespace) for code, namespace in interest.code.with_globals() if is_users_own(namespace)]
     modules = tuple({f"{namespace.get('__name__')}:" for _, namespace in own_code})
-    codes = {code for code, _ in own_code}
     starts = ("model.", ENVIRONMENT, *modules, *_own_classes(values), *interest.queries)
     texts = {}
     for path, value in values.items():
@@ -39,8 +40,8 @@ def settings_of(
             text = _text_of(value, _is_held_by_library(path, values))
             if text:
                 texts[path] = text
-        if isinstance(value, Opaque) and isinstance(value.value, types.CodeType) and value.value in codes:
-            texts[f"{path}, in {sys.implementation.cache_tag},"] = checksum_of(value)  # each Python has other bytecode
+    texts[CODE] = ""
+    texts.update({f"{CODE}: {code.co_name} ({checksum_of(code)})": "" for code, _ in own_code})
 
     stored = {storage_key(value) for value in model.state_dict().values() if torch.is_tensor(value)}
     for path, tensor in tensors.items():
@@ -74,6 +75,8 @@ def _is_held_by_library(path: str, values: Mapping[str, Any]) -> bool:
 
 def _text_of(value: Any, only_numbers: bool) -> str | None:
     """An inventory's entry as text, if it is data or one of torch's layers."""
+    if isinstance(value, Opaque):
+        return None if only_numbers else _text_of_object(value.value)
     kind, contents = value if isinstance(value, tuple) else (None, None)
     if not isinstance(kind, type):
         return None
@@ -83,7 +86,7 @@ def _text_of(value: Any, only_numbers: bool) -> str | None:
         return kind.__name__
     if only_numbers:
         return None
-    if kind in (str, bytes, type(None), list, tuple) or issubclass(kind, enum.Enum):
+    if kind in (bytes, type(None), list, tuple) or issubclass(kind, enum.Enum | int | float | str):
         return str(contents)
     if kind in (set, frozenset) and all(type(member) in PLAIN for member in contents):
         return checksum_of(contents)
@@ -91,6 +94,15 @@ def _text_of(value: Any, only_numbers: bool) -> str | None:
         shape, dtype, data = contents
         return _rough_contents(torch.tensor(numpy.frombuffer(data, dtype).astype(float), device="cpu").view(shape))
     return None
+
+
+def _text_of_object(value: Any) -> str | None:
+    """The name of a function, or the text of a value such as a slice or a NumPy number. A model may change devices."""
+    if inspect.isroutine(value):
+        return getattr(value, "__name__", None)
+    text = str(value)
+    is_of_process = " at 0x" in text or isinstance(value, types.ModuleType | types.CodeType | torch.device)
+    return None if is_of_process else text
 
 
 def _rough_contents(tensor: torch.Tensor) -> str:

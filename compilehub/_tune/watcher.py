@@ -19,7 +19,7 @@ from .interest import Interest
 from .inventory import WARNING_FILTERS, Inventory
 from .places import Places
 from .reads import Reads
-from .settings import settings_of
+from .settings import CODE, settings_of
 
 _dtype_of = operator.attrgetter("dtype")
 
@@ -151,8 +151,13 @@ class ModelWatcher:
 
     def why_other_settings(self, stored: Mapping[str, str], part: str) -> str | None:
         """Which of the `settings` of another process's model differs here, or None."""
-        other = [path for path, checksum in self.settings(part).items() if stored.get(path, checksum) != checksum]
-        return f"{other[0]} has another value" if other else None
+        settings = self.settings(part)
+        other = [path for path, checksum in settings.items() if stored.get(path, checksum) != checksum]
+        if other:
+            return f"{other[0]} has another value"
+        code = next(path for path in settings if path.endswith(CODE))
+        new = [path for path in settings if code in stored and path.startswith(code) and path not in stored]
+        return f"its call runs a function that the saved one did not ({new[0]})" if new else None
 
     def _look_again(self) -> _Seen:
         inventory = Inventory(self.model, self._interest)

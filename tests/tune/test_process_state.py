@@ -127,7 +127,7 @@ def test_load_refuses_a_model_with_another_variable_or_other_code(tmp_path, monk
     with mock.patch.dict(os.environ, CAP="50"), pytest.raises(compilehub.CompilehubError, match="variable CAP"):
         compilehub.load(tmp_path / "saved", model)
     monkeypatch.setattr(Capped, "forward", forward)
-    with pytest.raises(compilehub.CompilehubError, match=r"Capped\.forward"):
+    with pytest.raises(compilehub.CompilehubError, match=r"runs a function .* forward"):
         compilehub.load(tmp_path / "saved", model)
 
 
@@ -136,17 +136,26 @@ import enum, numpy, torch
 LIMIT = 100
 Over = enum.Enum("Over", "CLIP DROP")
 
-class Model(torch.nn.Module):
+WINDOW = slice(0, 64)
+EXCEEDS = torch.gt
+Token = enum.IntEnum("Token", {"LAST": 400})
+
+class Base(torch.nn.Module):
+    def most(self):
+        return self.size
+
+class Model(Base):
     TOP = 200.0
 
     def __init__(self):
         super().__init__()
         self.over = Over.CLIP
+        self.size = numpy.int64(600)
         self.bounds = numpy.array([300.0])
 
     def forward(self, x):
-        limit = min(LIMIT, self.TOP, float(self.bounds[0]))
-        return torch.where(x > limit, limit if self.over is Over.CLIP else 0.0, x)
+        limit = min(LIMIT, self.TOP, float(self.bounds[0]), int(Token.LAST), int(self.most()))
+        return torch.where(EXCEEDS(x[WINDOW], limit), limit if self.over is Over.CLIP else 0.0, x[WINDOW])
 """
 
 
@@ -162,6 +171,9 @@ def test_load_knows_the_settings_of_a_script_that_is_now_imported(tmp_path, monk
     compilehub.save(compilehub.tune(model_of(SETTINGS, "script"), [(torch.ones(2),)], backend="onnxruntime"), path)
     loaded = compilehub.load(path, model_of(SETTINGS, "imported"))
     assert loaded(torch.full((2,), 500.0))[0] == 100 and answered(loaded) == 1
-    for edit in (("100", "50"), ("200", "50"), ("300", "50"), ("= Over.CLIP", "= Over.DROP")):
-        with pytest.raises(compilehub.CompilehubError, match="has another value"):
+    edits = [(number, "50") for number in ("100", "200", "300", "400", "600")]
+    edits += [("= Over.CLIP", "= Over.DROP"), ("0, 64", "0, 32"), ("torch.gt", "torch.ge")]
+    edits += [("    TOP", "    def most(self): return 50\n    TOP")]
+    for edit in edits:
+        with pytest.raises(compilehub.CompilehubError, match=r"has another value|runs a function"):
             compilehub.load(path, model_of(SETTINGS.replace(*edit), "imported"))
