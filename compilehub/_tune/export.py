@@ -50,7 +50,9 @@ class RecordedCall:
         self.flat = FlatCall(watcher.model, signature, example.template)
         outputs, layout = self._describe(watcher.weights)
         self.flat.layout = layout  # so that it is given the example's very tensors
-        properties = self._properties(layout, [*example.tensors, *self.flat(*example.tensors)])
+        slots = [*example.tensors, *self.flat(*example.tensors)]
+        self._sharing = _sharing_among(slots, len(example.tensors))
+        properties = self._properties(layout, slots)
         self.layout = replace(layout, properties=properties, default_dtype=str(torch.get_default_dtype()))
         tensors = [*example.tensors, *watcher.model.parameters(), *outputs]
         self._device = device_of(tensors)
@@ -181,8 +183,10 @@ class Export(RecordedCall):
             with checked_on_host(self.flat.model, example.tensors):
                 run(*example.tensors)
             with same_branches(self.reads):  # another branch may agree here by chance, and have conditions of its own
-                self.flat(*example.tensors)
+                slots = [*example.tensors, *self.flat(*example.tensors)]
         except Exception:
+            return False
+        if not _sharing_among(slots, len(example.tensors)) <= self._sharing:  # `contiguous` may copy nothing at size 1
             return False
         return self.agrees(run, example)
 
@@ -199,3 +203,14 @@ def _where(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if f.line and not any(map(Path(f.filename).is_relative_to, _LIBRARIES))]
     return f" (at {own[-1].filename}:{own[-1].lineno}: {own[-1].line})" if own else ""
+
+
+def _sharing_among(slots: Sequence[torch.Tensor], input_count: int) -> set[tuple[int, int]]:
+    """The positions of each output that shares memory with an input or an earlier output, and of that one."""
+    first_of: dict[int, int] = {}
+    pairs = set()
+    for index, tensor in enumerate(slots):
+        first = first_of.setdefault(storage_key(tensor), index)
+        if index >= input_count and first != index and tensor.numel():
+            pairs.add((first, index))
+    return pairs

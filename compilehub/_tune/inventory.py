@@ -315,7 +315,7 @@ class Inventory:
             with contextlib.suppress(ValueError):  # it is empty
                 self._pending.append((f"{path}.{name}", cell.cell_contents, False))
                 self.places.add_attribute(cell, "cell_contents")
-        return ()
+        return function.__name__
 
     def _add_cached_function(self, path: str, wrapper: Any, function: types.FunctionType) -> None:
         """Follow what the function reads, and those of its results that the calls may have been given."""

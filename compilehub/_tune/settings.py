@@ -17,9 +17,10 @@ from .._graphs.tensors import storage_key
 from .._verify.reach import is_users_own
 from .arguments import is_from_library
 from .followed import PLAIN
-from .identity import Opaque, checksum_of
+from .identity import Keys, Opaque, checksum_of
 from .interest import Interest
 from .inventory import ENVIRONMENT
+from .places import ABSENT
 from .steps import bytes_of
 
 CODE = f"code for {sys.implementation.cache_tag}"  # each release of Python has other bytecode
@@ -40,6 +41,7 @@ def settings_of(
             text = _text_of(value, _is_held_by_library(path, values))
             if text:
                 texts[path] = text
+    texts.update(_members_of(values, interest))
     texts[CODE] = ""
     texts.update({f"{CODE}: {code.co_name} ({checksum_of(code)})": "" for code, _ in own_code})
 
@@ -49,6 +51,16 @@ def settings_of(
             texts[path] = _rough_contents(tensor)
             texts[f"{path}, {_where_exact(tensor)},"] = _exact_contents(tensor)
     return texts | _globals_by_name(texts, modules)
+
+
+def _members_of(values: Mapping[str, Any], interest: Interest) -> dict[str, str]:
+    """Which submodules the calls go through, and whether each attribute that they ask the model for is there."""
+    own = [path for path in values if f"{path}.".startswith("model.") and not _is_held_by_library(f"{path}.", values)]
+    texts = {path: str(values[path]) for path in own if path.endswith("._modules") and type(values[path]) is list}
+    for path in own:
+        for name in interest.asked_of.get(path, ()):
+            texts[f"whether there is {path}.{name}"] = str(f"{path}.{name}" in values)
+    return texts
 
 
 def _own_classes(values: Mapping[str, Any]) -> set[str]:
@@ -88,6 +100,10 @@ def _text_of(value: Any, only_numbers: bool) -> str | None:
         return None
     if kind in (bytes, type(None), list, tuple) or issubclass(kind, enum.Enum | int | float | str):
         return str(contents)
+    if kind is types.FunctionType:
+        return str(contents)
+    if isinstance(contents, Keys) and contents and all(type(key) is str for key in contents):  # a cache has others
+        return str(sorted(contents))
     if kind in (set, frozenset) and all(type(member) in PLAIN for member in contents):
         return checksum_of(contents)
     if kind is numpy.ndarray and contents[1].kind in "biuf":
@@ -98,6 +114,8 @@ def _text_of(value: Any, only_numbers: bool) -> str | None:
 
 def _text_of_object(value: Any) -> str | None:
     """The name of a function, or the text of a value such as a slice or a NumPy number. A model may change devices."""
+    if value is ABSENT:
+        return "absent"
     if inspect.isroutine(value):
         return getattr(value, "__name__", None)
     text = str(value)

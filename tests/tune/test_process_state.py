@@ -138,6 +138,7 @@ Over = enum.Enum("Over", "CLIP DROP")
 
 WINDOW = slice(0, 64)
 EXCEEDS = torch.gt
+OPTIONS = {'name': 'a'}
 Token = enum.IntEnum("Token", {"LAST": 400})
 
 class Base(torch.nn.Module):
@@ -150,11 +151,15 @@ class Model(Base):
     def __init__(self):
         super().__init__()
         self.over = Over.CLIP
+        self.act = torch.nn.functional.relu
+        self.steps = torch.nn.Sequential(torch.nn.ReLU())
         self.size = numpy.int64(600)
         self.bounds = numpy.array([300.0])
 
     def forward(self, x):
-        limit = min(LIMIT, self.TOP, float(self.bounds[0]), int(Token.LAST), int(self.most()))
+        x = self.steps(self.act(x))
+        limit = min(getattr(self, 'cap', 900), 50 if 'cap' in OPTIONS else 900)
+        limit = min(limit, LIMIT, self.TOP, float(self.bounds[0]), int(Token.LAST), int(self.most()))
         return torch.where(EXCEEDS(x[WINDOW], limit), limit if self.over is Over.CLIP else 0.0, x[WINDOW])
 """
 
@@ -174,6 +179,8 @@ def test_load_knows_the_settings_of_a_script_that_is_now_imported(tmp_path, monk
     edits = [(number, "50") for number in ("100", "200", "300", "400", "600")]
     edits += [("= Over.CLIP", "= Over.DROP"), ("0, 64", "0, 32"), ("torch.gt", "torch.ge")]
     edits += [("    TOP", "    def most(self): return 50\n    TOP")]
+    edits += [("functional.relu", "functional.relu6"), ("ReLU())", "ReLU(), torch.nn.ReLU6())")]
+    edits += [("'a'}", "'a', 'cap': 1}"), ("self.over = ", "self.cap = 50; self.over = ")]
     for edit in edits:
         with pytest.raises(compilehub.CompilehubError, match=r"has another value|runs a function"):
             compilehub.load(path, model_of(SETTINGS.replace(*edit), "imported"))

@@ -320,6 +320,15 @@ def test_a_variable_of_the_environment_is_watched(read, monkeypatch):
         assert fast(x)[0] == 5
 
 
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_outputs_that_share_memory_only_at_size_1_do_so():
+    fast = tuned(Calling(lambda x: (hidden := x * 2, hidden[:, 0].contiguous())), (torch.ones(3, 5, 2),))
+    for batch, expected in ((4, 2), (1, 0)):
+        hidden, first = fast(torch.ones(batch, 5, 2))
+        first.zero_()
+        assert hidden[0, 0, 0] == expected and answered(fast) == 1
+
+
 def test_data_in_pythons_own_modules_is_watched(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["serve"])
     fast = tuned(Calling(lambda x: x * (5 if "--loud" in sys.argv else 2)), (x := torch.ones(2),))
