@@ -24,6 +24,7 @@ from .places import ABSENT
 from .steps import bytes_of
 
 CODE = f"code for {sys.implementation.cache_tag}"  # each release of Python has other bytecode
+_ROOTS = ("model.", "hook ", "function ", ENVIRONMENT)
 _NUMBERS = (bool, int, float)
 _NAMES_OF_PLACES = ("__doc__", "__file__", "__module__", "__name__", "__qualname__")
 
@@ -34,13 +35,18 @@ def settings_of(
     """The text of each setting among an inventory's `values` and `tensors`, by path. Stored weights are left out."""
     own_code = [(code, namespace) for code, namespace in interest.code.with_globals() if is_users_own(namespace)]
     modules = tuple({f"{namespace.get('__name__')}:" for _, namespace in own_code})
-    starts = ("model.", ENVIRONMENT, *modules, *_own_classes(values), *interest.queries)
+    starts = (*_ROOTS, *modules, *_own_classes(values), *_own_imports(values), *interest.queries)
+    codes = {code for code, _ in own_code}
     texts = {}
     for path, value in values.items():
         if path.startswith(starts) and not path.endswith(_NAMES_OF_PLACES):
             text = _text_of(value, _is_held_by_library(path, values))
             if text:
                 texts[path] = text
+            if _is_table(path, value, values):
+                texts[f"{path}.keys()"] = str(value[1])
+        if isinstance(value, Opaque) and isinstance(value.value, types.CodeType) and value.value in codes:
+            texts[f"{path} ({CODE})"] = checksum_of(value)
     texts.update(_members_of(values, interest))
     texts[CODE] = ""
     texts.update({f"{CODE}: {code.co_name} ({checksum_of(code)})": "" for code, _ in own_code})
@@ -69,6 +75,22 @@ def _own_classes(values: Mapping[str, Any]) -> set[str]:
     classes = [each.value for each in held if isinstance(each, Opaque) and isinstance(each.value, type)]
     homes = {kind: sys.modules.get(kind.__module__) for kind in classes}
     return {f"{kind.__name__}." for kind, home in homes.items() if home and is_users_own(vars(home))}
+
+
+def _own_imports(values: Mapping[str, Any]) -> list[str]:
+    """How the paths begin of what the calls import from the user's modules."""
+    imported = {path: value.value for path, value in values.items() if isinstance(value, Opaque)}
+    modules = {path: each for path, each in imported.items() if path.startswith("import ") and inspect.ismodule(each)}
+    return [f"{path}." for path, module in modules.items() if is_users_own(vars(module))]
+
+
+def _is_table(path: str, value: Any, values: Mapping[str, Any]) -> bool:
+    """Whether the entry is a dict of the user's settings. A cache has other keys than strings, and holds tensors."""
+    keys = value[1] if isinstance(value, tuple) else None
+    if not isinstance(keys, Keys) or _is_held_by_library(path, values) or not set(map(type, keys)) <= set(PLAIN):
+        return False
+    has_only_names = all(type(key) is str for key in keys)
+    return bool(keys) and (has_only_names or all(_text_of(values.get(f"{path}[{key!r}]"), False) for key in keys))
 
 
 def _globals_by_name(texts: Mapping[str, str], modules: tuple[str, ...]) -> dict[str, str]:
@@ -102,8 +124,6 @@ def _text_of(value: Any, only_numbers: bool) -> str | None:
         return str(contents)
     if kind is types.FunctionType:
         return str(contents)
-    if isinstance(contents, Keys) and contents and all(type(key) is str for key in contents):  # a cache has others
-        return str(sorted(contents))
     if kind in (set, frozenset) and all(type(member) in PLAIN for member in contents):
         return checksum_of(contents)
     if kind is numpy.ndarray and contents[1].kind in "biuf":

@@ -127,21 +127,27 @@ def test_load_refuses_a_model_with_another_variable_or_other_code(tmp_path, monk
     with mock.patch.dict(os.environ, CAP="50"), pytest.raises(compilehub.CompilehubError, match="variable CAP"):
         compilehub.load(tmp_path / "saved", model)
     monkeypatch.setattr(Capped, "forward", forward)
-    with pytest.raises(compilehub.CompilehubError, match=r"runs a function .* forward"):
+    with pytest.raises(compilehub.CompilehubError, match=r"Capped\.forward"):
         compilehub.load(tmp_path / "saved", model)
 
 
 SETTINGS = """
-import enum, numpy, torch
+import enum, functools, numpy, torch
 LIMIT = 100
 Over = enum.Enum("Over", "CLIP DROP")
 
 WINDOW = slice(0, 64)
 EXCEEDS = torch.gt
 OPTIONS = {'name': 'a'}
+RULES = {940: 941, 941: 942}
+
+def capped(method):
+    return functools.wraps(method)(lambda self: min(method(self), 700))
+
 Token = enum.IntEnum("Token", {"LAST": 400})
 
 class Base(torch.nn.Module):
+    @capped
     def most(self):
         return self.size
 
@@ -157,6 +163,9 @@ class Model(Base):
         self.bounds = numpy.array([300.0])
 
     def forward(self, x):
+        from limits import LEAST
+        for old, new in RULES.items():
+            x = torch.where(x == old, new, x).clamp(min=LEAST)
         x = self.steps(self.act(x))
         limit = min(getattr(self, 'cap', 900), 50 if 'cap' in OPTIONS else 900)
         limit = min(limit, LIMIT, self.TOP, float(self.bounds[0]), int(Token.LAST), int(self.most()))
@@ -172,6 +181,9 @@ def test_load_knows_the_settings_of_a_script_that_is_now_imported(tmp_path, monk
         exec(source, vars(module))
         return module.Model().eval()
 
+    limits = types.ModuleType("limits")
+    limits.LEAST = -800
+    monkeypatch.setitem(sys.modules, "limits", limits)
     path = tmp_path / "saved"
     compilehub.save(compilehub.tune(model_of(SETTINGS, "script"), [(torch.ones(2),)], backend="onnxruntime"), path)
     loaded = compilehub.load(path, model_of(SETTINGS, "imported"))
@@ -181,6 +193,10 @@ def test_load_knows_the_settings_of_a_script_that_is_now_imported(tmp_path, monk
     edits += [("    TOP", "    def most(self): return 50\n    TOP")]
     edits += [("functional.relu", "functional.relu6"), ("ReLU())", "ReLU(), torch.nn.ReLU6())")]
     edits += [("'a'}", "'a', 'cap': 1}"), ("self.over = ", "self.cap = 50; self.over = ")]
+    edits += [("@capped", ""), ("940: 941, 941: 942", "941: 942, 940: 941")]
     for edit in edits:
         with pytest.raises(compilehub.CompilehubError, match=r"has another value|runs a function"):
             compilehub.load(path, model_of(SETTINGS.replace(*edit), "imported"))
+    limits.LEAST = -700
+    with pytest.raises(compilehub.CompilehubError, match="LEAST has another value"):
+        compilehub.load(path, model_of(SETTINGS, "imported"))
