@@ -241,8 +241,9 @@ def _normalization(call: _Operands) -> Range:
     call.finite("input")
     if call.arguments["eps"] <= 0:
         raise _Unknown
-    length = math.prod(call.arguments["normalized_shape"]) if "normalized_shape" in call.arguments else None
-    length = length if isinstance(length, int) else call.size("input")
+    shape = call.arguments.get("normalized_shape")
+    is_fixed = shape is not None and all(isinstance(size, int) for size in shape)
+    length = math.prod(call.arguments["normalized_shape"]) if is_fixed else call.size("input")
     return up_to(math.sqrt(length) * call.finite("weight", 1).magnitude + call.finite("bias").magnitude)
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import contextvars
 import functools
 import gc
 import operator
@@ -12,6 +13,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy
+
+from .places import ABSENT
 
 _NAMED_PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
@@ -70,6 +73,14 @@ def names_got_by(value: Any) -> Iterator[str]:
     if type(value) in (operator.attrgetter, operator.methodcaller):
         for argument in value.__reduce__()[1]:
             yield from str(argument).split(".")
+
+
+def value_of_variable(variable: contextvars.ContextVar[Any]) -> Any:
+    """The variable's value, or else its default."""
+    try:
+        return variable.get()
+    except LookupError:
+        return ABSENT
 
 
 def has_bytes(value: Any) -> bool:

@@ -48,6 +48,7 @@ from .interest import Interest
 from .places import ABSENT, Places, read_buffer
 from .reads import Reads
 
+ALIAS = "the same as"
 ENVIRONMENT = "the environment variable"
 WARNING_FILTERS = "the filters of warnings"
 
@@ -147,7 +148,7 @@ class Inventory:
             self._pending.extend((f"{path}[{key!r}]", value.get(key, ABSENT), False) for key in keys)
             return kind
         if id(value) in self._first_paths and not isinstance(value, tuple):
-            return "the same as", self._first_paths[id(value)][0]
+            return ALIAS, self._first_paths[id(value)][0]
         self._first_paths[id(value)] = path, value
 
         if id(value) in self._reads.read_whole:
@@ -244,7 +245,7 @@ class Inventory:
         self._learn(Mentions(names=set(builtin_objects.names_got_by(value))))
         if isinstance(value, contextvars.ContextVar):
             self.places.add_variable(value)
-            self._pending.append((f"{path}.get()", value.get(ABSENT), whole))
+            self._pending.append((f"{path}.get()", builtin_objects.value_of_variable(value), whole))
             return value.name
         if isinstance(value, type):
             return self._describe_class(path, value)

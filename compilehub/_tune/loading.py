@@ -91,6 +91,7 @@ def _watch_same_model(
     assert tuned.model is not None
     watcher = ModelWatcher(tuned.model, is_part=bool(tuned.name))
     differences = []
+    replayed = []
     for builder in builders:
         template = builder.replay.get("arguments")
         flat = FlatCall(tuned.model, tuned.signature, template, builder.layout, find) if template else None
@@ -100,9 +101,12 @@ def _watch_same_model(
         builder.graph = builder.graph_with(flat)
         if flat and builder.replay.get("eager"):
             differences.append(replay.why_other_model(flat, builder.replay, watcher))
+            replayed.append((flat, builder.replay))
         else:  # the model cannot be run, to see what it reads
             watcher.add_everything()
     differences.append(watcher.why_other_settings(about.get("settings", {}), tuned.name))
+    if not any(differences):  # last, since it cannot name the cause
+        differences = [replay.why_other_operations(flat, stored) for flat, stored in replayed]
     difference = next(filter(None, differences), None)
     if difference:
         remedy = "restore its code, settings and hooks, or tune it again"

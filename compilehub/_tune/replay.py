@@ -13,6 +13,7 @@ from .._verify.compare import coarsest, plain_tolerance
 from .._verify.verdict import Verdict
 from .examples import Example
 from .flat_call import FlatCall
+from .operations import checksum_of_call
 from .reads import record_call
 from .watcher import ModelWatcher
 
@@ -30,7 +31,15 @@ def made_for(flat: FlatCall, example: Example) -> dict[str, Any]:
     recipes = list(map(_recipe_for, example.tensors))
     dtypes = [tensor.dtype for tensor in (*example.tensors, *flat.model.parameters())]
     precision = name_of_dtype(coarsest(dtypes) or torch.float32)
-    return {"inputs": recipes, "arguments": example.template, "eager": try_answers(flat, recipes), "dtype": precision}
+    answers = try_answers(flat, recipes)
+    operations = checksum_of_call(flat, list(map(made_up, recipes))) if answers is not None else {}
+    return {
+        "inputs": recipes,
+        "arguments": example.template,
+        "eager": answers,
+        "dtype": precision,
+        "operations": operations,
+    }
 
 
 def judge(run: Callable[..., Any], stored: Mapping[str, Any], is_exact: bool) -> Verdict:
@@ -58,6 +67,15 @@ def why_other_model(flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWat
     if list(map(len, got[0])) != list(map(len, stored["eager"])):
         return "its outputs have other sizes"
     return _difference(got[0], stored["eager"], stored, is_exact=True)
+
+
+def why_other_operations(flat: FlatCall, stored: Mapping[str, Any]) -> str | None:
+    """Why the model's operations for the made-up call are not those of the tuned one, or None."""
+    saved = stored.get("operations", {})
+    checksums = checksum_of_call(flat, list(map(made_up, stored["inputs"])))
+    if any(saved.get(name, checksum) != checksum for name, checksum in checksums.items()):
+        return "its call runs other operations, or gives them other numbers"
+    return None
 
 
 def try_answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers | None:

@@ -19,7 +19,7 @@ from .arguments import is_from_library
 from .followed import PLAIN
 from .identity import Keys, Opaque, checksum_of
 from .interest import Interest
-from .inventory import ENVIRONMENT
+from .inventory import ALIAS, ENVIRONMENT
 from .places import ABSENT
 from .steps import bytes_of
 
@@ -40,7 +40,7 @@ def settings_of(
     texts = {}
     for path, value in values.items():
         if path.startswith(starts) and not path.endswith(_NAMES_OF_PLACES):
-            text = _text_of(value, _is_held_by_library(path, values))
+            text = _text_of(_original_of(value, values), _is_held_by_library(path, values))
             if text:
                 texts[path] = text
             if _is_table(path, value, values):
@@ -48,6 +48,7 @@ def settings_of(
         if isinstance(value, Opaque) and isinstance(value.value, types.CodeType) and value.value in codes:
             texts[f"{path} ({CODE})"] = checksum_of(value)
     texts.update(_members_of(values, interest))
+    texts.update(_names_in_modules(values, interest))
     texts[CODE] = ""
     texts.update({f"{CODE}: {code.co_name} ({checksum_of(code)})": "" for code, _ in own_code})
 
@@ -60,21 +61,47 @@ def settings_of(
 
 
 def _members_of(values: Mapping[str, Any], interest: Interest) -> dict[str, str]:
-    """Which submodules the calls go through, and whether each attribute that they ask the model for is there."""
+    """Which submodules the calls go through, and where each attribute that they ask the model for is found."""
     own = [path for path in values if f"{path}.".startswith("model.") and not _is_held_by_library(f"{path}.", values)]
     texts = {path: str(values[path]) for path in own if path.endswith("._modules") and type(values[path]) is list}
     for path in own:
-        for name in interest.asked_of.get(path, ()):
-            texts[f"whether there is {path}.{name}"] = str(f"{path}.{name}" in values)
+        kind = values[path][0] if isinstance(values[path], tuple) else None
+        if not isinstance(kind, type):
+            continue
+        asked = interest.asked_of.get(path, set())
+        for name in asked | {"forward"} if issubclass(kind, nn.Module) else asked:
+            texts[f"the source of {path}.{name}"] = _source_of(path, kind, name, values)
     return texts
+
+
+def _source_of(path: str, kind: type, name: str, values: Mapping[str, Any]) -> str:
+    """Whether the object itself has an attribute, or else which of the user's classes has."""
+    if f"{path}.{name}" in values:
+        return "itself"
+    return next((base.__name__ for base in kind.mro() if name in vars(base) and _is_own_class(base)), "")
+
+
+def _names_in_modules(values: Mapping[str, Any], interest: Interest) -> dict[str, str]:
+    """Whether each of the user's modules has the names that the calls look up with `getattr` or `hasattr`."""
+    held = [value.value for value in values.values() if isinstance(value, Opaque)]
+    modules = [each for each in held if inspect.ismodule(each) and is_users_own(vars(each))]
+    return {
+        f"whether there is {module.__name__}.{name}": str(name in vars(module))
+        for module in modules
+        for name in interest.names_asked
+    }
+
+
+def _is_own_class(kind: type) -> bool:
+    home = sys.modules.get(kind.__module__)
+    return home is not None and is_users_own(vars(home))
 
 
 def _own_classes(values: Mapping[str, Any]) -> set[str]:
     """How the paths of the attributes of the user's classes begin."""
     held = [value[1] for value in values.values() if isinstance(value, tuple)]
     classes = [each.value for each in held if isinstance(each, Opaque) and isinstance(each.value, type)]
-    homes = {kind: sys.modules.get(kind.__module__) for kind in classes}
-    return {f"{kind.__name__}." for kind, home in homes.items() if home and is_users_own(vars(home))}
+    return {f"{kind.__name__}." for kind in classes if _is_own_class(kind)}
 
 
 def _own_imports(values: Mapping[str, Any]) -> list[str]:
@@ -105,6 +132,12 @@ def _is_held_by_library(path: str, values: Mapping[str, Any]) -> bool:
     holder = values.get(path.rpartition(".")[0])
     module = getattr(holder[0], "__module__", "") if isinstance(holder, tuple) else ""
     return is_from_library(module)
+
+
+def _original_of(value: Any, values: Mapping[str, Any]) -> Any:
+    """The first entry for an object that the inventory has met by several paths."""
+    is_alias = isinstance(value, tuple) and isinstance(value[0], str) and value[0] == ALIAS
+    return values[value[1]] if is_alias else value
 
 
 def _text_of(value: Any, only_numbers: bool) -> str | None:

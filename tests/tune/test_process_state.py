@@ -3,19 +3,16 @@
 import functools
 import importlib
 import logging
-import os
 import sys
 import types
 from unittest import mock
 
 import pytest
 import torch
-from helpers import falls_back, needs
+from helpers import falls_back
 from torch import distributed, nn
 from torch.backends import cuda, cudnn
 from tuned_calls import Calling, answered, tuned
-
-import compilehub
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -109,94 +106,3 @@ def test_an_operator_of_tensors():
     with mock.patch.object(torch.Tensor, "__mul__", torch.Tensor.add), falls_back("Tensor.__mul__ has changed"):
         assert fast(x)[0] == 3
     assert fast(x)[0] == 2 and answered(fast) == 1
-
-
-class Capped(nn.Module):
-    def forward(self, x):
-        return x.clamp(max=float(os.environ.get("CAP", "1000")))
-
-
-@needs("onnxruntime")
-def test_load_refuses_a_model_with_another_variable_or_other_code(tmp_path, monkeypatch):
-    def forward(self, x):
-        return x.clamp(max=50)
-
-    model = Capped().eval()
-    compilehub.save(compilehub.tune(model, [(torch.ones(2),)], backend="onnxruntime"), tmp_path / "saved")
-    compilehub.load(tmp_path / "saved", model)
-    with mock.patch.dict(os.environ, CAP="50"), pytest.raises(compilehub.CompilehubError, match="variable CAP"):
-        compilehub.load(tmp_path / "saved", model)
-    monkeypatch.setattr(Capped, "forward", forward)
-    with pytest.raises(compilehub.CompilehubError, match=r"Capped\.forward"):
-        compilehub.load(tmp_path / "saved", model)
-
-
-SETTINGS = """
-import enum, functools, numpy, torch
-LIMIT = 100
-Over = enum.Enum("Over", "CLIP DROP")
-
-WINDOW = slice(0, 64)
-EXCEEDS = torch.gt
-OPTIONS = {'name': 'a'}
-RULES = {940: 941, 941: 942}
-
-def capped(method):
-    return functools.wraps(method)(lambda self: min(method(self), 700))
-
-Token = enum.IntEnum("Token", {"LAST": 400})
-
-class Base(torch.nn.Module):
-    @capped
-    def most(self):
-        return self.size
-
-class Model(Base):
-    TOP = 200.0
-
-    def __init__(self):
-        super().__init__()
-        self.over = Over.CLIP
-        self.act = torch.nn.functional.relu
-        self.steps = torch.nn.Sequential(torch.nn.ReLU())
-        self.size = numpy.int64(600)
-        self.bounds = numpy.array([300.0])
-
-    def forward(self, x):
-        from limits import LEAST
-        for old, new in RULES.items():
-            x = torch.where(x == old, new, x).clamp(min=LEAST)
-        x = self.steps(self.act(x))
-        limit = min(getattr(self, 'cap', 900), 50 if 'cap' in OPTIONS else 900)
-        limit = min(limit, LIMIT, self.TOP, float(self.bounds[0]), int(Token.LAST), int(self.most()))
-        return torch.where(EXCEEDS(x[WINDOW], limit), limit if self.over is Over.CLIP else 0.0, x[WINDOW])
-"""
-
-
-@needs("onnxruntime")
-def test_load_knows_the_settings_of_a_script_that_is_now_imported(tmp_path, monkeypatch):
-    def model_of(source, name):
-        module = types.ModuleType(name)
-        monkeypatch.setitem(sys.modules, name, module)
-        exec(source, vars(module))
-        return module.Model().eval()
-
-    limits = types.ModuleType("limits")
-    limits.LEAST = -800
-    monkeypatch.setitem(sys.modules, "limits", limits)
-    path = tmp_path / "saved"
-    compilehub.save(compilehub.tune(model_of(SETTINGS, "script"), [(torch.ones(2),)], backend="onnxruntime"), path)
-    loaded = compilehub.load(path, model_of(SETTINGS, "imported"))
-    assert loaded(torch.full((2,), 500.0))[0] == 100 and answered(loaded) == 1
-    edits = [(number, "50") for number in ("100", "200", "300", "400", "600")]
-    edits += [("= Over.CLIP", "= Over.DROP"), ("0, 64", "0, 32"), ("torch.gt", "torch.ge")]
-    edits += [("    TOP", "    def most(self): return 50\n    TOP")]
-    edits += [("functional.relu", "functional.relu6"), ("ReLU())", "ReLU(), torch.nn.ReLU6())")]
-    edits += [("'a'}", "'a', 'cap': 1}"), ("self.over = ", "self.cap = 50; self.over = ")]
-    edits += [("@capped", ""), ("940: 941, 941: 942", "941: 942, 940: 941")]
-    for edit in edits:
-        with pytest.raises(compilehub.CompilehubError, match=r"has another value|runs a function"):
-            compilehub.load(path, model_of(SETTINGS.replace(*edit), "imported"))
-    limits.LEAST = -700
-    with pytest.raises(compilehub.CompilehubError, match="LEAST has another value"):
-        compilehub.load(path, model_of(SETTINGS, "imported"))

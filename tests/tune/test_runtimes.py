@@ -160,3 +160,15 @@ def test_a_bfloat16_models_casts_of_integers_round_as_in_eager():
     fast = compilehub.tune(model, [(x[:3],)], backend="onnxruntime", strict=True)
     torch.testing.assert_close(fast(x), model(x), rtol=0, atol=0.05)
     assert calls(fast) == [("onnxruntime", True, 0)]
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_a_layer_norm_over_a_size_that_varies(name):
+    class Normalized(nn.Module):
+        def forward(self, x):
+            return nn.functional.layer_norm(x, x.shape[1:])
+
+    model = Normalized().eval()
+    fast = compilehub.tune(model, [(torch.randn(3, 4),)], backend=name, strict=True)
+    torch.testing.assert_close(fast(x := torch.randn(5, 9)), model(x))
+    assert calls(fast) == [(name, True, 0)]
