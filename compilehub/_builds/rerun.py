@@ -85,6 +85,7 @@ class Rerun:
         self._args = []
         self._outputs = {}
         self._counters = {}
+        self._output_versions = []
         self._obstacle = "its backward has run already, without retain_graph=True"
 
     def arguments(self) -> list[Any]:

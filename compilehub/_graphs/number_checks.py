@@ -40,7 +40,7 @@ def _check_last_argument(node: Node, compare: Callable[[Any, Any], Any], bound: 
     if not (isinstance(number, torch.SymFloat) and free_unbacked_symbols(number)):
         _torch.check(compare(number, bound))
         return
-    graph = node.graph  # inductor drops a check of a float, but not of a tensor
+    graph = node.graph  # a compiler may drop a check of a float, but not of a tensor
     with graph.inserting_before(node.next):
         tensor = graph.call_function(torch.scalar_tensor, (node.args[-1],), {"dtype": torch.float64, "device": "cpu"})
         is_within = graph.call_function(compare, (tensor, bound))
