@@ -15,7 +15,7 @@ import torch
 
 from ._inductor_checks import with_checks
 
-_CACHE_TAG = "+compilehub-inductor-5"  # it must change whenever a workaround does
+_CACHE_TAG = "+compilehub-inductor-6"  # it must change whenever a workaround does
 
 
 class Workaround(NamedTuple):

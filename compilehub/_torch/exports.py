@@ -25,6 +25,7 @@ from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, free_unb
 from torch.utils._pytree import tree_structure
 from torch.utils._sympy.numbers import int_oo
 
+from .size_patches import truncate_toward_zero
 from .wrappers import compile_session
 
 
@@ -45,13 +46,14 @@ def assumptions(
     sizes: list[Any] = [
         pair for fake, shape in zip(fakes, traced, strict=True) for pair in zip(fake.shape, shape, strict=True)
     ]
+    simplify = truncate_toward_zero(ShapeEnv.simplify)
     found = [sympy.Eq(expression_of(size), was) for size, was in sizes]
     found += [branch.node.expr for branch in branches if not free_unbacked_symbols(branch)]
     for shapes in {size.node.shape_env for size, _ in sizes if isinstance(size, torch.SymInt)}:
-        found += [shapes.simplify(guard.expr) for guard in shapes.guards[since:]]
+        found += [simplify(shapes, guard.expr) for guard in shapes.guards[since:]]
         if since is not None:
             continue
-        found += [shapes.simplify(each.expr) for each in shapes.deferred_runtime_asserts.get(None, ())]
+        found += [simplify(shapes, each.expr) for each in shapes.deferred_runtime_asserts.get(None, ())]
         for symbol in [was for _, was in sizes if was in shapes.var_to_range]:
             bounds = shapes.var_to_range[symbol]
             if bounds.lower > 2:

@@ -5,7 +5,7 @@ and a reproduction to tests/regressions/test_workarounds.py, whose test fails on
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -28,6 +28,7 @@ from .dynamo_patches import (
     write_back_reordered_dicts,
 )
 from .private_names import resolve
+from .size_patches import truncate_toward_zero
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,16 @@ class Workaround:
     wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
+TRUNCATED_QUOTIENT = Workaround(
+    name="truncated_quotient",
+    bug="int(a / b) of sizes is simplified to a // b, which is another number where the quotient is negative.",
+    upstream=None,
+    versions=("2.9", "2.13"),
+    target="torch.fx.experimental.symbolic_shapes.ShapeEnv.simplify",
+    wrap=truncate_toward_zero,
+)
 WORKAROUNDS = (
+    TRUNCATED_QUOTIENT,
     Workaround(
         name="abandoned_generator",
         bug="A generator that a loop breaks out of is never closed, so its finally and the exit of its with never run.",
@@ -185,10 +195,10 @@ WORKAROUNDS = (
 
 
 @contextlib.contextmanager
-def dynamo_workarounds() -> Iterator[None]:
+def dynamo_workarounds(workarounds: Sequence[Workaround] = WORKAROUNDS) -> Iterator[None]:
     """A context in which each workaround whose target this torch has is applied."""
     with contextlib.ExitStack() as stack:
-        for workaround in WORKAROUNDS:
+        for workaround in workarounds:
             original = resolve(workaround.target)
             if original is not None:
                 owner, _, attribute = workaround.target.rpartition(".")

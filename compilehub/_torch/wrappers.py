@@ -20,6 +20,8 @@ from torch._dynamo.variables import UserFunctionVariable
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from .workarounds import TRUNCATED_QUOTIENT, dynamo_workarounds
+
 cache_dir()  # where it cannot be made, torch 2.13 raises as it imports, and 2.9 only later
 
 compile_lock = convert_frame.compile_lock
@@ -31,7 +33,7 @@ def compile_session() -> Iterator[None]:
     """The context for a trace outside Dynamo: its lock is held, and torch knows that a compile is under way."""
     # Other threads' compiled calls refuse to run during an FX trace unless this flag is up.
     flag = getattr(torch.compiler, "_compile_session_context", contextlib.nullcontext)
-    with compile_lock, flag():
+    with compile_lock, flag(), dynamo_workarounds([TRUNCATED_QUOTIENT]):
         yield
 
 

@@ -68,7 +68,8 @@ class Tuning:
             for free_dims, attempt in itertools.product(free_dims_to_try, attempts):
                 with contextlib.suppress(NotExportable):
                     export = Export(self._task, self._watcher, attempt, free_dims)
-                    if attempt is example or export.covers(example):
+                    is_own = attempt is example and export.sizes.fit(example.shapes)  # torch's conditions may be wrong
+                    if is_own or export.covers(example):
                         return export
         return Export(self._task, self._watcher, example, free_dims=0)
 

@@ -205,8 +205,17 @@ def reentrant_checkpoint(compile):
     return first.weight.grad is None
 
 
+def truncated_quotient(compile):
+    def step(x):
+        return x + 1 if int((5 - x.shape[0]) / 2) == -1 else x - 1
+
+    compiled = compile(step, backend="aot_eager", dynamic=True)
+    return [compiled(torch.ones(size))[0].item() for size in (7, 6)] == [2, 0]
+
+
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
 IN_DYNAMO = (
+    truncated_quotient,
     abandoned_generator,
     reentrant_checkpoint,
     late_hooks,

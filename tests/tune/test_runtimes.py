@@ -172,3 +172,16 @@ def test_a_layer_norm_over_a_size_that_varies(name):
     fast = compilehub.tune(model, [(torch.randn(3, 4),)], backend=name, strict=True)
     torch.testing.assert_close(fast(x := torch.randn(5, 9)), model(x))
     assert calls(fast) == [(name, True, 0)]
+
+
+@needs("onnxruntime")
+def test_a_negative_quotient_of_sizes_is_truncated_as_in_python():
+    class Stepped(nn.Module):
+        def forward(self, x):
+            return x + 1 if int((5 - x.shape[0]) / 2) == -1 else x - 1
+
+    fast = compilehub.tune(Stepped().eval(), [(torch.ones(8),)], backend="onnxruntime", verify=False)
+    assert [fast(torch.ones(size))[0] for size in (7, 8)] == [2, 2]
+    assert calls(fast) == [("onnxruntime", True, 0)]
+    with falls_back("sizes"):
+        assert fast(torch.ones(6))[0] == 0
