@@ -12,7 +12,7 @@ import contextlib
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -172,7 +172,7 @@ class EagerGradients:
             return self._input_gradients(call, node, gradients, compiled)
         finally:
             if not _torch.keeps_graph():
-                call.spent.update(used)
+                call.spent.update(dict.fromkeys(used, self._inputs_asked_for(node, used)))
                 if self._graph.facts.random or not any(self._is_unspent(call, [each]) for each in self._slot_of_output):
                     call.release()
 
@@ -182,8 +182,20 @@ class EagerGradients:
     def _is_unspent(self, call: Rerun, outputs: Sequence[int]) -> bool:
         """Whether the backward of these outputs needs nothing that, in eager, an earlier one would have freed."""
         paths = self._graph.gradient_paths
-        pairs = itertools.product(outputs, call.spent)
-        return all(a != b and paths[a].nonlinear_nodes.isdisjoint(paths[b].nonlinear_nodes) for a, b in pairs)
+        for index, (earlier, asked) in itertools.product(outputs, call.spent.items()):
+            shares_nodes = not paths[index].nonlinear_nodes.isdisjoint(paths[earlier].nonlinear_nodes)
+            # A backward runs, and so frees, only the nodes that lead to an input that it asks for.
+            if index == earlier or (shares_nodes and not paths[index].inputs.isdisjoint(asked)):
+                return False
+        return True
+
+    def _inputs_asked_for(self, node: Any, used: Sequence[int]) -> Collection[int]:
+        """The inputs whose gradients the running backward wants, as by `inputs=`. It matters for unused outputs."""
+        inputs = self._input_of_slot.values()
+        if len(used) == len(self._slot_of_output):
+            return inputs
+        edges = [edge for edge, _ in node.next_functions if edge is not None]
+        return {index for edge, index in zip(edges, inputs, strict=True) if _torch.is_reached_by_backward(edge)}
 
     def _input_gradients(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         unused = [index for index, slot in self._slot_of_output.items() if gradients[slot] is None]
@@ -203,6 +215,9 @@ class EagerGradients:
             with torch.no_grad():
                 found = self._input_gradients(call, node, gradients, compiled)
             return tuple(each if each is None else _FirstOrder.apply(refuse, each, *sources) for each in found)
+        if any(_torch.is_batched(each) for each in gradients if each is not None):
+            with contextlib.suppress(CannotRerun):  # a generated kernel cannot read such a tensor
+                return self._in_eager(call, node, gradients, "a batch of gradients")
         if unused:
             return self._with_unused_outputs(call, node, gradients, unused, compiled)
         if not _torch.keeps_graph():

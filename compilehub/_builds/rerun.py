@@ -31,7 +31,7 @@ class Rerun:
     """What eager needs to run one call again. It is made just before that call.
 
     Attributes:
-        spent: The outputs whose backward has run without `retain_graph`.
+        spent: The outputs whose backward has run without `retain_graph`, each with the inputs that it asked for.
         saves_through_hooks: The call's saved tensors went to a hook, as under checkpointing.
     """
 
@@ -42,7 +42,7 @@ class Rerun:
         self._output_versions: list[int | None] = []
         self._counters: dict[int, torch.Tensor] = {}  # each shares an output's version
         self._obstacle = None
-        self.spent: set[int] = set()
+        self.spent: dict[int, Collection[int]] = {}
         changed = graph.mutated_in_forward
         if graph.held or not graph.auditable:
             self._obstacle = "it has a hook or another effect, which must happen only once"

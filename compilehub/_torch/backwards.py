@@ -16,8 +16,20 @@ Gradients = list[torch.Tensor | None]
 CompiledBackward = Callable[[Gradients], tuple[Any, ...]]  # it may empty the list
 
 next_node_number = torch.autograd._get_sequence_nr
-is_batched = torch._C._functorch.is_legacy_batchedtensor  # as under `is_grads_batched`
 keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+
+
+def is_batched(tensor: torch.Tensor) -> bool:
+    """Whether the tensor stands for a batch of them, as under `is_grads_batched` or `vmap`."""
+    return torch._C._functorch.is_legacy_batchedtensor(tensor) or torch._C._functorch.is_batchedtensor(tensor)
+
+
+def is_reached_by_backward(node: Any) -> bool:
+    """Whether the backward that is under way goes on to this node."""
+    try:
+        return torch._C._will_engine_execute_node(node)
+    except RuntimeError:  # it is a leaf that `autograd.grad` was asked for
+        return True
 
 
 def uses_compiled_autograd() -> bool:

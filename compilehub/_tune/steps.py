@@ -29,7 +29,7 @@ def without_alarm(outputs: Any, count: int) -> Any:
     return outputs
 
 
-_OPERATORS = "getitem add sub mul neg floordiv truediv mod pow eq ne lt le gt ge and_ or_"
+_OPERATORS = "getitem add sub mul neg pos abs lshift rshift floordiv truediv mod pow eq ne lt le gt ge and_ or_"
 _FUNCTIONS: dict[str, Any] = {
     **{name: getattr(operator, name) for name in _OPERATORS.split()},
     **{name: getattr(math, name) for name in ("floor", "ceil", "trunc", "sqrt")},

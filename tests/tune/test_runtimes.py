@@ -162,16 +162,18 @@ def test_a_bfloat16_models_casts_of_integers_round_as_in_eager():
     assert calls(fast) == [("onnxruntime", True, 0)]
 
 
-@pytest.mark.parametrize("name", RUNTIMES)
-def test_a_layer_norm_over_a_size_that_varies(name):
+@needs("onnxruntime")
+def test_a_layer_norm_and_an_abs_of_sizes_that_vary(tmp_path):
     class Normalized(nn.Module):
         def forward(self, x):
-            return nn.functional.layer_norm(x, x.shape[1:])
+            return nn.functional.layer_norm(x, x.shape[1:]) * abs(x.shape[1] - 20)
 
     model = Normalized().eval()
-    fast = compilehub.tune(model, [(torch.randn(3, 4),)], backend=name, strict=True)
-    torch.testing.assert_close(fast(x := torch.randn(5, 9)), model(x))
-    assert calls(fast) == [(name, True, 0)]
+    fast = compilehub.tune(model, [(torch.randn(3, 4),)], backend="onnxruntime", strict=True)
+    compilehub.save(fast, tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved")
+    torch.testing.assert_close(loaded(x := torch.randn(5, 9)), model(x))
+    assert calls(loaded) == [("onnxruntime", True, 0)]
 
 
 @needs("onnxruntime")

@@ -1,0 +1,60 @@
+"""Backwards that ask for only some inputs, or for a batch of gradients, give what eager gives."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+import compilehub
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.trunk = nn.Linear(4, 4)
+        self.first = nn.Linear(4, 2)
+        self.second = nn.Linear(4, 1)
+
+    def forward(self, x):
+        hidden = self.trunk(x).tanh()
+        return self.first(hidden), self.second(hidden)
+
+
+def one_head_and_then_the_other(model, x):
+    first, second = model(x)
+    first.sum().backward(inputs=[model.first.weight])
+    second.sum().backward()
+    return [each.grad for each in model.parameters()]
+
+
+def through_the_trunk_twice(model, x):
+    first, second = model(x)
+    found = torch.autograd.grad(first.sum(), [model.trunk.weight])
+    with pytest.raises(RuntimeError, match="a second time"):
+        second.sum().backward()
+    first, second = model(x)
+    found += torch.autograd.grad(first.sum(), [model.first.weight])
+    return found + torch.autograd.grad(second.sum(), [x])
+
+
+def batched(model, x):
+    given = torch.arange(30.0).view(5, 3, 2), torch.ones(5, 3, 1)
+    return torch.autograd.grad(model(x), x, given, is_grads_batched=True)
+
+
+def under_vmap(model, x):
+    first, _ = model(x)
+    return torch.vmap(lambda given: torch.autograd.grad(first, x, given))(torch.arange(30.0).view(5, 3, 2))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("use", [one_head_and_then_the_other, through_the_trunk_twice, batched, under_vmap])
+def test_eager_gives_what_the_compiled_backward_cannot(backend, use):
+    plain = TwoHeads()
+    compiled = compilehub.compile(copy.deepcopy(plain), backend=backend, strict=True)
+    x = torch.randn(3, 4, requires_grad=True)
+    torch.testing.assert_close(use(compiled, x), use(plain, x))
+    (decision,) = compilehub.report(compiled).graphs
+    assert decision.backend == backend and decision.calls
+    assert set(decision.uncovered) == {"backward"}
