@@ -198,6 +198,7 @@ def _as_input(value: Any, is_differentiable: bool) -> Any:
 @contextlib.contextmanager
 def _as_in_forward(device_type: str, autocast: Autocast) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
+        stack.enter_context(_torch.outside_transforms())  # the backward may run under `vmap`
         stack.callback(_torch.thread_modes(device_type))
         stack.enter_context(_torch.no_saved_tensor_hooks())
         for name, dtype in autocast.items():

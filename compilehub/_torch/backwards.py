@@ -10,12 +10,14 @@ from typing import Any
 
 import torch
 from torch._dynamo import compiled_autograd, config
+from torch._functorch import pyfunctorch
 from torch.autograd.graph import _engine_run_backward
 
 Gradients = list[torch.Tensor | None]
 CompiledBackward = Callable[[Gradients], tuple[Any, ...]]  # it may empty the list
 
 next_node_number = torch.autograd._get_sequence_nr
+outside_transforms = pyfunctorch.temporarily_clear_interpreter_stack
 keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
 
 

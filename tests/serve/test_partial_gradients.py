@@ -9,6 +9,16 @@ from torch import nn
 import compilehub
 
 
+class Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
 class TwoHeads(nn.Module):
     def __init__(self):
         super().__init__()
@@ -58,3 +68,21 @@ def test_eager_gives_what_the_compiled_backward_cannot(backend, use):
     (decision,) = compilehub.report(compiled).graphs
     assert decision.backend == backend and decision.calls
     assert set(decision.uncovered) == {"backward"}
+
+
+@pytest.mark.parametrize("use", [batched, under_vmap])
+def test_a_batch_of_gradients_through_buffers_and_a_function(use):
+    class Normalized(TwoHeads):
+        def __init__(self):
+            super().__init__()
+            self.norm = nn.BatchNorm1d(4)
+
+        def forward(self, x):
+            return super().forward(Reversal.apply(self.norm(x)))
+
+    plain = Normalized()
+    compiled = compilehub.compile(copy.deepcopy(plain), backend="aot_eager", strict=True)
+    x = torch.randn(3, 4, requires_grad=True)
+    torch.testing.assert_close(use(compiled, x), use(plain, x))
+    torch.testing.assert_close(compiled.state_dict(), plain.state_dict())
+    assert compilehub.report(compiled).graphs[0].uncovered == {"backward": 1}
