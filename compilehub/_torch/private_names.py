@@ -19,7 +19,7 @@ ATTRIBUTES = {
         _dispatch_has_computed_kernel_for_dispatch_key _dispatch_has_kernel_for_dispatch_key _dispatch_key_for_device
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
         _construct_storage_from_data_pointer _dispatch_get_all_op_names _storage_Use_Count DispatchKeySet
-        _InferenceMode _exit_dual_level _is_fwd_grad_enabled _set_fwd_grad_enabled
+        _InferenceMode _exit_dual_level _is_fwd_grad_enabled _set_fwd_grad_enabled _will_engine_execute_node
     """,
     "torch._C.DispatchKey": "BackendSelect CPU",
     "torch._C._FunctionBase": "_raw_saved_tensors",
@@ -32,7 +32,7 @@ ATTRIBUTES = {
     """,
     "torch._C._functorch": """
         TransformType _func_decrement_nesting _grad_decrement_nesting _jvp_decrement_nesting _vmap_decrement_nesting
-        get_dynamic_layer_stack_depth peek_interpreter_stack
+        get_dynamic_layer_stack_depth is_batchedtensor is_legacy_batchedtensor peek_interpreter_stack
     """,
     "torch._decomp": "decomposition_table",
     "torch._dynamo": "list_backends lookup_backend",
@@ -66,6 +66,7 @@ ATTRIBUTES = {
     "torch._dynamo.variables.VariableTracker": "build",
     "torch._functorch._aot_autograd.graph_compile": "collect_bw_donated_buffer_idxs",
     "torch._functorch.config": "donated_buffer enable_autograd_cache fake_tensor_allow_unsafe_data_ptr_access patch",
+    "torch._functorch.pyfunctorch": "temporarily_clear_interpreter_stack",
     "torch._inductor.config": "freezing patch",
     "torch._ops": "HigherOrderOperator OpOverload OpOverloadPacket",
     "torch._subclasses": "FakeTensorMode",

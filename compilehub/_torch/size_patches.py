@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import sympy
 from torch.utils._sympy.functions import FloorDiv, IntTrueDiv, Max, TruncToInt
 
 
@@ -24,4 +25,5 @@ def truncate_toward_zero(simplify: Callable[..., Any]) -> Callable[..., Any]:
 
 def _with_floor_divisions(truncation: Any) -> Any:
     dividend, divisor = truncation.args[0].args
-    return Max(FloorDiv(dividend, divisor), 0) - Max(FloorDiv(-dividend, divisor), 0)
+    zero = sympy.Integer(0)
+    return Max(FloorDiv(dividend, divisor), zero) - Max(FloorDiv(-dividend, divisor), zero)

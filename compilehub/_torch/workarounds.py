@@ -57,7 +57,7 @@ TRUNCATED_QUOTIENT = Workaround(
     name="truncated_quotient",
     bug="int(a / b) of sizes is simplified to a // b, which is another number where the quotient is negative.",
     upstream=None,
-    versions=("2.9", "2.13"),
+    versions=("2.13",),
     target="torch.fx.experimental.symbolic_shapes.ShapeEnv.simplify",
     wrap=truncate_toward_zero,
 )
