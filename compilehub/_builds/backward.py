@@ -139,6 +139,7 @@ class EagerGradients:
             self._saved_inputs.protect(node, args)
         linked = link_outputs(self._graph, results, functools.partial(self._gradients_between, call))
         call.keep_outputs(results)
+        call.observe(linked)
         return tuple(linked[: self._output_count]) if self._graph.changed else linked
 
     def _rerun(self, call: Rerun, purpose: str, needed: list[int], has_effects: bool) -> tuple[list[Any], Any]:
@@ -199,10 +200,10 @@ class EagerGradients:
 
     def _input_gradients(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         unused = [index for index, slot in self._slot_of_output.items() if gradients[slot] is None]
-        if len(unused) == len(self._slot_of_output):
-            return (None,) * len(node.needs_input_grad)
         if unused:
             self._shield_unreached(node, unused)
+        if len(unused) == len(self._slot_of_output):
+            return (None,) * len(node.needs_input_grad)
         if self._graph.saved_outputs and not self._graph.saved_outputs.isdisjoint(call.changed_outputs()):
             with contextlib.suppress(CannotRerun):  # eager raises, if its backward comes to read that output
                 return self._in_eager(call, node, gradients, "a saved output that has been changed in place")

@@ -6,7 +6,6 @@ counts that share itself.
 """
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ import torch
 
 from .. import _torch
 from .._graphs.graph import Graph
+from .observed_outputs import Observer
 
 Between = Callable[[int, torch.Tensor, Sequence[int]], Sequence[Any]]  # an output, its gradient, and the earlier ones
 
@@ -24,7 +24,7 @@ def link_outputs(graph: Graph, outputs: Sequence[Any], between: Between) -> Sequ
         return outputs
     below = list(outputs)
     above = list(outputs)
-    observers: dict[int, _Observer] = {}
+    observers: dict[int, Observer] = {}
     sources = frozenset().union(*graph.links.values())
     linked: dict[int, int] = {}  # by the id of each output so far, its position
     for index, earlier in graph.links.items():
@@ -45,27 +45,13 @@ def link_outputs(graph: Graph, outputs: Sequence[Any], between: Between) -> Sequ
                 above[index] = _Link.apply(None, below[index])
             else:
                 above[index] = below[index].view_as(output)
-            observers[index] = _Observer(above[index])
+            observers[index] = Observer(above[index])
         linked[id(output)] = index
     return tuple(above)
 
 
-class _Observer:
-    """Tells whether a tensor's gradient is looked at. It does not keep the tensor alive."""
-
-    def __init__(self, tensor: torch.Tensor) -> None:
-        self._tensor = weakref.ref(tensor)
-        self._hooks = _torch.gradient_hooks_of(tensor)
-
-    def is_observed(self) -> bool:
-        tensor = self._tensor()
-        if self._hooks or tensor is None:
-            return bool(self._hooks)
-        return tensor.retains_grad or any(each is tensor for each in _torch.inputs_of_running_backwards())
-
-
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _shares(between: Between, index: int, observers: dict[int, _Observer], gradient: Any) -> list[Any]:
+def _shares(between: Between, index: int, observers: dict[int, Observer], gradient: Any) -> list[Any]:
     """For each earlier output, the gradients of the ends above and below it."""
     observed = [other for other, observer in observers.items() if gradient is not None and observer.is_observed()]
     found = dict(zip(observed, between(index, gradient, observed), strict=True)) if observed else {}

@@ -14,6 +14,7 @@ from .._graphs.graph import Graph
 from .._graphs.tensors import size_in_bytes, storage_key
 from .._verify.compare import coarsest, plain_tolerance
 from .._verify.randomness import PrivateRandom, SharedGenerator
+from .observed_outputs import Handover, Observer
 
 Autocast = Mapping[str, torch.dtype | None]  # by the type of device; None where it is off
 
@@ -41,6 +42,7 @@ class Rerun:
         self._outputs: dict[int, torch.Tensor] = {}
         self._output_versions: list[int | None] = []
         self._counters: dict[int, torch.Tensor] = {}  # each shares an output's version
+        self._observers: dict[int, Observer] = {}
         self._obstacle = None
         self.spent: dict[int, Collection[int]] = {}
         changed = graph.mutated_in_forward
@@ -64,6 +66,12 @@ class Rerun:
         self._counters = {index: _version_counter(outputs[index]) for index in self._outputs}
         self._output_versions = _torch.versions_of(list(self._counters.values()))
 
+    def observe(self, returned: Sequence[Any]) -> None:
+        """Note the tensors that the user is given, of the outputs that a gradient of a gradient may reach."""
+        graph = self._graph
+        reachable = graph.saved_outputs.union(*graph.links.values()).intersection(graph.gradient_paths)
+        self._observers = {index: Observer(returned[index]) for index in reachable if returned[index].grad_fn}
+
     def gave_non_finite(self, index: int) -> bool:
         """Whether what was kept of that output has a NaN or an infinity."""
         return index in self._outputs and not self._outputs[index].isfinite().all()
@@ -85,6 +93,7 @@ class Rerun:
         self._args = []
         self._outputs = {}
         self._counters = {}
+        self._observers = {}
         self._output_versions = []
         self._obstacle = "its backward has run already, without retain_graph=True"
 
@@ -153,11 +162,26 @@ class Rerun:
         changed = {index for index, now, before in versions if now != before}
         if changed and needed and not changed.isdisjoint(fx.inputs_behind(module, needed)):
             raise CannotRerun("one of its inputs has been changed in place since")
+        handovers = self._handovers() if torch.is_grad_enabled() and needed else {}
         with _as_in_forward(self._graph.device.type, autocast):
+            for index, handover in handovers.items():
+                source = min(self._graph.gradient_paths[index].inputs)
+                inputs[source] = handover.deliver_at(inputs[source])
             inputs = [_as_input(value, index in differentiable) for index, value in enumerate(inputs)]
             given = [value.clone() if index in copied else value for index, value in enumerate(inputs)]
             outputs = module.forward(*given)
-        return inputs, [*outputs, *(given[index] for index in self._graph.changed)]
+        results = [*outputs, *(given[index] for index in self._graph.changed)]
+        for index, handover in handovers.items():
+            handover.take_from(results[index])
+        return inputs, results
+
+    def _handovers(self) -> dict[int, Handover]:
+        changed = self.changed_outputs()
+        return {
+            index: Handover(observer, None if index in changed else observer.tensor())
+            for index, observer in self._observers.items()
+            if self._graph.gradient_paths[index].inputs
+        }
 
     def _are_same(self, outputs: Sequence[Any], needed: Collection[int]) -> bool:
         dtypes = [getattr(torch, name) for name in self._graph.facts.dtypes]

@@ -168,6 +168,8 @@ def zero_gradient(node: Any, slot: int) -> torch.Tensor:
 
 def gradient_hooks_of(tensor: Any) -> dict[int, Any]:
     """The dict that `register_hook` will add to, which outlives the tensor. This makes no handle."""
+    if tensor._backward_hooks is not None:
+        return tensor._backward_hooks  # type: ignore[no-any-return]
     hooks: dict[int, Any] = OrderedDict()
     tensor._backward_hooks = hooks
     tensor.grad_fn._register_hook_dict(tensor)

@@ -126,6 +126,8 @@ def structural_difference(got: Mapping[str, Any], eager: Mapping[str, Any], any_
                 return f"{label} has shape {value.shape}, and eager's has {want.shape}"
             if value.dtype != want.dtype:
                 return f"{label} has dtype {value.dtype}, and eager's has {want.dtype}"
+            if want.layout not in (torch.strided, value.layout):  # SparseAdam refuses a dense gradient
+                return f"{label} has layout {value.layout}, and eager's has {want.layout}"
         elif not is_numeric(want) and value != want:
             return f"{label} is {value!r}, and eager's is {want!r}"
     return None

@@ -86,3 +86,13 @@ def test_a_batch_of_gradients_through_buffers_and_a_function(use):
     torch.testing.assert_close(use(compiled, x), use(plain, x))
     torch.testing.assert_close(compiled.state_dict(), plain.state_dict())
     assert compilehub.report(compiled).graphs[0].uncovered == {"backward": 1}
+
+
+@pytest.mark.parametrize(("max_norm", "backend"), [(None, "aot_eager"), (1.0, "eager")])
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_sparse_gradient_stays_sparse(max_norm, backend):
+    table = nn.Embedding(4, 2, sparse=True, max_norm=max_norm)
+    compiled = compilehub.compile(lambda ids: table(ids).square().sum(), backend="aot_eager")
+    compiled(torch.tensor([1, 2])).backward()
+    assert table.weight.grad.is_sparse
+    assert [graph.backend for graph in compilehub.report(compiled).graphs] == [backend]
