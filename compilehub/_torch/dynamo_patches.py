@@ -209,6 +209,7 @@ def guard_absent_keys(get_item: Callable[..., Any]) -> Callable[..., Any]:
 
 def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
     from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import AttrSource
 
     guarded: Any = None  # the latest trace, as Dynamo may begin a frame again
 
@@ -216,8 +217,8 @@ def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal guarded
         if translator.output is not guarded:
             for name in _GLOBAL_HOOKS:
-                hooks = translator.nn_modules_globals_vt.var_getattr(translator, name)
-                install_guard(hooks.source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+                hooks = AttrSource(translator.import_source("torch.nn.modules.module"), name)
+                install_guard(hooks.make_guard(GuardBuilder.SEQUENCE_LENGTH))
             guarded = translator.output
         return call_module(variable, translator, *args, **kwargs)
 

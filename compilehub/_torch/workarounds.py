@@ -43,6 +43,7 @@ class Workaround:
             requires `target`.
         target: The dotted name of the function to patch. It is patched on any torch that has it.
         wrap: Takes that function, and returns its replacement for one frame.
+        fixed_in: The first release without the bug, if there is one. The row can go when that is our oldest.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Workaround:
     versions: tuple[str, ...]
     target: str
     wrap: Callable[[Callable[..., Any]], Callable[..., Any]]
+    fixed_in: str | None = None
 
 
 TRUNCATED_QUOTIENT = Workaround(
@@ -70,6 +72,7 @@ WORKAROUNDS = (
         versions=("2.13",),
         target="torch._dynamo.variables.functions.LocalGeneratorObjectVariable.__init__",
         wrap=leave_abandoned_generators_to_python,
+        fixed_in="2.14",
     ),
     Workaround(
         name="reentrant_checkpoint",
@@ -150,6 +153,7 @@ WORKAROUNDS = (
         versions=("2.9", "2.13"),
         target="torch._dynamo.variables.lists.BaseListVariable.modified",
         wrap=copy_bounds_of_deques,
+        fixed_in="2.14",
     ),
     Workaround(
         name="negative_zero",

@@ -139,6 +139,7 @@ def _tracing_instructions(found: Instructions, is_wanted: Callable[[Any], bool] 
     def on_call(frame: types.FrameType, event: str, argument: Any) -> Any:
         if not (is_wanted(frame.f_code) if is_wanted else _package_of(frame) not in trusted):
             return None
+        frame.f_trace = on_step  # Python 3.13 heeds the next line only if this is set
         frame.f_trace_opcodes = True
         return on_step
 

@@ -161,7 +161,9 @@ class Sample:
                 if step:
                     self._move_leaves(step, leaves)
                 outputs = function(*inputs)
-                roots = [*_torch.leaves(outputs), *(inputs[index] for index in sorted(self.graph.mutated))]
+                # A leaf that was changed without gradients is no root, whose dense gradient would hide a sparse one.
+                changed = [index for index in sorted(self.graph.mutated) if inputs[index] is not leaves.get(index)]
+                roots = [*_torch.leaves(outputs), *(inputs[index] for index in changed)]
                 if step:
                     step.keep_outputs(roots)
                     return Run()

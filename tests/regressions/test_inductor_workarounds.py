@@ -46,7 +46,7 @@ def test_padding_of_a_margin_loss_counts_only_without_the_hub(package):
     compiled(scores, torch.tensor([[0, 1, 2], [2, 2, 1]]))
     padded = torch.tensor([[1, -1, 0], [-1, 0, 0]])
     got, want = compiled(scores, padded), loss(scores, padded)
-    assert torch.allclose(got, want) == (package is compilehub)
+    assert torch.allclose(got, want) == (package is compilehub or torch.__version__ >= "2.14")
     if package is compilehub:
         torch.testing.assert_close(torch.autograd.grad(got.sum(), scores), torch.autograd.grad(want.sum(), scores))
         assert served() == ["aot_eager"]

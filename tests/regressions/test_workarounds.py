@@ -250,6 +250,9 @@ def test_the_hub_avoids_the_bug(workaround):
 
 def test_torch_still_needs_the_workaround(workaround):
     is_fixed = REPRODUCTIONS[workaround.name](torch.compile)
+    if workaround.fixed_in and torch.__version__ >= workaround.fixed_in:
+        assert is_fixed
+        return
     assert not is_fixed, f"torch {torch.__version__} no longer needs {workaround.name!r} ({workaround.upstream})"
 
 
