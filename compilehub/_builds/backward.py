@@ -111,11 +111,16 @@ class EagerGradients:
         devices = [name for name in {"cpu", self._graph.device.type} if torch.amp.is_autocast_available(name)]
         for name in devices:
             self._autocast[name] = torch.get_autocast_dtype(name) if torch.is_autocast_enabled(name) else None
-        self._slots_without_output = sorted(
-            set(_torch.slots_of_changed_inputs(node)) - set(self._slot_of_output.values())
-        )
+        slots_to_fill = {*_torch.slots_of_changed_inputs(node), *self._slots_of_repeats(results)}
+        self._slots_without_output = sorted(slots_to_fill - set(self._slot_of_output.values()))
         self._node_type = type(node)
         self._output_with_node = next(iter(self._slot_of_output))
+
+    def _slots_of_repeats(self, results: Sequence[Any]) -> list[int]:
+        """The slots of a tensor that is returned several times. Its gradient comes to the last one alone."""
+        direct = [index for index in self._slot_of_output if index < self._output_count and index not in self._views]
+        last_index = {id(results[index]): index for index in direct}
+        return [self._slot_of_output[index] - (last_index[id(results[index])] - index) for index in direct]
 
     def _edge_behind(self, results: Sequence[Any], index: int, node_type: Any) -> Edge:
         """The edge of the node's result that an output is or is a view of, or that was copied into an input."""

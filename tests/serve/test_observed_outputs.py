@@ -1,6 +1,7 @@
 """Hooks, `retain_grad` and `autograd.grad` on an output see what a gradient of a gradient brings it."""
 
 import copy
+import weakref
 
 import pytest
 import torch
@@ -72,7 +73,10 @@ def test_the_hook_of_an_output_that_is_gone_is_not_skipped_silently():
     x = torch.randn(4, 3, requires_grad=True)
     score, late, _ = compiled(x)
     late.register_hook(lambda gradient: gradient / 2)
+    reference = weakref.ref(late)
     del late
+    if reference() is not None:
+        pytest.skip("this torch keeps the tensor alive")
     total = with_penalty([score], x)
     with pytest.raises(compilehub.CompilehubError, match="keep that output"):
         total.backward()

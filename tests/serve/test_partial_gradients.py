@@ -96,3 +96,18 @@ def test_a_sparse_gradient_stays_sparse(max_norm, backend):
     compiled(torch.tensor([1, 2])).backward()
     assert table.weight.grad.is_sparse
     assert [graph.backend for graph in compilehub.report(compiled).graphs] == [backend]
+
+
+@pytest.mark.parametrize("used", [[0], [1], [2], [0, 1, 2, 3]])
+def test_a_tensor_that_is_returned_several_times(used):
+    def repeats(x, y):
+        first = -x
+        second = first.add_(y)
+        return first, x.sin(), second, first.mul_(3)
+
+    inputs = [torch.randn(3, requires_grad=True) for _ in range(2)]
+    compiled = compilehub.compile(repeats, backend="aot_eager", strict=True)
+    for _ in range(2):
+        losses = [sum(each[index].square().sum() for index in used) for each in (compiled(*inputs), repeats(*inputs))]
+        torch.testing.assert_close(*(torch.autograd.grad(loss, inputs, allow_unused=True) for loss in losses))
+    assert [(graph.backend, graph.calls) for graph in compilehub.report(compiled).graphs] == [("aot_eager", 2)]
