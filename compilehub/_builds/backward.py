@@ -197,11 +197,14 @@ class EagerGradients:
 
     def _inputs_asked_for(self, node: Any, used: Sequence[int]) -> Collection[int]:
         """The inputs whose gradients the running backward wants, as by `inputs=`. It matters for unused outputs."""
-        inputs = self._input_of_slot.values()
         if len(used) == len(self._slot_of_output):
-            return inputs
-        edges = [edge for edge, _ in node.next_functions if edge is not None]
-        return {index for edge, index in zip(edges, inputs, strict=True) if _torch.is_reached_by_backward(edge)}
+            return self._input_of_slot.values()
+        return {index for index, following in self._nodes_of_inputs(node) if _torch.is_reached_by_backward(following)}
+
+    def _nodes_of_inputs(self, node: Any) -> list[tuple[int, Any]]:
+        """Each differentiable input's position, with the autograd node that its gradient goes to."""
+        following = [each for each, _ in node.next_functions if each is not None]
+        return list(zip(self._input_of_slot.values(), following, strict=True))
 
     def _input_gradients(self, call: Rerun, node: Any, gradients: list[Any], compiled: Backward) -> tuple[Any, ...]:
         unused = [index for index, slot in self._slot_of_output.items() if gradients[slot] is None]
@@ -265,10 +268,7 @@ class EagerGradients:
     def _shield_unreached(self, node: Any, unused: Sequence[int]) -> None:
         """Autograd goes on to the inputs that get no gradient, whose hooks eager would not call."""
         reached = self._reached(unused)
-        edges = [edge for edge, _ in node.next_functions if edge is not None]
-        unreached = [
-            edge for edge, index in zip(edges, self._input_of_slot.values(), strict=True) if index not in reached
-        ]
+        unreached = [following for index, following in self._nodes_of_inputs(node) if index not in reached]
         _torch.skip_hooks_without_gradient(unreached)
 
     def _with_unused_outputs(

@@ -68,8 +68,7 @@ class Rerun:
 
     def observe(self, returned: Sequence[Any]) -> None:
         """Note the tensors that the user is given, of the outputs that a gradient of a gradient may reach."""
-        graph = self._graph
-        reachable = graph.saved_outputs.union(*graph.links.values()).intersection(graph.gradient_paths)
+        reachable = self._graph.second_order_outputs
         self._observers = {index: Observer(returned[index]) for index in reachable if returned[index].grad_fn}
 
     def gave_non_finite(self, index: int) -> bool:

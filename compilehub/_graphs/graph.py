@@ -73,6 +73,11 @@ class Graph:
         """The graph that builds are compared with. It recomputes nothing, which would touch the default generator."""
         return fx.with_asserts(fx.with_checkpoints(self.module, _called), _assert)
 
+    @functools.cached_property
+    def second_order_outputs(self) -> frozenset[int]:
+        """The outputs that a gradient of a gradient may reach: those that are saved, or that others depend on."""
+        return self.saved_outputs.union(*self.links.values()).intersection(self.gradient_paths)
+
     def restoring_modes(self, run: Callable[..., Any]) -> Callable[..., Any]:
         """A function that runs this graph, made to leave autocast, `no_grad` and the like if it raises inside them."""
         return _torch.modes_restored_on_error(self.device.type)(run) if self.switches_modes else run

@@ -69,7 +69,9 @@ def _members_of(values: Mapping[str, Any], interest: Interest) -> dict[str, str]
         if not isinstance(kind, type):
             continue
         asked = interest.asked_of.get(path, set())
-        for name in asked | {"forward"} if issubclass(kind, nn.Module) else asked:
+        if issubclass(kind, nn.Module):
+            asked = asked | {"forward"}
+        for name in asked:
             texts[f"the source of {path}.{name}"] = _source_of(path, kind, name, values)
     return texts
 
@@ -153,9 +155,7 @@ def _text_of(value: Any, only_numbers: bool) -> str | None:
         return kind.__name__
     if only_numbers:
         return None
-    if kind in (bytes, type(None), list, tuple) or issubclass(kind, enum.Enum | int | float | str):
-        return str(contents)
-    if kind is types.FunctionType:
+    if kind in (bytes, type(None), list, tuple, types.FunctionType) or issubclass(kind, enum.Enum | int | float | str):
         return str(contents)
     if kind in (set, frozenset) and all(type(member) in PLAIN for member in contents):
         return checksum_of(contents)
