@@ -277,3 +277,17 @@ def _index_put(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool =
     index = _along(torch.where(index < 0, index + x.shape[dim], index), dim, x.dim())
     scatter = torch.scatter_add if accumulate else torch.scatter
     return scatter(x, dim, index.expand(shape), values.expand(shape))
+
+
+@_rewrite(aten.scaled_dot_product_attention.default)
+def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Any = None, *others: Any, **options: Any) -> Any:
+    """Masked attention of a rank that the runtimes lack. torch's formula compares with -inf, which a guard declines."""
+    scale = options.pop("scale", None)
+    is_masked = mask is not None and mask.dtype == torch.bool
+    is_plain = query.dtype == torch.float32 and not any([*others, *options.values()])
+    if query.dim() == 4 or not (is_masked and is_plain and isinstance(query.shape[-1], int)):
+        return NotImplemented
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    has_key = mask.any(-1, keepdim=True)
+    bias = torch.where(mask | ~has_key, 0.0, -math.inf)
+    return torch.where(has_key, (scores + bias).softmax(-1), 0.0) @ value

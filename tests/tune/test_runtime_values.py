@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import needs, python
 from torch import nn
+from tuned_calls import answered
 
 import compilehub
 
@@ -206,3 +207,30 @@ def test_openvino_survives_a_size_that_is_both_a_number_and_a_tensor():
 
     x = torch.randn(3, 4, 9)
     torch.testing.assert_close(tuned("openvino", Calling(peak), torch.randn(2, 5, 7))(x), peak(x))
+
+
+@pytest.mark.parametrize("scale", [None, 0.2])
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_masked_attention_without_heads_is_served(name, scale):
+    def attention(x, mask):
+        return nn.functional.scaled_dot_product_attention(*model.linear(x).chunk(3, -1), mask[:, None], scale=scale)
+
+    model = Calling(attention)
+    model.linear = nn.Linear(4, 12).eval()
+    fast = tuned(name, model, torch.randn(2, 5, 4), torch.arange(5) < torch.tensor([[5], [3]]))
+    x, mask = torch.randn(3, 7, 4), torch.arange(7) < torch.tensor([[0], [2], [7]])
+    torch.testing.assert_close(fast(x, mask), model(x, mask))
+    assert answered(fast) == 2 and "left to eager" not in str(compilehub.report(fast))
+    x[0, 1, 2] = torch.nan
+    with pytest.warns(compilehub.FallbackWarning):
+        torch.testing.assert_close(fast(x, mask), model(x, mask), equal_nan=True)
+
+
+@needs("onnxruntime")
+def test_examples_that_were_declined_do_not_decide_for_later_ones():
+    model = Calling(lambda x: x.sin())
+    with pytest.raises(compilehub.CompilehubError, match="declines most of the examples"):
+        compilehub.tune(model, [(torch.full((4,), 1e9),)], backend="onnxruntime", strict=True)
+    fast = compilehub.tune(model, [(torch.ones(4),)], backend="onnxruntime", strict=True)
+    torch.testing.assert_close(fast(torch.ones(4)), torch.ones(4).sin())
+    assert answered(fast) == 1
