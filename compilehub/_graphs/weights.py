@@ -24,6 +24,7 @@ from .outside_views import OutsideViews
 from .tensors import PLAIN_TENSORS
 
 _DEVICES = ("cpu", "cuda", "xpu")  # whose memory torch's allocators hand out
+_SMALL_BYTES = 16384  # reading so little takes less time than another try at setting the bit
 
 # Of each storage whose bit is set. Watchers share these, so one that sets a bit again hides nothing from the others.
 _checksums = weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[bytes, GpuSnapshot]]()
@@ -47,6 +48,7 @@ class WeightWatcher:
 
     def __init__(self, weights: Sequence[torch.Tensor], *, in_place: bool = False) -> None:
         self.contents = list(contents_of(weights))
+        self._is_small = [each.is_cpu and each.untyped_storage().nbytes() <= _SMALL_BYTES for each in weights]
         self._addresses = list(map(_torch.storage_address, weights)) if in_place else None
         self._last_seen: Any = None
         self._snapshot = GpuSnapshot(())
@@ -70,9 +72,13 @@ class WeightWatcher:
         """Whether the weights whose bit could not be set have the watched bytes."""
         if all(bits):
             return True
-        views = OutsideViews()
         unmarked = [index for index, is_set in enumerate(bits) if not is_set]
-        return all(_checksum(weights[index], views) == self.contents[index][-1] for index in unmarked)
+        small = [index for index in unmarked if self._is_small[index]]
+        large = [index for index in unmarked if not self._is_small[index]]
+        views = OutsideViews()
+        checksums = _read_checksums([weights[index] for index in small])
+        checksums += [_checksum(weights[index], views) for index in large]
+        return checksums == [self.contents[index][-1] for index in (*small, *large)]
 
     def has_contents_of(self, weights: Sequence[torch.Tensor]) -> bool:
         """Whether `weights` have the watched layouts and bytes, in any memory. It is slower than `unchanged`."""
@@ -113,14 +119,14 @@ def prepare_to_watch(weights: Iterable[torch.Tensor]) -> None:
 def _checksum(weight: torch.Tensor, views: OutsideViews) -> bytes:
     # Setting a bit is not safe beside a write, and the user's thread does not know that ours is running.
     if not _torch.is_copy_on_write(weight) and (in_own_thread() or not _set_bit(weight, views)):
-        return _read_checksum(weight)
+        return _read_checksums([weight])[0]
     storage = weight.untyped_storage()
     known = _checksums.get(storage)
     if known and known[1].matches([weight]):
         return known[0]
     bits_set = _bits_set
     snapshot = GpuSnapshot([weight])
-    checksum = _read_checksum(weight)
+    (checksum,) = _read_checksums([weight])
     if bits_set == _bits_set and not views.may_exist_for(weight):
         _checksums[storage] = checksum, snapshot
     return checksum
@@ -141,11 +147,20 @@ def _set_bit(weight: torch.Tensor, views: OutsideViews) -> bool:
     return is_set
 
 
-def _read_checksum(weight: torch.Tensor) -> bytes:
+def _read_checksums(weights: Sequence[torch.Tensor]) -> list[bytes]:
     with _torch.unobserved() if _torch.has_modes() else contextlib.nullcontext():  # it takes longer than a small weight
-        held = weight.detach()  # another thread may give the weight other memory
-    storage = _torch.borrow_storage(held).cpu()
-    return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())).digest()
+        held = list(map(torch.Tensor.detach, weights))  # another thread may give a weight other memory
+        return list(map(_hash_storage, held))
+
+
+def _hash_storage(weight: torch.Tensor) -> bytes:
+    if weight.is_cpu:
+        storage = weight.untyped_storage()
+        address = _torch.storage_address(weight)
+    else:
+        storage = _torch.borrow_storage(weight).cpu()
+        address = storage.data_ptr()
+    return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(address)).digest()
 
 
 def _move_out_of_file(weight: torch.Tensor) -> bool:
