@@ -30,7 +30,8 @@ def write(task: Task, outcome: Outcome, folder: Path) -> None:
     exports = [_write_export(raced, folder / f"export{number}") for number, raced in enumerate(outcome.exports)]
     watcher = task.new_watcher()
     record_calls(watcher, task, exports)
-    failures = [each for raced in outcome.exports for each in raced.ranking.reported if each.outcome == "failed"]
+    reported = [each for raced in outcome.exports for each in raced.ranking.reported]
+    failures = [each for each in reported if each.outcome == "failed" or each.code == "incapable"]
     index = {
         "frame": task.frame,
         "device": str(task.device),

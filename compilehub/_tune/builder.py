@@ -145,7 +145,8 @@ class CallBuilder(Builder):
         if 2 * len(judged) < len(self._trials):
             unjudged = next(verdict for verdict in verdicts if verdict.check == "none")
             if unjudged.declined:
-                return Verdict(f"it declines most of the examples: {unjudged.reason}", unfit="incapable")
+                reason = f"it declines most of the examples: {unjudged.reason}"
+                return Verdict(reason, unfit="incapable", lasting=False)
             return unjudged
         partial = next((verdict for verdict in judged if not verdict.verified), None)
         return partial or Verdict(f"it matches eager on {len(judged)} example(s)", "full")
