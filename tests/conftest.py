@@ -1,5 +1,7 @@
 import gc
 import os
+import sys
+import types
 
 # Before any vendor is imported: no telemetry, no cloud metadata, and ranks on loopback.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", PJRT_DEVICE="CPU", TPU_SKIP_MDS_QUERY="1")
@@ -83,3 +85,16 @@ def pytest_runtest_setup(item):
     stands_in = os.environ.get("TEST_DEVICE") == "cpu" and item.path.parent.name == "gpu"
     if item.get_closest_marker("gpu") and not stands_in and not torch.cuda.is_available():
         pytest.skip("no CUDA or ROCm device")
+
+
+@pytest.fixture
+def model_of(monkeypatch):
+    """A function that runs source text as a module of some name, and returns its `Model`."""
+
+    def make(source, name):
+        module = types.ModuleType(name)
+        monkeypatch.setitem(sys.modules, name, module)
+        exec(source, vars(module))
+        return module.Model().eval()
+
+    return make

@@ -77,6 +77,12 @@ class Server:
             self._demote_or_raise(state, failure, args)
         return self._serve_slowly(args)
 
+    def serve_checked(self, *args: Any) -> Any:
+        """Answer one call, and compare it with eager as a sampled one is."""
+        if _torch.has_tangents(args):
+            return self.serve(*args)
+        return self._serve_slowly(args, is_sampled=True)
+
     def adopt(self, ranking: Ranking) -> State:
         """Order the candidates as a race has, and have its winner's build serve, if it has one."""
         state = self.routing.apply(self.routing.state, Ranked(ranking.order, ranking.reported, ranking.reserves))

@@ -1,9 +1,12 @@
 """What a function's bytecode may read: globals, attributes, and items under constant keys."""
 
+import contextlib
 import dis
 import functools
+import importlib.util
 import itertools
 import re
+import sys
 import types
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -26,7 +29,7 @@ class Mentions:
     chains: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     # By the same: the constant keys that it is indexed with. `ANY_KEY` is among them if it is used in another way.
     keys: defaultdict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
-    imports: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)  # as written, with the dots of a relative one
     reads_any_attribute: bool = False
 
     def add(self, other: "Mentions") -> None:
@@ -36,6 +39,15 @@ class Mentions:
             self.chains[name] |= attributes
         for name, keys in other.keys.items():
             self.keys[name] |= keys
+
+    def modules_imported_in(self, namespace: dict[str, Any]) -> list[str]:
+        """The full names of the loaded modules that the code imports, where it runs with these globals."""
+        names = set()
+        for name in self.imports:
+            with contextlib.suppress(ImportError):  # a relative import outside a package
+                names.add(importlib.util.resolve_name(name, namespace.get("__package__")))
+            names.add(name.partition(".")[0])
+        return sorted(names.intersection(sys.modules))
 
 
 ANY_KEY = object()
@@ -53,7 +65,7 @@ def mentions_in(code: types.CodeType) -> Mentions:
             found.names.add(name)
             found.keys[name].add(ANY_KEY)  # `getattr` may be given it
         elif instruction.opname.startswith("LOAD_") and instruction.opname != "LOAD_CONST" and isinstance(name, str):
-            found.keys[name].add(_constant_key(following))
+            found.keys[name].add(_constant_key(instructions[index + 1 : index + 5]))
             if following[0].opname in _ATTRIBUTE_LOADS:
                 found.chains[name].add(following[0].argval)
             elif "COMPARE_OP" in [each.opname for each in following]:
@@ -61,7 +73,8 @@ def mentions_in(code: types.CodeType) -> Mentions:
         if instruction.opname == "LOAD_CONST" and isinstance(name, str) and "{" in name:  # `format` reads attributes
             found.names.update(re.findall(r"\.(\w+)", name))
         if instruction.opname == "IMPORT_NAME":
-            found.imports.update([name, name.partition(".")[0]])
+            dots = "." * instructions[index - 2].argval
+            found.imports.add(dots + name)
         if instruction.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"):
             found.globals.add(name)
     has_pattern = any(instruction.opname == "MATCH_CLASS" for instruction in instructions)
@@ -89,7 +102,12 @@ def _names_by_owner(code: types.CodeType) -> tuple[set[str], set[str]]:
 
 
 def _constant_key(following: list[dis.Instruction]) -> Any:
-    """The key, if these instructions index a value with a constant."""
+    """The key, if these instructions index a value with a constant, or call its `get` with constants."""
+    if following[0].opname in _ATTRIBUTE_LOADS and following[0].argval == "get":
+        constants = list(itertools.takewhile(lambda each: each.opname == "LOAD_CONST", following[1:3]))
+        call = following[1 + len(constants)]
+        is_lookup = constants and call.opname in ("CALL", "CALL_METHOD") and call.arg == len(constants)
+        return constants[0].argval if is_lookup else ANY_KEY
     if len(following) < 2 or following[0].opname != "LOAD_CONST":
         return ANY_KEY
     is_indexing = following[1].opname == "BINARY_SUBSCR" or following[1].argrepr == "[]"

@@ -125,7 +125,7 @@ class Export(RecordedCall):
         try:
             with (
                 _torch.tracing_model(dict(self.reads.code.with_globals()), own_code),
-                same_branches(self.reads),
+                same_branches(self.reads.instructions),
                 model_kept(self.flat.model),
             ):
                 dynamic = shapes if any(varying) else None
@@ -182,7 +182,8 @@ class Export(RecordedCall):
             # This goes first, so that the model meets no size that it has no answer for.
             with checked_on_host(self.flat.model, example.tensors):
                 run(*example.tensors)
-            with same_branches(self.reads):  # another branch may agree here by chance, and have conditions of its own
+            # Another branch may agree here by chance, and have conditions of its own.
+            with same_branches(self.reads.instructions):
                 slots = [*example.tensors, *self.flat(*example.tensors)]
         except Exception:
             return False

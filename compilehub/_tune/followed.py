@@ -10,7 +10,7 @@ from torch import nn
 
 from .._catalog.registry import defaults
 from .._verify.reach import slots_of
-from .reads import StandIn
+from .reads import StandIn, is_models_code
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes)
 PARTS_OF_FUNCTIONS = ("__code__", "__defaults__", "__kwdefaults__")
@@ -32,6 +32,13 @@ def is_setting(value: Any) -> bool:
     """Whether a value in one of Python's own modules is data, as `sys.argv` is, and no part of its machinery."""
     is_pythons = str(type(value).__module__).partition(".")[0] in sys.stdlib_module_names
     return not is_pythons or isinstance(value, (*PLAIN, list, types.SimpleNamespace))
+
+
+def is_wrapped_by_library(wrapped: Any) -> bool:
+    """Whether a trusted library has put its own function behind a wrapper. `functools.cache(os.getenv)` is not that."""
+    if type(wrapped) is not types.FunctionType or is_models_code(wrapped.__globals__):
+        return False
+    return wrapped.__globals__.get(wrapped.__name__) is not wrapped
 
 
 def is_written_in_python(kind: type) -> bool:

@@ -1,12 +1,13 @@
 """The record of which parts of a model its calls depend on."""
 
+import types
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .bytecode import Mentions
+from .bytecode import ANY_KEY, Mentions
 from .queries import Query
-from .reads import CodeRun, Reads
+from .reads import CodeRun, Reads, is_models_code
 
 
 @dataclass
@@ -40,3 +41,14 @@ class Interest:
         self.queries |= reads.queries
         self.warns |= reads.warns
         self.functions += [function for function in functions if function not in self.functions]
+
+    def own_code(self) -> list[tuple[types.CodeType, dict[str, Any]]]:
+        """The code that ran outside the trusted libraries, with its globals."""
+        return [(code, namespace) for code, namespace in self.code.with_globals() if is_models_code(namespace)]
+
+    def constant_keys(self, name: str) -> list[Any] | None:
+        """The keys, if the code does nothing with the dict of this name but look up constants."""
+        keys = self.mentions.keys.get(name)
+        if not keys or ANY_KEY in keys or name in self.names_asked:
+            return None
+        return sorted(keys, key=repr)

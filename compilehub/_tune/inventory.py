@@ -26,9 +26,9 @@ from torch import nn
 from .. import _torch
 from .._catalog.registry import defaults
 from .._graphs.tensors import storage_key
-from .._verify.reach import attributes_of, has_open_attributes, is_users_own, slots_of
+from .._verify.reach import attributes_of, has_open_attributes, slots_of
 from . import builtin_objects
-from .bytecode import ANY_KEY, Mentions, mentions_in
+from .bytecode import Mentions, mentions_in
 from .followed import (
     BUILTINS,
     CALL_METHODS,
@@ -40,13 +40,14 @@ from .followed import (
     TENSOR_OPERATORS,
     is_setting,
     is_watched,
+    is_wrapped_by_library,
     is_written_in_python,
     last_name,
 )
 from .identity import Keys, Opaque
 from .interest import Interest
 from .places import ABSENT, Places, read_buffer
-from .reads import Reads
+from .reads import Reads, is_models_code
 
 ALIAS = "the same as"
 ENVIRONMENT = "the environment variable"
@@ -99,10 +100,10 @@ class Inventory:
         for code, namespace in self._interest.code.with_globals():
             mentions = mentions_in(code)
             by_namespace.setdefault(id(namespace), (namespace, set()))[1].update(mentions.globals)
-            if is_users_own(namespace):
+            if is_models_code(namespace):
                 added = mentions.globals.difference(namespace, BUILTINS)
                 by_namespace.setdefault(id(builtins), (vars(builtins), set()))[1].update(added)
-                self._follow("import ", sys.modules, sorted(mentions.imports.intersection(sys.modules)), False)
+                self._follow("import ", sys.modules, mentions.modules_imported_in(namespace), False)
         self._pending.append(("Tensor", torch.Tensor, False))
         if self._interest.warns:  # by default it was shown once, while tuning, as it would be in eager
             self.places.add_attribute(warnings, "filters")
@@ -142,7 +143,7 @@ class Inventory:
             return self._describe_tensor(path, value)
         if issubclass(kind, types.ModuleType):
             return self._describe_python_module(path, value)
-        keys = self._constant_keys(path) if kind is dict and not whole else None
+        keys = self._interest.constant_keys(last_name(path)) if kind is dict and not whole else None
         if keys is not None:
             self.places.add_entries(value, keys, is_open_ended=False)
             self._pending.extend((f"{path}[{key!r}]", value.get(key, ABSENT), False) for key in keys)
@@ -187,22 +188,16 @@ class Inventory:
         if module.__name__.partition(".")[0] in sys.stdlib_module_names:
             asked = {name for name in asked if isinstance(namespace.get(name), FUNCTIONS)}
             asked |= {name for name in named if is_setting(namespace.get(name))}
-        elif is_users_own(namespace):  # it may be a file of settings, which goes by any name
-            asked = self._names
+        elif is_models_code(namespace):  # it may be a file of settings, which goes by any name
+            asked = self._names | {"__getattr__"}
+            self.places.add_class_of(module)
+            self._pending.append((f"{path}.__class__", type(module), False))
         followed = self._followed_in_modules[module.__name__]
         names = sorted(asked.intersection(namespace) - followed)
         followed.update(names)
-        self.places.add_entries(namespace, names, is_open_ended=is_users_own(namespace))
+        self.places.add_entries(namespace, names, is_open_ended=is_models_code(namespace))
         self._follow(f"{path}.", namespace, names, False)
         return Opaque(module)
-
-    def _constant_keys(self, path: str) -> list[Any] | None:
-        """The keys, if the code does nothing with the dict of this name but index it with constants."""
-        name = last_name(path)
-        keys = self._interest.mentions.keys.get(name)
-        if not keys or ANY_KEY in keys or name in self._interest.names_asked:
-            return None
-        return sorted(keys, key=repr)
 
     def _describe_contents(self, path: str, value: Any, whole: bool) -> Any:
         """What a container, a function or a class holds. None for anything else."""
@@ -301,13 +296,13 @@ class Inventory:
         if type(function) is not types.FunctionType:
             wrapped = attributes_of(function).get("__wrapped__")
             if type(wrapped) is types.FunctionType:  # as behind `functools.cache`, where it may not have run
-                self._pending.append((f"{path}.__wrapped__", wrapped, False))
-                if is_users_own(wrapped.__globals__):
-                    self._add_cached_function(path, function, wrapped)
+                self._add_wrapped_function(path, wrapped)
+            if wrapped is not None and not is_wrapped_by_library(wrapped):
+                self._add_cached_results(path, function)
             return None
         is_wrapper = hasattr(function, "__wrapped__")
         if function.__code__ not in self._interest.code and not is_wrapper:
-            if is_users_own(function.__globals__):
+            if is_models_code(function.__globals__):
                 self._add_entries(f"{path}.", vars(function), self._names, False)
             return None
         self._add_attributes_by_name(path, function, [name for name in PARTS_OF_FUNCTIONS if getattr(function, name)])
@@ -318,15 +313,21 @@ class Inventory:
                 self.places.add_attribute(cell, "cell_contents")
         return function.__name__
 
-    def _add_cached_function(self, path: str, wrapper: Any, function: types.FunctionType) -> None:
-        """Follow what the function reads, and those of its results that the calls may have been given."""
-        if self._is_recording and self._interest.code.add(function.__code__, function.__globals__):
+    def _add_wrapped_function(self, path: str, function: types.FunctionType) -> None:
+        """Follow the function, and what it reads if it is the model's."""
+        self._pending.append((f"{path}.__wrapped__", function, False))
+        if not (self._is_recording and is_models_code(function.__globals__)):
+            return
+        if self._interest.code.add(function.__code__, function.__globals__):
             self._learn(mentions_in(function.__code__))
             self.has_learned = True
+
+    def _add_cached_results(self, path: str, wrapper: Any) -> None:
+        """Follow those results in a function's cache that the calls may have been given."""
         entries, results = builtin_objects.cache_of(wrapper)
         keys = self._interest.cache_keys.setdefault(path, [])
         if self._is_recording:
-            keys += [key for key in results if key not in keys and self._reads.may_have_used(results[key], key)]
+            keys += [key for key in results if key not in keys and self._reads.may_have_used(results[key])]
         self.places.add_entries(entries, keys, is_open_ended=False)
         self._pending.extend((f"{path}({key!r})", results.get(key, ABSENT), False) for key in keys)
 

@@ -24,9 +24,11 @@ from .._util.device import Device
 from .._verify.verdict import Verdict
 from . import folder_index, replay, trees
 from .arguments import ANY_MAPPING
+from .checked_sizes import CheckedSizes
 from .flat_call import FlatCall, ResultLayout, graph_of
 from .folder import fingerprint
 from .folder_devices import on_device
+from .reads import Instructions
 from .ready import ReadyBuilder
 from .served import ServedExport
 from .signature import CallSignature
@@ -100,7 +102,7 @@ def _watch_same_model(
             raise CompilehubError(f"{problem}; load it without the model, or make that an attribute of the model")
         builder.graph = builder.graph_with(flat)
         if flat and builder.replay.get("eager"):
-            differences.append(replay.why_other_model(flat, builder.replay, watcher))
+            differences.append(replay.why_other_model(flat, builder.replay, watcher, builder.branches))
             replayed.append((flat, builder.replay))
         else:  # the model cannot be run, to see what it reads
             watcher.add_everything()
@@ -124,6 +126,7 @@ class FolderBuilder(ReadyBuilder):
         self._stored = stored
         self._device = device
         self._is_bare = is_bare
+        self.branches: Instructions = set()  # those that the model takes for the made-up call
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
         optional = {key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
@@ -156,7 +159,10 @@ class FolderBuilder(ReadyBuilder):
         server = Server(self, log, samplers, replace(state, fallbacks=history, warned_count=len(history)))
         server.settle(self._judge)
         self._build = None
-        return ServedExport(self._key, self._sizes, self.layout, server, watcher, self.replay)
+        export = ServedExport(self._key, self._sizes, self.layout, server, watcher, self.replay)
+        if watcher and watcher.may_read_sizes():
+            export.checked_sizes = CheckedSizes(self.branches)
+        return export
 
     def why_skipped(self, candidate: Candidate) -> Evaluation | None:
         why = None if candidate.backend == EAGER else folder_index.why_unloadable(candidate.backend, self.graph.device)

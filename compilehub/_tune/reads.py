@@ -76,13 +76,12 @@ class Reads:
     warns: bool = False
     effect: str | None = None  # something that the call does and an export would not
 
-    def may_have_used(self, result: Any, key: Any) -> bool:
-        """Whether a function's cached result matters. A number for some arguments follows from those and its code."""
+    def may_have_used(self, result: Any) -> bool:
+        """Whether a function's cached result may matter. A hit runs no code, so only tensors show their use."""
         leaves = [leaf for _, leaf in walk(result)]
-        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-        if tensors:
-            return not self.storages.isdisjoint(map(storage_key, tensors))
-        return key == () or not isinstance(result, int | float | str | tuple | None)
+        if leaves and all(isinstance(leaf, torch.Tensor) for leaf in leaves):
+            return not self.storages.isdisjoint(map(storage_key, leaves))
+        return True
 
 
 def record_call(call: Callable[[], object], scratch: Sequence[torch.Tensor] = ()) -> Reads:
@@ -118,17 +117,17 @@ def _without_gc() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def same_branches(reads: Reads) -> Iterator[None]:
+def same_branches(instructions: Instructions, when: str = "when it is exported") -> Iterator[None]:
     """A context for a trace or another call. It raises ValueError afterwards if the model's code took another way."""
-    known = {code for code, _ in reads.instructions}
+    known = {code for code, _ in instructions}
     traced: Instructions = set()
     with _tracing_instructions(traced, known.__contains__) if known else contextlib.nullcontext():
         yield
-    different = traced ^ reads.instructions
+    different = traced ^ instructions
     if different:
         code, offset = min(different, key=lambda each: (each[0].co_filename, each[1]))
         line = next(line for start, end, line in code.co_lines() if start <= offset < end)
-        raise ValueError(f"it takes another branch when it is exported, at {code.co_filename}:{line}")
+        raise ValueError(f"it takes another branch {when}, at {code.co_filename}:{line}")
 
 
 @contextlib.contextmanager
@@ -209,7 +208,7 @@ class _Recorder:
         if package == "os" and frame.f_locals.get("self") is os.environ:
             self._on_environment_call(frame)
             return
-        if package in sys.stdlib_module_names and frame.f_back and is_users_own(frame.f_back.f_globals):
+        if package in sys.stdlib_module_names and frame.f_back and is_models_code(frame.f_back.f_globals):
             self._require_pure(package, code.co_name, frame.f_back)
         if frame.f_back and _package_of(frame.f_back) not in self._trusted and not _is_torch_nn(frame):
             query = query_begun_by(frame, package)
@@ -233,7 +232,7 @@ class _Recorder:
                 self.reads.iterated[id(frame.f_locals["self"])] = frame.f_locals["self"]
         self._note_own_attributes(frame, mentions)
         if self.reads.code.add(code, frame.f_globals):
-            if "modules" in mentions.chains.get("sys", ()) and is_users_own(frame.f_globals):
+            if "modules" in mentions.chains.get("sys", ()) and is_models_code(frame.f_globals):
                 self.reads.effect = f"it reads sys.modules, in {code.co_filename}"
             for function in (getattr, hasattr, vars):
                 if function.__name__ in mentions.globals and function.__name__ not in frame.f_globals:
@@ -273,7 +272,7 @@ class _Recorder:
         package = str(owner.__name__ if inspect.ismodule(owner) else kind.__module__).partition(".")[0]
         if package not in _NOT_MODEL_CODE and not isinstance(owner, dict | list | torch.Tensor):
             self._note_read_whole(frame)  # another library's compiled code, such as pydantic's, may read anything
-        if is_users_own(frame.f_globals) and function is not time.sleep:
+        if is_models_code(frame.f_globals) and function is not time.sleep:
             self.reads.warns |= function is warnings.warn
             self._require_pure(package, function.__name__, frame)
 
@@ -339,6 +338,13 @@ class _OperatorReads(_torch.OperatorMode):
         if _torch.draws_numbers(call.operator, call.arguments):
             self._reads.effect = "it draws random numbers, so no build can be checked"
         return call.run()
+
+
+def is_models_code(namespace: dict[str, Any]) -> bool:
+    """Whether these are the globals of the user's code, or of an installed package that is no trusted library."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    is_trusted = package in _NOT_MODEL_CODE or package in defaults()["export_aware_packages"]
+    return not is_trusted or is_users_own(namespace)
 
 
 def _trusted_packages() -> set[str]:

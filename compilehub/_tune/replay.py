@@ -14,7 +14,8 @@ from .._verify.verdict import Verdict
 from .examples import Example
 from .flat_call import FlatCall
 from .operations import checksum_of_call
-from .reads import record_call
+from .reads import Instructions, record_call
+from .trees import NotCovered
 from .watcher import ModelWatcher
 
 Answers = Sequence[Sequence[float]]  # some of each output's numbers
@@ -53,17 +54,24 @@ def judge(run: Callable[..., Any], stored: Mapping[str, Any], is_exact: bool) ->
     return Verdict("its replay agrees", check)
 
 
-def why_other_model(flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWatcher) -> str | None:
-    """How the model answers the made-up call otherwise than the tuned one did. `watcher` learns what it reads."""
+def why_other_model(
+    flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWatcher, branches: Instructions
+) -> str | None:
+    """How the model answers the made-up call otherwise than the tuned one did.
+
+    `watcher` learns what the call reads, and `branches` gets the instructions that it runs.
+    """
     got: list[Answers] = []
     try:
         _answers(flat, stored["inputs"])  # a library may set something up the first time
         scratch = flat.signature.scratch_buffers(flat.model)
-        watcher.add(
-            record_call(lambda: got.append(_answers(flat, stored["inputs"])), scratch), flat.code_of_arguments()
-        )
+        reads = record_call(lambda: got.append(_answers(flat, stored["inputs"])), scratch)
+        watcher.add(reads, flat.code_of_arguments())
+    except NotCovered as reason:
+        return str(reason)
     except Exception as error:
         return f"it raises {summarize(error, 150)} for an input that the saved one took"
+    branches.update(reads.instructions)
     if list(map(len, got[0])) != list(map(len, stored["eager"])):
         return "its outputs have other sizes"
     return _difference(got[0], stored["eager"], stored, is_exact=True)
@@ -71,7 +79,9 @@ def why_other_model(flat: FlatCall, stored: Mapping[str, Any], watcher: ModelWat
 
 def why_other_operations(flat: FlatCall, stored: Mapping[str, Any]) -> str | None:
     """Why the model's operations for the made-up call are not those of the tuned one, or None."""
-    saved = stored.get("operations", {})
+    saved = stored.get("operations")
+    if not saved:
+        return None
     checksums = checksum_of_call(flat, list(map(made_up, stored["inputs"])))
     if any(saved.get(name, checksum) != checksum for name, checksum in checksums.items()):
         return "its call runs other operations, or gives them other numbers"

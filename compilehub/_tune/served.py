@@ -10,12 +10,14 @@ import torch
 from .. import _torch
 from .._builds.build import Build
 from .._catalog.plan import Candidate
+from .._graphs.declines import declines
 from .._graphs.sizes import Sizes
 from .._graphs.tensors import storage_key
 from .._records.evaluation import Evaluation
 from .._records.report import Decision
 from .._serve.server import Server
 from .arguments import OtherLayouts, is_like, require_like_example, require_no_gradients
+from .checked_sizes import CheckedSizes
 from .flat_call import ResultLayout
 from .trees import NotCovered, Tree
 from .watcher import ModelWatcher
@@ -35,6 +37,7 @@ class ServedExport:
     replay: Mapping[str, Any] = field(default_factory=dict)  # a made-up call, and the plain model's answers to it
     # It builds the fastest candidate that can be saved, where eager has won.
     build_spare: Callable[[], Evaluation | None] = lambda: None
+    checked_sizes: CheckedSizes | None = None  # where a call beyond them is to be compared with the model
 
     _other_layouts: OtherLayouts = field(default_factory=OtherLayouts)
 
@@ -58,9 +61,22 @@ class ServedExport:
             raise NotCovered("mode", f"torch's default dtype was {layout.default_dtype} when it was tuned")
         if any(layout.tf32) and any(map(operator.gt, layout.tf32, _torch.tf32_settings())):
             raise NotCovered("mode", "TF32 was allowed when it was tuned, and is not now")
+        serve = self._serve_checking_new_sizes if self.checked_sizes else self.server.serve
         if all(map(torch.Tensor.is_contiguous, tensors)):
+            return serve(*tensors)
+        return self._other_layouts.serve(self.server.builder.graph, serve, tensors)
+
+    def _serve_checking_new_sizes(self, *tensors: torch.Tensor) -> Any:
+        assert self.checked_sizes
+        sizes = self.sizes.sizes_in([tensor.shape for tensor in tensors])
+        if self.checked_sizes.surround(sizes):
             return self.server.serve(*tensors)
-        return self._other_layouts.serve(self.server.builder.graph, self.server.serve, tensors)
+        self.checked_sizes.require_same_branches(lambda: self.server.builder.graph.module(*tensors))
+        declined_before = declines.count
+        outputs = self.server.serve_checked(*tensors)
+        if declines.count == declined_before:
+            self.checked_sizes.add(sizes)
+        return outputs
 
     def why_stale(self) -> str | None:
         return self.watcher.why_stale() if self.watcher else None

@@ -19,8 +19,9 @@ from .interest import Interest
 from .inventory import WARNING_FILTERS, Inventory
 from .places import Places
 from .reads import Reads
-from .settings import CODE, settings_of
+from .settings import CODE, SOURCE, settings_of
 
+_READING_SIZES = {"shape", "size", "len", "numel", "nelement", "nbytes"}
 _dtype_of = operator.attrgetter("dtype")
 
 
@@ -51,6 +52,10 @@ class ModelWatcher:
     def holds_any(self, objects: Iterable[Any]) -> bool:
         """Whether the calls can also reach one of these very objects through the model or a global."""
         return not self._seen.held.keys().isdisjoint(map(id, objects))
+
+    def may_read_sizes(self) -> bool:
+        """Whether any code that ran, outside the trusted libraries, may read a tensor's sizes."""
+        return any(not _READING_SIZES.isdisjoint(code.co_names) for code, _ in self._interest.own_code())
 
     def add(self, reads: Reads, functions: Iterable[Any] = ()) -> bool:
         """Watch what one more call has read too, and the `functions` that it was given, as they are now.
@@ -145,7 +150,7 @@ class ModelWatcher:
     def settings(self, part: str) -> dict[str, str]:
         """A checksum of each setting that the calls read and that means the same in another process, by path."""
         tensors = dict(zip(self._paths, self.weights, strict=False))
-        prefix = f"{part}: " if part else ""
+        prefix = _prefix_of(part)
         texts = settings_of(self.model, self._values, tensors, self._interest)
         return {prefix + path: hashlib.sha256(text.encode()).hexdigest()[:16] for path, text in texts.items()}
 
@@ -155,8 +160,9 @@ class ModelWatcher:
         other = [path for path, checksum in settings.items() if stored.get(path, checksum) != checksum]
         if other:
             return f"{other[0]} has another value"
-        code = next(path for path in settings if path.endswith(CODE))
-        new = [path for path in settings if code in stored and path.startswith(code) and path not in stored]
+        prefix = _prefix_of(part)
+        heading = prefix + (CODE if prefix + CODE in stored else SOURCE)
+        new = [path for path in settings if heading in stored and path.startswith(heading) and path not in stored]
         return f"its call runs a function that the saved one did not ({new[0]})" if new else None
 
     def _look_again(self) -> _Seen:
@@ -178,6 +184,10 @@ class ModelWatcher:
     def _describe_weight(self, weights: list[torch.Tensor]) -> str:
         index = self._contents.first_change(weights)
         return f"{'a weight' if index is None else self._paths[index]} has changed since it was tuned"
+
+
+def _prefix_of(part: str) -> str:
+    return f"{part}: " if part else ""
 
 
 def _is_logging_setting(path: str, value: Any) -> bool:

@@ -1,6 +1,8 @@
 """`load` refuses a model that was edited after `save`, even where the made-up call has the same answers."""
 
+import functools
 import os
+import runpy
 import sys
 import types
 from unittest import mock
@@ -16,15 +18,9 @@ import compilehub
 pytestmark = [pytest.mark.usefixtures("inference"), needs("onnxruntime")]
 
 
-@pytest.fixture
-def model_of(monkeypatch):
-    def make(source, name):
-        module = types.ModuleType(name)
-        monkeypatch.setitem(sys.modules, name, module)
-        exec(source, vars(module))
-        return module.Model().eval()
-
-    return make
+def upgrade_python(monkeypatch):
+    for module in ("settings", "watcher"):
+        monkeypatch.setattr(f"compilehub._tune.{module}.CODE", "code for another Python")
 
 
 class Capped(nn.Module):
@@ -173,10 +169,197 @@ class Model(torch.nn.Module):
 @pytest.mark.parametrize(
     "edit", [("max=900.0", "max=50.0"), ("low + high", "high + low"), ("clamp(min=", "clamp_min(")]
 )
-def test_load_knows_the_operations_of_an_installed_model(tmp_path, model_of, edit):
+def test_load_knows_the_operations_of_a_model_with_no_code_to_compare(tmp_path, model_of, monkeypatch, edit):
     path = tmp_path / "saved"
     compilehub.save(compilehub.tune(model_of(INSTALLED, "acme"), [(torch.ones(2),)], backend="onnxruntime"), path)
+    upgrade_python(monkeypatch)
     loaded = compilehub.load(path, model_of(INSTALLED, "acme"))
     assert loaded(torch.ones(2))[0] == 3 and answered(loaded) == 1
     with pytest.raises(compilehub.CompilehubError, match="other operations"):
         compilehub.load(path, model_of(INSTALLED.replace(*edit), "acme"))
+
+
+PACKAGE = """
+import functools, time, types, torch
+__file__ = torch.__file__
+__package__ = "acme"
+ROWS = 901
+
+@functools.cache
+def settings():
+    return types.SimpleNamespace(rows=902)
+
+class Model(torch.nn.Module):
+    MOST = 903
+
+    def forward(self, x):
+        from .limits import LONGEST
+        return x * 2 if len(x) < min(ROWS, settings().rows, self.MOST, LONGEST, 904) else -x
+"""
+
+
+@pytest.fixture
+def limits(monkeypatch):
+    module = types.ModuleType("acme.limits")
+    module.__file__ = torch.__file__
+    module.LONGEST = 905
+    monkeypatch.setitem(sys.modules, "acme.limits", module)
+    return module
+
+
+def test_load_knows_a_threshold_on_sizes_in_an_installed_package(tmp_path, model_of, limits):
+    path = tmp_path / "saved"
+    compilehub.save(compilehub.tune(model_of(PACKAGE, "acme"), [(torch.ones(2),)], backend="onnxruntime"), path)
+    loaded = compilehub.load(path, model_of(PACKAGE, "acme"))
+    assert loaded(torch.ones(60)).sum() == 120 and answered(loaded) == 1
+    for number in ("901", "902", "903", "904"):
+        with pytest.raises(compilehub.CompilehubError, match="has another value"):
+            compilehub.load(path, model_of(PACKAGE.replace(number, "50"), "acme"))
+    limits.LONGEST = 50
+    with pytest.raises(compilehub.CompilehubError, match="LONGEST has another value"):
+        compilehub.load(path, model_of(PACKAGE, "acme"))
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_tuned_model_follows_the_settings_of_an_installed_package(model_of, limits):
+    tuned = compilehub.tune(model_of(PACKAGE, "acme"), [(torch.ones(2),)], backend="onnxruntime")
+    for holder, name in [(limits, "LONGEST"), (sys.modules["acme"].settings(), "rows")]:
+        with mock.patch.object(holder, name, 50):
+            assert tuned(torch.ones(60)).sum() == -60
+    assert tuned(torch.ones(60)).sum() == 120 and answered(tuned) == 1
+
+
+def test_tune_declines_an_installed_model_that_reads_the_clock(model_of, limits):
+    model = model_of(PACKAGE.replace("904", "time.time()"), "acme")
+    with pytest.raises(compilehub.CompilehubError, match="calls time of time"):
+        compilehub.tune(model, [(torch.ones(2),)], backend="onnxruntime")
+
+
+THRESHOLD = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        # a comment
+        return sum([x for _ in range(2)]) if len(x) < 900 else -x
+"""
+
+
+def test_load_compares_the_source_under_another_python(tmp_path, monkeypatch):
+    def model_in(name, source):
+        (tmp_path / name).write_text(source)
+        return runpy.run_path(str(tmp_path / name))["Model"]().eval()
+
+    path = tmp_path / "saved"
+    compilehub.save(compilehub.tune(model_in("a.py", THRESHOLD), [(torch.ones(2),)], backend="onnxruntime"), path)
+    upgrade_python(monkeypatch)
+    loaded = compilehub.load(path, model_in("b.py", THRESHOLD.replace("a comment", "reworded")))
+    assert loaded(torch.ones(60)).sum() == 120 and answered(loaded) == 1
+    with pytest.raises(compilehub.CompilehubError, match="source code: forward"):
+        compilehub.load(path, model_in("c.py", THRESHOLD.replace("900", "50")))
+
+
+INDIRECT = """
+import functools, os, torch, limits
+OPTIONS = {"rows": 901, "process": 1}
+
+@functools.cache
+def setting(name):
+    return int(os.environ.get(name, 900))
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * 2 if len(x) < min(setting("MOST_ROWS"), limits.most, OPTIONS.get("rows", 5)) else -x
+"""
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_cached_numbers_and_the_class_of_a_module_are_settings(tmp_path, monkeypatch, model_of):
+    class Defaults(types.ModuleType):
+        most = 900
+
+    limits = Defaults("limits")
+    monkeypatch.setitem(sys.modules, "limits", limits)
+    path = tmp_path / "saved"
+    tuned = compilehub.tune(model_of(INDIRECT, "script"), [(torch.ones(2),)], backend="onnxruntime")
+    compilehub.save(tuned, path)
+    setting = sys.modules["script"].setting
+    edits = [mock.patch.object(holder, "most", 50) for holder in (Defaults, limits)]
+    for edit in [*edits, mock.patch.dict(os.environ, MOST_ROWS="50")]:
+        with edit:
+            setting.cache_clear()
+            setting("MOST_ROWS")
+            assert tuned(torch.ones(60)).sum() == -60
+            with pytest.raises(compilehub.CompilehubError, match="has another value"):
+                compilehub.load(path, model_of(INDIRECT, "script"))
+    setting.cache_clear()
+    assert [tuned(torch.ones(60)).sum() for _ in range(2)] == [120, 120] and answered(tuned) == 1
+
+    loaded = compilehub.load(path, model_of(INDIRECT.replace('"process": 1', '"process": 2'), "script"))
+    assert loaded(torch.ones(60)).sum() == 120 and answered(loaded) == 1
+    with pytest.raises(compilehub.CompilehubError, match="'rows'"):
+        compilehub.load(path, model_of(INDIRECT.replace("901", "50"), "script"))
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("function", [os.getenv, os.environ.get, functools.partial(os.getenv)])
+def test_a_tuned_model_follows_a_cache_around_any_callable(function, monkeypatch):
+    setting = functools.cache(function)
+
+    class Scaled(nn.Module):
+        def forward(self, x):
+            return x * int(setting("SCALE", "2"))
+
+    tuned = compilehub.tune(Scaled().eval(), [(torch.ones(2),)], backend="onnxruntime")
+    assert tuned(torch.ones(2))[0] == 2 and answered(tuned) == 1
+    monkeypatch.setenv("SCALE", "5")
+    setting.cache_clear()
+    assert [tuned(torch.ones(2))[0] for _ in range(3)] == [5, 5, 5]
+
+
+CHOSEN = """
+import functools, os, types, torch
+
+class Base:
+    rows = 900
+class Long(Base):
+    pass
+class Short(Base):
+    rows = 50
+class Reader:
+    @functools.cache
+    def rows(self):
+        return int(os.environ.get("METHOD", 900))
+
+@functools.lru_cache
+def setting(name, default):
+    return int(os.environ.get(name, default))
+
+Chosen = Long
+INSTANCE = Long()
+READER = Reader()
+A, B = types.SimpleNamespace(rows=900), types.SimpleNamespace(rows=50)
+PROFILE = A
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        assert A.rows and B.rows and Long.rows and Short.rows
+        rows = min(Chosen.rows, INSTANCE.rows, PROFILE.rows, READER.rows(), setting("KEYWORD", default=900))
+        return x * 2 if len(x) < rows else -x
+"""
+
+
+def test_load_knows_a_setting_that_is_now_kept_elsewhere(tmp_path, model_of):
+    path = tmp_path / "saved"
+    compilehub.save(compilehub.tune(model_of(CHOSEN, "script"), [(torch.ones(2),)], backend="onnxruntime"), path)
+    loaded = compilehub.load(path, model_of(CHOSEN, "imported"))
+    assert loaded(torch.ones(60)).sum() == 120 and answered(loaded) == 1
+    edits = [("Chosen = Long", "Chosen = Short"), ("Long()", "Short()"), ("Long()", "Long(); INSTANCE.rows = 50")]
+    edits += [("PROFILE = A", "PROFILE = B"), ("pass", "rows = 50")]
+    for edit in edits:
+        with pytest.raises(compilehub.CompilehubError, match="has another value"):
+            compilehub.load(path, model_of(CHOSEN.replace(*edit), "imported"))
+    with mock.patch.dict(os.environ, METHOD="50"), pytest.raises(compilehub.CompilehubError, match="another value"):
+        compilehub.load(path, model_of(CHOSEN, "imported"))
+    with mock.patch.dict(os.environ, KEYWORD="50"), pytest.raises(compilehub.CompilehubError, match="another value"):
+        compilehub.load(path, model_of(CHOSEN, "imported"))
