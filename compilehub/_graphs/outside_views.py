@@ -2,9 +2,11 @@
 
 import functools
 import gc
+import mmap
 import weakref
 from collections import Counter
 
+import numpy
 import torch
 
 from .. import _torch
@@ -20,8 +22,9 @@ class OutsideViews:
     def may_exist_for(self, weight: torch.Tensor) -> bool:
         storage = weight.untyped_storage()
         total = _torch.count_tensors_on(storage)
-        if total == 1:
-            return _may_be_exported(weight, views=0)
+        _, *bases = with_base(weight)
+        if total == 1 + len(bases):
+            return _may_be_exported(weight, views=0) or any(_may_be_exported(base, views=1) for base in bases)
         if not storage.resizable() or _exported.get(storage) == total:  # `.numpy()` leaves it locked
             return True
         base = _torch.base_of(weight)
@@ -33,6 +36,16 @@ class OutsideViews:
             _exported[storage] = total
         return is_exported
 
+    def is_in_mmap(self, address: int) -> bool:
+        """Whether one of Python's `mmap` objects holds the address, as that of a NumPy `memmap` does."""
+        return any(address in addresses for addresses in self._mmap_addresses)
+
+    @functools.cached_property
+    def _mmap_addresses(self) -> list[range]:
+        maps = [each for each in gc.get_objects() if issubclass(type(each), mmap.mmap) and not each.closed]
+        arrays = [numpy.frombuffer(each, numpy.uint8) for each in maps]
+        return [range(array.ctypes.data, array.ctypes.data + array.size) for array in arrays]
+
     @functools.cached_property
     def _tensors_by_storage(self) -> dict[torch.UntypedStorage, list[torch.Tensor]]:
         """The tensors that Python knows. No reference to one may last, since `swap_tensors` refuses even a weak one."""
@@ -42,6 +55,13 @@ class OutsideViews:
                 if type(tensor) in PLAIN_TENSORS and _torch.has_storage(tensor):
                     found.setdefault(tensor.untyped_storage(), []).append(tensor)
         return found
+
+
+def with_base(weight: torch.Tensor) -> list[torch.Tensor]:
+    """The weight, and then its base if it is a view. `from_pretrained` makes each buffer one."""
+    base = _torch.base_of(weight)
+    is_view = base is not weight and base.untyped_storage() is weight.untyped_storage()  # `.data =` may part them
+    return [weight, base] if is_view else [weight]
 
 
 def _may_be_exported(tensor: torch.Tensor, views: int) -> bool:

@@ -20,7 +20,7 @@ from .. import _torch
 from .._util.memory import mappings, page_out
 from .._util.threads import in_own_thread
 from .gpu_writes import GpuSnapshot
-from .outside_views import OutsideViews
+from .outside_views import OutsideViews, with_base
 from .tensors import PLAIN_TENSORS
 
 _DEVICES = ("cpu", "cuda", "xpu")  # whose memory torch's allocators hand out
@@ -141,7 +141,7 @@ def _set_bit(weight: torch.Tensor, views: OutsideViews) -> bool:
         return False
     _torch.make_resizes_ask_for_memory()
     _bits_set = next(_counter)
-    is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight)
+    is_set = _torch.set_copy_on_write(weight) or _move_out_of_file(weight, views)
     if not is_set:
         _unmarkable.add(weight.untyped_storage())
     return is_set
@@ -163,15 +163,24 @@ def _hash_storage(weight: torch.Tensor) -> bytes:
     return hashlib.sha256((ctypes.c_char * storage.nbytes()).from_address(address)).digest()
 
 
-def _move_out_of_file(weight: torch.Tensor) -> bool:
-    """Give a weight that is mapped from a checkpoint memory of its own, and set its bit. No other tensor holds it."""
-    if not (weight.is_cpu and _is_in_private_file(_torch.storage_address(weight))):
+def _move_out_of_file(weight: torch.Tensor, views: OutsideViews) -> bool:
+    """Give a weight that is mapped from a checkpoint memory of its own, and set its bit.
+
+    No tensor holds its storage but itself and its base, and both are moved.
+    """
+    address = _torch.storage_address(weight)
+    if not (weight.is_cpu and _is_in_private_file(address)) or views.is_in_mmap(address):
+        return False
+    tensors = with_base(weight)
+    if any(each.is_conj() or each.is_neg() for each in tensors):  # `set_` cannot give a tensor those flags
         return False
     mapped = weight.untyped_storage()
     with _torch.unobserved(), torch.inference_mode(weight.is_inference()):
-        weight.data = weight.new_empty(0).set_(mapped.clone(), weight.storage_offset(), weight.shape, weight.stride())
+        own = mapped.clone()
+        for each in tensors:
+            each.data = each.new_empty(0).set_(own, each.storage_offset(), each.shape, each.stride())
     if threading.active_count() > 1:  # another thread may be reading it
-        weight.untyped_storage().mapped = mapped  # type: ignore[attr-defined]
+        own.mapped = mapped  # type: ignore[attr-defined]
     page_out(mapped.data_ptr(), mapped.nbytes())
     return _torch.set_copy_on_write(weight)
 

@@ -211,3 +211,46 @@ def test_a_resize_is_compiled_as_before_it_was_hooked():
 
     WeightWatcher([torch.ones(1)])
     assert compilehub.compile(refill, backend="eager")(torch.ones(2)).tolist() == [2, 2, 2]
+
+
+def mapped(tensor, folder):
+    torch.save(tensor, folder / "weight.pt")
+    return torch.load(folder / "weight.pt", mmap=True)
+
+
+@pytest.mark.parametrize("is_base_written", [False, True])
+def test_a_view_of_a_checkpoint_is_marked_and_still_shares_memory_with_its_base(is_base_written, tmp_path):
+    base = mapped(torch.arange(6.0), tmp_path)
+    view = base[2:]
+    watcher = WeightWatcher([view])
+    assert watcher.unchanged([view]) and _torch.is_copy_on_write(view)
+    (base if is_base_written else view)[-1] = 9
+    assert not watcher.unchanged([view])
+    assert base.tolist() == [0, 1, 2, 3, 4, 9] and view.tolist() == [2, 3, 4, 9]
+
+
+@pytest.mark.parametrize("export", [torch.Tensor.numpy, torch.from_dlpack])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_write_through_an_export_of_a_views_base_is_noticed(export, is_mapped, tmp_path):
+    base = mapped(torch.zeros(6), tmp_path) if is_mapped else torch.zeros(6)
+    view, exported = base[2:], export(base)
+    watcher = WeightWatcher([view])
+    assert watcher.unchanged([view]) and watcher.unchanged([view])
+    exported[-1] = 9
+    assert view[-1] == 9 and not watcher.unchanged([view])
+
+
+def test_a_conjugate_weight_from_a_checkpoint_keeps_its_values(tmp_path):
+    weight = mapped(torch.tensor([1 + 2j]).conj(), tmp_path)
+    assert WeightWatcher([weight]).unchanged([weight])
+    assert weight.item() == 1 - 2j
+
+
+def test_a_weight_in_a_numpy_memmap_stays_there(tmp_path):
+    np.save(tmp_path / "weight.npy", np.zeros(6, np.float32))
+    array = np.load(tmp_path / "weight.npy", mmap_mode="c")
+    weight = torch.from_numpy(array)
+    watcher = WeightWatcher([weight])
+    assert watcher.unchanged([weight])
+    array[0] = 9
+    assert weight[0] == 9 and not watcher.unchanged([weight])
