@@ -11,6 +11,7 @@ _PARTS = (
     "modes",
     "unwinding",
     "modules",
+    "dicts",
     "dispatch",
     "storage",
     "write_hooks",
@@ -27,6 +28,7 @@ _PARTS = (
 if TYPE_CHECKING:
     from .backwards import *  # noqa: F403
     from .builds import *  # noqa: F403
+    from .dicts import *  # noqa: F403
     from .dispatch import *  # noqa: F403
     from .exports import *  # noqa: F403
     from .frames import *  # noqa: F403

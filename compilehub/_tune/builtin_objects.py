@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy
 
-from .places import ABSENT
+from .dict_entries import ABSENT
 
 _NAMED_PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),

@@ -29,6 +29,7 @@ from .._graphs.tensors import storage_key
 from .._verify.reach import attributes_of, has_open_attributes, slots_of
 from . import builtin_objects
 from .bytecode import Mentions, mentions_in
+from .dict_entries import ABSENT
 from .followed import (
     BUILTINS,
     CALL_METHODS,
@@ -46,7 +47,7 @@ from .followed import (
 )
 from .identity import Keys, Opaque
 from .interest import Interest
-from .places import ABSENT, Places, read_buffer
+from .places import Places, read_buffer
 from .reads import Reads, is_models_code
 
 ALIAS = "the same as"

@@ -12,20 +12,17 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from .. import _torch
+from .dict_entries import ABSENT, DictEntries
 from .queries import Query
-
-ABSENT = object()
 
 
 class Places:
     """Where the things of an inventory are kept. While each place holds the very same object, nothing has changed."""
 
     def __init__(self) -> None:
-        self._dicts: list[dict[Any, Any]] = []
-        self._keys: list[Any] = []
+        self._dicts = DictEntries()
         self._owners: list[Any] = []
         self._attributes: list[str] = []
-        self._open_ended: list[dict[Any, Any]] = []  # a key that is added to one of these comes last
         self._collections: list[Any] = []
         self._empty: list[Any] = []
         self._variables: list[contextvars.ContextVar[Any]] = []
@@ -36,11 +33,11 @@ class Places:
         self._hook_dicts: list[tuple[nn.Module, list[Any]]] = []
 
     def add_entries(self, holder: dict[Any, Any], keys: Iterable[Any], is_open_ended: bool = True) -> None:
-        for key in keys:
-            self._dicts.append(holder)
-            self._keys.append(key)
-        if is_open_ended:
-            (self._open_ended if holder else self._empty).append(holder)
+        """Notice another object under one of the keys. With `is_open_ended`, also notice a key that is added."""
+        if is_open_ended and not holder:
+            self._empty.append(holder)
+        else:
+            self._dicts.add(holder, keys, is_open_ended)
 
     def add_attribute(self, owner: Any, name: str) -> None:
         self._owners.append(owner)
@@ -78,7 +75,7 @@ class Places:
         self._bytes = self._read_buffers()
         self._texts = list(map(os.environ.get, self._environment))
         self._answers = list(map(Query.ask, self._queries))
-        self._last_keys = self._last_keys_but_routes()
+        self._dicts.remember()
 
     def are_same(self) -> bool:
         """Whether each place holds what it did. This runs on every call, so its loops are all in C."""
@@ -93,7 +90,7 @@ class Places:
                 all(map(operator.is_, self._contents(), self._held))
                 and not any(self._empty)
                 and list(map(len, self._collections)) == self._lengths
-                and (self._read_last_keys() == self._last_keys or self._last_keys_but_routes() == self._last_keys)
+                and self._dicts.are_same()
                 and (not self._buffers or self._read_buffers() == self._bytes)
                 and (not self._environment or list(map(os.environ.get, self._environment)) == self._texts)
                 and (not self._queries or list(map(Query.ask, self._queries)) == self._answers)
@@ -104,22 +101,11 @@ class Places:
     def _contents(self) -> Iterator[Any]:
         absent = itertools.repeat(ABSENT)
         return itertools.chain(
-            map(dict.get, self._dicts, self._keys, absent),
             map(getattr, self._owners, self._attributes, absent),
             map(type, self._objects),
             map(contextvars.ContextVar.get, self._variables, absent),
             *self._collections,
         )
-
-    def _read_last_keys(self) -> list[Any]:
-        return list(map(next, map(dict.__reversed__, self._open_ended), itertools.repeat(None)))
-
-    def _last_keys_but_routes(self) -> list[Any]:
-        """Each dict's last key, skipping the attribute that `routes.routed` sets while a model's parts are called."""
-        keys = self._read_last_keys()
-        for index in [index for index, key in enumerate(keys) if key is _torch.CALL_OVERRIDE]:
-            keys[index] = next((key for key in reversed(list(self._open_ended[index])) if key is not keys[index]), None)
-        return keys
 
     def _read_buffers(self) -> list[Any]:
         return list(map(read_buffer, self._buffers))

@@ -17,11 +17,11 @@ from torch import nn
 
 from .._graphs.tensors import storage_key
 from .arguments import is_from_library
+from .dict_entries import ABSENT
 from .followed import PLAIN
 from .identity import Keys, Opaque, checksum_of
 from .interest import Interest
 from .inventory import ENVIRONMENT
-from .places import ABSENT
 from .reads import is_models_code
 from .setting_paths import by_every_path, original_of, without_addresses
 from .steps import bytes_of
