@@ -338,10 +338,12 @@ class Inventory:
         read = self._names_read_from(path, value)
         self._add_attributes_by_name(path, value, [name for name in slots_of(type(value)) if whole or name in read])
         attributes = attributes_of(value)
+        if not (type(value).__dictoffset__ or attributes or isinstance(value, threading.local)):
+            return
+        self.places.add_attribute(value, "__dict__")  # it can be replaced, and each thread has its own of a `local`
         if isinstance(value, nn.Module):
             self._add_module(path, value, read, whole)
-        elif type(value).__dictoffset__ or attributes or isinstance(value, threading.local):
-            self.places.add_attribute(value, "__dict__")  # each thread has its own of a `threading.local`
+        else:
             self._add_entries(f"{path}.", attributes, attributes.keys() if whole else read, whole)
 
     def _names_read_from(self, path: str, value: Any) -> set[str]:

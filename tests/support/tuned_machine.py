@@ -124,6 +124,7 @@ EDITS = [
     ("model.loose.neg_()", "model.loose.neg_()"),
     ("model.offset = -model.offset", "model.offset = -model.offset"),
     ("model.norm.eps = 0.5", "model.norm.eps = 1e-5"),
+    ("model.norm.__dict__ = dict(vars(model.norm), eps=0.25)", "model.norm.eps = 1e-5"),
     ("model.first.weight.data[1] *= 2", "model.first.weight.data[1] /= 2"),
     ("model.embed.weight.detach().numpy()[2] *= -1", "model.embed.weight.detach().numpy()[2] *= -1"),
     ("model.second.weight.data = model.second.weight.data.t()",) * 2,
