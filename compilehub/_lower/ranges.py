@@ -4,6 +4,7 @@ A range holds no NaN. None stands for any value, NaN included, and is what an op
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -73,6 +74,15 @@ class _Operands:
         shape = fx.example(self.arguments[name]).shape
         sizes = [shape[dim] for dim in dims] if dims and shape else shape
         return min(_LONGEST, math.prod(size if isinstance(size, int) else _LONGEST for size in sizes))
+
+    def convolution_before(self, name: str) -> "_Operands | None":
+        """The operands of the convolution that made an argument, if it is a plain one and their ranges are known."""
+        source = self.arguments[name]
+        if nodes.short_name(source) != "convolution":
+            return None
+        before = _Operands(source, self._ranges, self.measure)
+        is_known = all(is_within(self._ranges.get(each), sys.float_info.max) for each in source.all_input_nodes)
+        return before if is_known and not before.arguments["transposed"] else None
 
     def _range_of(self, value: Any) -> Range:
         found = self._ranges.get(value) if isinstance(value, Node) else Range(float(value), float(value))
@@ -222,19 +232,33 @@ def _convolution(call: _Operands) -> Range:
 
 
 def _largest_filter(weight: torch.Tensor) -> torch.Tensor:
-    return weight.abs().flatten(1).sum(1).max()
+    return _filter_sums(weight).max()
+
+
+def _filter_sums(weight: torch.Tensor) -> torch.Tensor:
+    return weight.abs().flatten(1).sum(1)
 
 
 def _batch_norm(call: _Operands) -> Range:
-    def largest_scale(variance: torch.Tensor, weight: Any = 1.0) -> Any:
-        return (weight * (variance + eps).rsqrt()).abs().max()
+    def scales(variance: torch.Tensor, weight: Any = 1.0) -> Any:
+        return (weight * (variance + eps).rsqrt()).abs()
+
+    def largest_scaled_filter(filters: torch.Tensor, *scaling: torch.Tensor) -> Any:
+        return (_filter_sums(filters) * scales(*scaling)).max()
 
     eps = call.arguments["eps"]
-    scale = call.measure(largest_scale, *filter(None, [call.arguments["running_var"], call.arguments["weight"]]))
+    weights = list(filter(None, [call.arguments["running_var"], call.arguments["weight"]]))
+    scale = call.measure(lambda *scaling: scales(*scaling).max(), *weights)
     if scale is None:
         raise _Unknown
-    centered = call.finite("input").magnitude + call.finite("running_mean").magnitude
-    return up_to(centered * scale + call.finite("bias").magnitude)
+    scaled = call.finite("input").magnitude * scale
+    before = call.convolution_before("input")
+    if before:
+        # A channel with a large scale has a small filter, so the two are bounded together.
+        gain = call.measure(largest_scaled_filter, before.arguments["weight"], *weights)
+        if gain is not None:
+            scaled = min(scaled, before.finite("input").magnitude * gain + before.finite("bias").magnitude * scale)
+    return up_to(scaled + call.finite("running_mean").magnitude * scale + call.finite("bias").magnitude)
 
 
 def _normalization(call: _Operands) -> Range:
