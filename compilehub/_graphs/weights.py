@@ -180,7 +180,7 @@ def _move_out_of_file(weight: torch.Tensor, views: OutsideViews) -> bool:
         for each in tensors:
             each.data = each.new_empty(0).set_(own, each.storage_offset(), each.shape, each.stride())
     if threading.active_count() > 1:  # another thread may be reading it
-        own.mapped = mapped  # type: ignore[attr-defined]
+        own.mapped = mapped
     page_out(mapped.data_ptr(), mapped.nbytes())
     return _torch.set_copy_on_write(weight)
 
