@@ -4,6 +4,7 @@ import builtins
 import operator
 import sys
 import types
+from collections.abc import Sequence
 from typing import Any
 
 from torch import nn
@@ -21,6 +22,13 @@ HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can be set
 CALL_METHODS = {"forward", "__call__", "_call_impl", "__getattr__"}
 _OPERATORS = [name.strip("_") for name in operator.__all__]
 TENSOR_OPERATORS = {f"__{side}{name}__" for side in ("", "r") for name in _OPERATORS}
+
+
+def hooks_in(dicts: Sequence[dict[int, Any]], is_part: bool) -> list[Any]:
+    """The hooks in a module's dicts that may affect a call. For a part of a larger model, any hook may."""
+    harmless = () if is_part else tuple(defaults()["harmless_hooks"])
+    hooks = [hook for each in dicts for hook in each.values()]
+    return [hook for hook in hooks if not str(getattr(hook, "__module__", "")).startswith(harmless)]
 
 
 def is_watched(namespace: dict[str, Any], name: str) -> bool:

@@ -39,6 +39,7 @@ from .followed import (
     PLAIN,
     TENSOR_ATTRIBUTES,
     TENSOR_OPERATORS,
+    hooks_in,
     is_setting,
     is_watched,
     is_wrapped_by_library,
@@ -255,11 +256,7 @@ class Inventory:
         self._add_attributes_by_name(path, logger, sorted(self._names & {"level", "disabled", "name"}))
         if path not in self._interest.read_whole:
             return ()
-        self.places.add_attribute(logger.manager, "_disable")
-        each: logging.Logger | None = logger
-        while each:
-            self.places.add_attribute(each, "level")
-            each = each.parent
+        self.places.add_levels_of(logger)
         return logger.getEffectiveLevel(), logger.manager.disable
 
     def _learn(self, mentions: Mentions) -> None:
@@ -389,13 +386,7 @@ class Inventory:
             self._add_hooks(path, _torch.forward_hooks_of(module))
 
     def _add_hooks(self, path: str, dicts: Sequence[dict[int, Any]]) -> None:
-        harmless = () if self._interest.is_part else tuple(defaults()["harmless_hooks"])
-        hooks = [
-            hook
-            for each in dicts
-            for hook in each.values()
-            if not str(getattr(hook, "__module__", "")).startswith(harmless)
-        ]
+        hooks = hooks_in(dicts, self._interest.is_part)
         self._pending.extend((f"hook {number} of {path}", hook, False) for number, hook in enumerate(hooks))
         for each in dicts:
             self.places.add_collection(each)

@@ -2,6 +2,7 @@
 
 import contextvars
 import itertools
+import logging
 import operator
 import os
 from collections.abc import Iterable, Iterator
@@ -60,6 +61,13 @@ class Places:
 
     def add_class_of(self, value: Any) -> None:
         self._objects.append(value)
+
+    def add_levels_of(self, logger: logging.Logger) -> None:
+        self.add_attribute(logger.manager, "_disable")
+        each: logging.Logger | None = logger
+        while each:
+            self.add_attribute(each, "level")
+            each = each.parent
 
     def add_hooks_of(self, module: nn.Module) -> None:
         """Notice that the module has other dicts of hooks. Of empty ones, that matters once a hook is registered."""
