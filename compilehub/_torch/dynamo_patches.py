@@ -225,6 +225,58 @@ def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
     return call_with_guards
 
 
+def guard_methods_of_layers(call_module: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import AttrSource, GlobalSource
+
+    def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
+        kind = type(variable.value)
+        if any(map(_is_torch_layer, kind.__mro__)):  # one guard for the class, however many layers have it
+            source = GlobalSource(translator.output.install_global_by_id("___layer", kind))
+            for name in _methods_called_in(kind):
+                install_guard(AttrSource(source, name).make_guard(GuardBuilder.CLOSURE_MATCH))
+        return call_module(variable, translator, *args, **kwargs)
+
+    return call_with_guards
+
+
+def _is_torch_layer(kind: type) -> bool:
+    return kind is not torch.nn.Module and str(kind.__module__).startswith("torch.nn.modules.")
+
+
+def _methods_called_in(kind: Any) -> list[str]:
+    """The methods that a call of a layer runs: `__call__`, `forward`, and those that `forward` names."""
+    forward = getattr(kind, "forward", None)
+    named = forward.__code__.co_names if inspect.isfunction(forward) else ()
+    return [name for name in ("__call__", "forward", *named) if inspect.isfunction(getattr(kind, name, None))]
+
+
+def guard_order_of_ordered_dicts(keys_match: Callable[..., Any]) -> Callable[..., Any]:
+    from .hooks import add_guard, value_of
+
+    @functools.wraps(keys_match)
+    def match_order_too(builder: Any, guard: Any) -> None:
+        keys_match(builder, guard)
+        source = guard.originating_source
+        value = value_of(builder, source)
+        can_be_reordered = isinstance(value, collections.OrderedDict) and len(value) > 1
+        if can_be_reordered and builder.requires_key_order_guarding(source):
+            name = f"___has_order_{id(value)}"
+            add_guard(builder, source, f"{name}({{}})", {name: functools.partial(_has_order, _order_of(value))})
+
+    return match_order_too
+
+
+def _order_of(ordered: Any) -> list[int]:
+    """For each key of an `OrderedDict`, its position in the plain dict beneath, which Dynamo's guard reads."""
+    positions = {key: position for position, key in enumerate(dict.keys(ordered))}
+    return [positions[key] for key in collections.OrderedDict.keys(ordered)]
+
+
+def _has_order(order: list[int], ordered: Any) -> bool:
+    return isinstance(ordered, collections.OrderedDict) and _order_of(ordered) == order
+
+
 def leave_late_backwards_to_eager(call_apply: Callable[..., Any]) -> Callable[..., Any]:
     def apply_unless_late(variable: Any, *args: Any, **kwargs: Any) -> Any:
         reason = torch.is_grad_enabled() and _why_backward_cannot_be_traced(variable.fn_cls)

@@ -51,7 +51,7 @@ ATTRIBUTES = {
     "torch._dynamo.guards": "_get_closure_vars",
     "torch._dynamo.guards.GuardBuilder": """
         CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT NOT_PRESENT_IN_GENERIC_DICT SEQUENCE_LENGTH
-        add_python_lambda_leaf_guard_to_root arg_ref get
+        add_python_lambda_leaf_guard_to_root arg_ref get requires_key_order_guarding
     """,
     "torch._dynamo.symbolic_convert.InstructionTranslator": "current_tx",
     "torch._dynamo.trace_rules": "check lookup",

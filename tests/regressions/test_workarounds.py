@@ -213,8 +213,35 @@ def truncated_quotient(compile):
     return [compiled(torch.ones(size))[0].item() for size in (7, 6)] == [2, 0]
 
 
+def patched_layer(compile):
+    model, x = torch.nn.Sequential(torch.nn.Conv1d(1, 1, 1), torch.nn.Tanh()), torch.ones(1, 1, 2)
+    compiled = compile(lambda x: model(x) + 1, backend="aot_eager")
+    are_right = []
+    for kind, name in [(torch.nn.Tanh, "forward"), (torch.nn.Tanh, "__call__"), (torch.nn.Conv1d, "_conv_forward")]:
+        are_right.append(torch.equal(compiled(x), model(x) + 1))
+        with mock.patch.object(kind, name, lambda self, x, *weights: x * 7):
+            are_right.append(torch.equal(compiled(x), model(x) + 1))
+    return all(are_right)
+
+
+def reordered_dict(compile):
+    def apply(x, gains):
+        for gain in gains.values():
+            x = x * gain + 1
+        return x
+
+    compiled, gains, x = compile(apply, backend="aot_eager"), OrderedDict(a=2, b=3, c=5), torch.ones(1)
+    are_right = []
+    for key in "abc":
+        are_right.append(torch.equal(compiled(x, gains), apply(x, gains)))
+        gains.move_to_end(key)
+    return all(are_right)
+
+
 # By the workaround's name: a function that takes a `compile`, and returns whether the result was right.
 IN_DYNAMO = (
+    patched_layer,
+    reordered_dict,
     truncated_quotient,
     abandoned_generator,
     reentrant_checkpoint,
