@@ -282,6 +282,8 @@ class Inventory:
                 names = [name for name in names if name not in ("__init__", "__setstate__")]
             if kind is torch.Tensor:  # no code names the method behind `@` or `+`
                 names += sorted(TENSOR_OPERATORS.intersection(namespace).difference(names))
+            self.places.add_attribute(kind, "__bases__")
+            self.values[f"the bases of {kind.__name__} ({path})"] = [base.__name__ for base in kind.__bases__]
             self.places.add_entries(namespace, names)
             self._follow(f"{kind.__name__}.", namespace, names, False)
             special = [name for name, member in namespace.items() if name.startswith("__") and callable(member)]
@@ -301,6 +303,7 @@ class Inventory:
         is_wrapper = hasattr(function, "__wrapped__")
         if function.__code__ not in self._interest.code and not is_wrapper:
             if is_models_code(function.__globals__):
+                self.places.add_attribute(function, "__code__")  # it may get back the code that ran
                 self._add_entries(f"{path}.", vars(function), self._names, False)
             return None
         self._add_attributes_by_name(path, function, [name for name in PARTS_OF_FUNCTIONS if getattr(function, name)])

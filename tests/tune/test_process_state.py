@@ -106,3 +106,32 @@ def test_an_operator_of_tensors():
     with mock.patch.object(torch.Tensor, "__mul__", torch.Tensor.add), falls_back("Tensor.__mul__ has changed"):
         assert fast(x)[0] == 3
     assert fast(x)[0] == 2 and answered(fast) == 1
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("change", ["new base", "other order", "code"])
+def test_a_change_of_a_class_that_is_then_undone(change):
+    class Doubling:
+        def scale(self, x):
+            return x * 2
+
+    class Tripling:
+        def scale(self, x):
+            return x * 3
+
+    bases = (Doubling, Tripling, torch.nn.Module) if change == "other order" else (Doubling, torch.nn.Module)
+
+    class Model(*bases):
+        def forward(self, x):
+            return self.scale(x)
+
+    x, code = torch.ones(3), Doubling.scale.__code__
+    fast = tuned(Model().eval(), (x,))
+    assert fast(x)[0] == 2
+    if change == "code":
+        Doubling.scale.__code__ = Tripling.scale.__code__
+    else:
+        Model.__bases__ = (Tripling, Doubling, torch.nn.Module)
+    assert fast(x)[0] == 3
+    Model.__bases__, Doubling.scale.__code__ = bases, code
+    assert fast(x)[0] == 2 and answered(fast) == 2
