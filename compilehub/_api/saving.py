@@ -1,6 +1,7 @@
 """`save` and `load`: a tuned model as a folder. Loading imports neither Dynamo nor a compiler."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from .._catalog import hardware
 from .._catalog.request import Request, make_request
 from .._errors import CompilehubError
 from .._tune import folder, loading
+from .._tune.followed import hooks_in
 from .._tune.tuned import Loaded, Tuned
 from .._util.device import Device, as_device
 from .._util.memory import release_memory
 from .ddp import viewable_in_ddp
-from .link import can_view, original_of
+from .link import can_view, has_own_call, original_of
 from .reporting import compilation_of, wait_for_builds
 from .view import make_view
 
@@ -34,7 +36,17 @@ def save(tuned: nn.Module, path: str | os.PathLike[str], *, metadata: Any = None
     if not isinstance(found, Tuned):
         raise CompilehubError(f"save takes what tune() or load() returned, and this {type(tuned).__name__} is neither")
     wait_for_builds(tuned)
-    folder.write(found, Path(path).expanduser(), metadata)
+    needs_model = _code_around_forward(original_of(tuned))
+    folder.write(found, Path(path).expanduser(), metadata, needs_model)
+    if needs_model:
+        warnings.warn(f"a folder cannot hold {needs_model}, so load() must be given the model", stacklevel=2)
+
+
+def _code_around_forward(model: nn.Module) -> str | None:
+    """What a call of the model runs besides `forward`, which is all that a build stands for. None if nothing."""
+    if hooks_in(_torch.forward_hooks_of(model), is_part=False):
+        return "the model's own forward hooks"
+    return f"{type(model).__name__}.__call__" if has_own_call(type(model)) else None
 
 
 def load(

@@ -155,7 +155,9 @@ def why_forked(backend: Backend) -> str:
     """The message for a runtime that cannot be used after a fork, with the installed ones that can."""
     exports = {name: each._manifest.export for name, each in backends().items() if not each._why_absent}
     others = [repr(name) for name, export in sorted(exports.items()) if export and export.after_fork != "unusable"]
-    remedy = "load it after the fork, or spawn workers" + (f", or tune with {' or '.join(others)}" if others else "")
+    remedy = "load it after the fork and never before, or spawn workers"
+    if others:
+        remedy += f", or tune with {' or '.join(others)}"
     return f"{backend.name!r} hangs in a process that was forked after its use; {remedy}"
 
 

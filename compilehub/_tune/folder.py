@@ -23,8 +23,12 @@ from .served import ServedExport
 from .tuned import Tuned
 
 
-def write(tuned: Tuned, path: Path, metadata: Any) -> None:
-    """Save the tuned model's builds. The folder appears whole, or not at all."""
+def write(tuned: Tuned, path: Path, metadata: Any, needs_model: str | None) -> None:
+    """Save the tuned model's builds. The folder appears whole, or not at all.
+
+    Args:
+        needs_model: The code that a call of the model runs around its builds, if any.
+    """
     parts = [(part, export) for part in tuned.parts for export in part.exports if export.serving]
     exports = [*((tuned, export) for export in tuned.exports), *parts]
     change = next(filter(None, (export.why_stale() for _, export in exports)), None)
@@ -53,6 +57,7 @@ def write(tuned: Tuned, path: Path, metadata: Any) -> None:
                 "weights": fingerprint(tuned.model) if tuned.model is not None else tuned.about["weights"],
                 "settings": settings,
                 "refusal": tuned.refusal and tuned.refusal.reason,
+                "needs_model": needs_model,
                 "convention": tuned.signature.to_json(),
                 "exports": list(map(_write_export, exports, chosen, folders)),
             }

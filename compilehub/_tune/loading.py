@@ -57,6 +57,9 @@ def read(path: Path, model: nn.Module | None, request: Request, device: Device |
                 builders.setdefault(name, []).append(builder)
     if model is None and not builders[""]:
         raise CompilehubError(f"{path} holds only parts of a model, and not its whole call; pass the model to load()")
+    if model is None and index.get("needs_model"):
+        remedy = "pass the model to load(), or save a model that does all its work in forward"
+        raise CompilehubError(f"{path} does not hold {index['needs_model']}; {remedy}")
     if model is not None and fingerprint(model) != about["weights"]:
         remedy = "load the weights that it was tuned with, or tune this model"
         raise CompilehubError(f"the model has other weights than the one saved in {path}; {remedy}")

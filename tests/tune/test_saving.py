@@ -162,3 +162,35 @@ def test_a_model_with_the_same_weights_that_computes_otherwise_is_refused(saved,
     for folder in (path, again):
         with pytest.raises(CompilehubError, match="is not the one saved"):
             compilehub.load(folder, model)
+
+
+class Normalizing(nn.Linear):
+    def __call__(self, x):
+        return super().__call__(x).softmax(-1)
+
+
+@pytest.mark.parametrize("around", ["hook", "pre_hook", "__call__"])
+def test_a_folder_needs_the_model_for_code_around_its_forward(around, tmp_path):
+    exporter()
+    model, x = (Normalizing if around == "__call__" else nn.Linear)(4, 3).eval(), torch.randn(5, 4)
+    tuned = compilehub.tune(model, [(x,)], backend="plain")
+    if around == "hook":
+        tuned.register_forward_hook(lambda module, args, result: result.softmax(-1))
+    elif around == "pre_hook":
+        model.register_forward_pre_hook(lambda module, args: args[0] / 255)
+    with pytest.warns(UserWarning, match="must be given the model"):
+        compilehub.save(tuned, tmp_path / "saved")
+    with pytest.raises(CompilehubError, match=r"does not hold .*(hooks|__call__)"):
+        compilehub.load(tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved", model, strict=True)
+    torch.testing.assert_close(loaded(x), model(x))
+    assert served(loaded) == ["plain"] and compilehub.report(loaded).graphs[0].calls == 1
+
+
+def test_a_hook_on_a_loaded_model_is_not_dropped_by_a_later_save(saved, tmp_path):
+    loaded = compilehub.load(saved[0])
+    loaded.register_forward_hook(lambda module, args, result: result * 2)
+    with pytest.warns(UserWarning, match="must be given the model"):
+        compilehub.save(loaded, tmp_path / "again")
+    with pytest.raises(CompilehubError, match="forward hooks"):
+        compilehub.load(tmp_path / "again")
