@@ -1,4 +1,4 @@
-"""The patches of `workarounds`. Each takes one of Dynamo's functions, and returns its replacement for one frame."""
+"""The patches of `workarounds` that mend a trace. Each takes one of Dynamo's functions, and returns its replacement."""
 
 import argparse
 import collections
@@ -6,7 +6,6 @@ import dis
 import functools
 import inspect
 import operator
-import sys
 import sysconfig
 import types
 from collections.abc import Callable
@@ -14,9 +13,7 @@ from typing import Any
 
 import torch
 
-_GLOBAL_HOOKS = [f"_global_{way}_{kind}" for way in ("forward", "backward") for kind in ("hooks", "pre_hooks")]
 _HANDLING = {"PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH"}  # the instructions of `try` and `with`
-_NEVER_EDITED = {"torch", "compilehub", *sys.stdlib_module_names}
 
 
 def never_reuse_nested_regions(is_reuse_eligible: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,29 +41,6 @@ def write_back_reordered_dicts(call_method: Callable[..., Any]) -> Callable[...,
     return call_method_keeping_order
 
 
-def guard_inlined_functions(bind_args: Callable[..., Any]) -> Callable[..., Any]:
-    from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import GlobalSource
-    from torch._dynamo.variables import UserFunctionVariable
-
-    guarded = set()
-
-    def bind_args_with_guard(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
-        function = variable.fn
-        package = str(getattr(function, "__module__", "")).partition(".")[0]
-        if isinstance(function, types.FunctionType) and package not in _NEVER_EDITED:
-            if variable.get_source() is None and function.__closure__:  # its cells then get sources too
-                name = translator.output.install_global_by_id("___function", function)
-                variable = UserFunctionVariable(function, source=GlobalSource(name))
-            source = variable.get_source()
-            if source is not None and function not in guarded:
-                guarded.add(function)
-                install_guard(source.make_guard(GuardBuilder.CLOSURE_MATCH))
-        return bind_args(variable, translator, *args, **kwargs)
-
-    return bind_args_with_guard
-
-
 def keep_bounds_of_deques(wrap: Callable[..., Any]) -> Callable[..., Any]:
     from torch._dynamo.guards import GuardBuilder, install_guard
     from torch._dynamo.source import AttrSource
@@ -90,31 +64,6 @@ def copy_bounds_of_deques(modified: Callable[..., Any]) -> Callable[..., Any]:
         return copy
 
     return modified_with_bound
-
-
-def guard_sign_of_zero(equals_match: Callable[..., Any]) -> Callable[..., Any]:
-    from .hooks import add_guard, value_of
-
-    @functools.wraps(equals_match)
-    def match_sign_too(builder: Any, guard: Any, *args: Any, **kwargs: Any) -> None:
-        equals_match(builder, guard, *args, **kwargs)
-        value = value_of(builder, guard.originating_source)
-        if type(value) is float and value == 0:
-            add_guard(builder, guard.originating_source, f"___repr({{}}) == '{value}'", {"___repr": repr})
-
-    return match_sign_too
-
-
-def guard_against_shadowing(get_member: Callable[..., Any]) -> Callable[..., Any]:
-    from torch._dynamo.guards import GuardBuilder, install_guard
-
-    def get_unshadowed_member(variable: Any, translator: Any, name: str) -> Any:
-        if variable.source and name not in vars(variable.value):
-            is_absent = functools.partial(GuardBuilder.NOT_PRESENT_IN_GENERIC_DICT, attr=name)
-            install_guard(variable.source.make_guard(is_absent))
-        return get_member(variable, translator, name)
-
-    return get_unshadowed_member
 
 
 def _break_graph(kind: str, name: str, reason: str) -> None:
@@ -196,85 +145,6 @@ def keep_unused_subscripts(remove_unused: Callable[..., Any]) -> Callable[..., A
 def _is_unused(node: torch.fx.Node) -> bool:
     """Whether Dynamo may remove the node, with the subscripts and the sizes that are read from it."""
     return all(user.target in (operator.getitem, "size", "stride") and _is_unused(user) for user in node.users)
-
-
-def guard_absent_keys(get_item: Callable[..., Any]) -> Callable[..., Any]:
-    def get_item_with_guard(variable: Any, translator: Any, key: Any) -> Any:
-        if key not in variable:
-            variable.install_dict_contains_guard(translator, [key])
-        return get_item(variable, translator, key)
-
-    return get_item_with_guard
-
-
-def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
-    from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import AttrSource
-
-    guarded: Any = None  # the latest trace, as Dynamo may begin a frame again
-
-    def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
-        nonlocal guarded
-        if translator.output is not guarded:
-            for name in _GLOBAL_HOOKS:
-                hooks = AttrSource(translator.import_source("torch.nn.modules.module"), name)
-                install_guard(hooks.make_guard(GuardBuilder.SEQUENCE_LENGTH))
-            guarded = translator.output
-        return call_module(variable, translator, *args, **kwargs)
-
-    return call_with_guards
-
-
-def guard_methods_of_layers(call_module: Callable[..., Any]) -> Callable[..., Any]:
-    from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import AttrSource, GlobalSource
-
-    def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
-        kind = type(variable.value)
-        if any(map(_is_torch_layer, kind.__mro__)):  # one guard for the class, however many layers have it
-            source = GlobalSource(translator.output.install_global_by_id("___layer", kind))
-            for name in _methods_called_in(kind):
-                install_guard(AttrSource(source, name).make_guard(GuardBuilder.CLOSURE_MATCH))
-        return call_module(variable, translator, *args, **kwargs)
-
-    return call_with_guards
-
-
-def _is_torch_layer(kind: type) -> bool:
-    return kind is not torch.nn.Module and str(kind.__module__).startswith("torch.nn.modules.")
-
-
-def _methods_called_in(kind: Any) -> list[str]:
-    """The methods that a call of a layer runs: `__call__`, `forward`, and those that `forward` names."""
-    forward = getattr(kind, "forward", None)
-    named = forward.__code__.co_names if inspect.isfunction(forward) else ()
-    return [name for name in ("__call__", "forward", *named) if inspect.isfunction(getattr(kind, name, None))]
-
-
-def guard_order_of_ordered_dicts(keys_match: Callable[..., Any]) -> Callable[..., Any]:
-    from .hooks import add_guard, value_of
-
-    @functools.wraps(keys_match)
-    def match_order_too(builder: Any, guard: Any) -> None:
-        keys_match(builder, guard)
-        source = guard.originating_source
-        value = value_of(builder, source)
-        can_be_reordered = isinstance(value, collections.OrderedDict) and len(value) > 1
-        if can_be_reordered and builder.requires_key_order_guarding(source):
-            name = f"___has_order_{id(value)}"
-            add_guard(builder, source, f"{name}({{}})", {name: functools.partial(_has_order, _order_of(value))})
-
-    return match_order_too
-
-
-def _order_of(ordered: Any) -> list[int]:
-    """For each key of an `OrderedDict`, its position in the plain dict beneath, which Dynamo's guard reads."""
-    positions = {key: position for position, key in enumerate(dict.keys(ordered))}
-    return [positions[key] for key in collections.OrderedDict.keys(ordered)]
-
-
-def _has_order(order: list[int], ordered: Any) -> bool:
-    return isinstance(ordered, collections.OrderedDict) and _order_of(ordered) == order
 
 
 def leave_late_backwards_to_eager(call_apply: Callable[..., Any]) -> Callable[..., Any]:

@@ -50,7 +50,7 @@ ATTRIBUTES = {
     "torch._dynamo.exc": "BackendCompilerFailed SkipFrame unimplemented",
     "torch._dynamo.guards": "_get_closure_vars",
     "torch._dynamo.guards.GuardBuilder": """
-        CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT NOT_PRESENT_IN_GENERIC_DICT SEQUENCE_LENGTH
+        CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT HASATTR NOT_PRESENT_IN_GENERIC_DICT SEQUENCE_LENGTH
         add_python_lambda_leaf_guard_to_root arg_ref get requires_key_order_guarding
     """,
     "torch._dynamo.symbolic_convert.InstructionTranslator": "current_tx",

@@ -12,13 +12,6 @@ from unittest import mock
 
 from .dynamo_patches import (
     copy_bounds_of_deques,
-    guard_absent_keys,
-    guard_against_shadowing,
-    guard_global_hooks,
-    guard_inlined_functions,
-    guard_methods_of_layers,
-    guard_order_of_ordered_dicts,
-    guard_sign_of_zero,
     keep_bounds_of_deques,
     keep_unused_subscripts,
     leave_abandoned_generators_to_python,
@@ -28,6 +21,16 @@ from .dynamo_patches import (
     never_reuse_nested_regions,
     read_caches_of_functions,
     write_back_reordered_dicts,
+)
+from .guard_patches import (
+    guard_absent_keys,
+    guard_against_shadowing,
+    guard_calls_of_layers,
+    guard_global_hooks,
+    guard_inlined_functions,
+    guard_methods_of_layers,
+    guard_order_of_ordered_dicts,
+    guard_sign_of_zero,
 )
 from .private_names import resolve
 from .size_patches import truncate_toward_zero
@@ -121,8 +124,16 @@ WORKAROUNDS = (
         bug="No guard notices that a method of one of torch's own layers, such as Linear.forward, has been replaced.",
         upstream=None,
         versions=("2.9", "2.13"),
-        target="torch._dynamo.variables.nn_module.UnspecializedNNModuleVariable.call_function",
+        target="torch._dynamo.variables.functions.UserFunctionVariable.bind_args",
         wrap=guard_methods_of_layers,
+    ),
+    Workaround(
+        name="patched_layer",
+        bug="The same, for the methods that lead from a layer's call to its forward.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.variables.nn_module.UnspecializedNNModuleVariable.call_function",
+        wrap=guard_calls_of_layers,
     ),
     Workaround(
         name="reordered_dict",
@@ -183,7 +194,7 @@ WORKAROUNDS = (
     ),
     Workaround(
         name="shadowed_child",
-        bug="No guard notices that an entry in a module's __dict__ has come to hide its child or its weight.",
+        bug="No guard notices that an attribute of a module or of its class has come to hide its child or its weight.",
         upstream=None,
         versions=("2.9", "2.13"),
         target="torch._dynamo.variables.nn_module.UnspecializedNNModuleVariable.manually_trace_nn_module_getattr",

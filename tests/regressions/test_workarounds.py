@@ -221,6 +221,10 @@ def patched_layer(compile):
         are_right.append(torch.equal(compiled(x), model(x) + 1))
         with mock.patch.object(kind, name, lambda self, x, *weights: x * 7):
             are_right.append(torch.equal(compiled(x), model(x) + 1))
+    with mock.patch.object(torch.nn.Conv1d, "bias", property(lambda self: None), create=True):
+        are_right.append(torch.equal(compiled(x), model(x) + 1))
+    with mock.patch.object(torch.nn.Sequential, "__iter__", lambda self: iter(())):
+        are_right.append(torch.equal(compiled(x), model(x) + 1))
     return all(are_right)
 
 
