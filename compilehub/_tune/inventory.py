@@ -282,7 +282,7 @@ class Inventory:
                 names = [name for name in names if name not in ("__init__", "__setstate__")]
             if kind is torch.Tensor:  # no code names the method behind `@` or `+`
                 names += sorted(TENSOR_OPERATORS.intersection(namespace).difference(names))
-            self.places.add_attribute(kind, "__bases__")
+            self.places.add_class(kind)
             self.values[f"the bases of {kind.__name__} ({path})"] = [base.__name__ for base in kind.__bases__]
             self.places.add_entries(namespace, names)
             self._follow(f"{kind.__name__}.", namespace, names, False)

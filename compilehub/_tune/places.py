@@ -62,6 +62,13 @@ class Places:
     def add_class_of(self, value: Any) -> None:
         self._objects.append(value)
 
+    def add_class(self, kind: type) -> None:
+        """Notice that a class has other bases, another name or another metaclass."""
+        self.add_attribute(kind, "__bases__")
+        self.add_attribute(kind, "__name__")
+        if type(kind) is not type:  # that one cannot be replaced
+            self.add_class_of(kind)
+
     def add_levels_of(self, logger: logging.Logger) -> None:
         self.add_attribute(logger.manager, "_disable")
         each: logging.Logger | None = logger

@@ -6,6 +6,7 @@ No object of the model's holds the answer, so the watcher asks again on each cal
 import contextlib
 import inspect
 import re
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -40,6 +41,8 @@ class Query(NamedTuple):
 def query_begun_by(frame: types.FrameType, package: str) -> Query | None:
     """The call that a frame of `package` is just starting, if that may be a query. `is_answer` then tells."""
     code = frame.f_code
+    if package == "abc":
+        return _query_of_abstract_class(frame)
     is_library = package == "torch" or (package, code.co_name) in _LOOKUPS
     if not is_library or _MODES.search(code.co_name) or code.co_flags & inspect.CO_GENERATOR:
         return None
@@ -74,6 +77,19 @@ def query_of_builtin(function: Any) -> Query | None:
         with contextlib.suppress(TypeError, RuntimeError):  # it takes arguments
             if isinstance(function(), _PLAIN):
                 return Query(function)
+    return None
+
+
+def _query_of_abstract_class(frame: types.FrameType) -> Query | None:
+    """The query behind `isinstance` or `issubclass` with an abstract class, with which others may be registered."""
+    caller = str(frame.f_back and frame.f_back.f_globals.get("__name__"))
+    if caller.partition(".")[0] in (*sys.stdlib_module_names, "compilehub"):
+        return None
+    given = frame.f_locals
+    if frame.f_code.co_name == "__instancecheck__":
+        return Query(issubclass, (type(given["instance"]), given["cls"]))
+    if frame.f_code.co_name == "__subclasscheck__":
+        return Query(issubclass, (given["subclass"], given["cls"]))
     return None
 
 

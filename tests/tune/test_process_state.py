@@ -1,5 +1,6 @@
 """A tuned model notices a change to what its code asks torch or Python about the process."""
 
+import abc
 import functools
 import importlib
 import logging
@@ -135,3 +136,31 @@ def test_a_change_of_a_class_that_is_then_undone(change):
     assert fast(x)[0] == 3
     Model.__bases__, Doubling.scale.__code__ = bases, code
     assert fast(x)[0] == 2 and answered(fast) == 2
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("change", ["name", "metaclass", "registration"])
+def test_what_a_class_is(change):
+    class Small(type):
+        gain = 1
+
+    class Large(type):
+        gain = 2
+
+    class Doubled(metaclass=abc.ABCMeta):  # noqa: B024
+        pass
+
+    class Model(nn.Module, metaclass=Small):
+        def forward(self, x):
+            return x * len(type(self).__name__) * type(self).gain * (2 if isinstance(self, Doubled) else 1)
+
+    x = torch.ones(3)
+    fast = tuned(Model().eval(), (x,))
+    assert fast(x)[0] == 5 and answered(fast) == 1
+    if change == "name":
+        Model.__name__ = "OtherModel"
+    elif change == "metaclass":
+        Model.__class__ = Large
+    else:
+        Doubled.register(Model)
+    assert fast(x)[0] == 10
