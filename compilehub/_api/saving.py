@@ -19,7 +19,7 @@ from .._tune.tuned import Loaded, Tuned
 from .._util.device import Device, as_device
 from .._util.memory import release_memory
 from .ddp import viewable_in_ddp
-from .link import can_view, has_own_call, original_of
+from .link import can_view, original_of
 from .reporting import compilation_of, wait_for_builds
 from .view import make_view
 
@@ -46,7 +46,11 @@ def _code_around_forward(model: nn.Module) -> str | None:
     """What a call of the model runs besides `forward`, which is all that a build stands for. None if nothing."""
     if hooks_in(_torch.forward_hooks_of(model), is_part=False):
         return "the model's own forward hooks"
-    return f"{type(model).__name__}.__call__" if has_own_call(type(model)) else None
+    if hooks_in(_torch.forward_hooks_of(None), is_part=False):
+        return "the forward hooks of all modules"
+    if isinstance(model, Loaded) and getattr(model.forward, "__func__", None) is not Loaded.forward:
+        return "a forward that was given to a loaded model"
+    return _torch.own_way_of_calling(model)
 
 
 def load(

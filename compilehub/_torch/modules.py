@@ -83,6 +83,18 @@ def forward_hooks_of(module: nn.Module | None) -> list[dict[int, Any]]:
     return [module._forward_pre_hooks, module._forward_hooks]
 
 
+def own_way_of_calling(module: nn.Module) -> str | None:
+    """The name of a method between a module's call and its `forward` that is not torch's own, or None."""
+    if "_call_impl" in vars(module):
+        return "the model's _call_impl"
+    for kind in type(module).__mro__:
+        for name in {"__call__", "_call_impl"}.intersection(vars(kind)):
+            home = getattr(vars(kind)[name], "__globals__", {}).get("__name__")
+            if home not in ("torch.nn.modules.module", "torch.fx.graph_module"):
+                return f"{kind.__name__}.{name}"
+    return None
+
+
 def is_called_by_dynamo() -> bool:
     """Whether the function that calls this one was itself called from Dynamo's own code."""
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("torch._dynamo")

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NoReturn, Protocol
 
@@ -335,7 +336,10 @@ class Loaded(nn.Module):
         self.training = False
 
     def __deepcopy__(self, memo: Any) -> "Loaded":
-        return Loaded(self._compilehub_tuned)
+        memo[id(self._compilehub_tuned)] = self._compilehub_tuned  # the builds are shared
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._compilehub_tuned.call(args, kwargs)

@@ -1,6 +1,8 @@
 """`save` and `load`."""
 
+import copy
 import errno
+import functools
 import inspect
 import json
 import shutil
@@ -169,10 +171,21 @@ class Normalizing(nn.Linear):
         return super().__call__(x).softmax(-1)
 
 
-@pytest.mark.parametrize("around", ["hook", "pre_hook", "__call__"])
+class Wrapping(nn.Linear):
+    @functools.wraps(nn.Module.__call__)
+    def __call__(self, x):
+        return super().__call__(x) * 2
+
+
+class Doubling(nn.Linear):
+    def _call_impl(self, x):
+        return super()._call_impl(x) * 2
+
+
+@pytest.mark.parametrize("around", ["hook", "pre_hook", Normalizing, Wrapping, Doubling])
 def test_a_folder_needs_the_model_for_code_around_its_forward(around, tmp_path):
     exporter()
-    model, x = (Normalizing if around == "__call__" else nn.Linear)(4, 3).eval(), torch.randn(5, 4)
+    model, x = (nn.Linear if isinstance(around, str) else around)(4, 3).eval(), torch.randn(5, 4)
     tuned = compilehub.tune(model, [(x,)], backend="plain")
     if around == "hook":
         tuned.register_forward_hook(lambda module, args, result: result.softmax(-1))
@@ -180,17 +193,35 @@ def test_a_folder_needs_the_model_for_code_around_its_forward(around, tmp_path):
         model.register_forward_pre_hook(lambda module, args: args[0] / 255)
     with pytest.warns(UserWarning, match="must be given the model"):
         compilehub.save(tuned, tmp_path / "saved")
-    with pytest.raises(CompilehubError, match=r"does not hold .*(hooks|__call__)"):
+    with pytest.raises(CompilehubError, match=r"does not hold .*(hooks|call)"):
         compilehub.load(tmp_path / "saved")
     loaded = compilehub.load(tmp_path / "saved", model, strict=True)
     torch.testing.assert_close(loaded(x), model(x))
     assert served(loaded) == ["plain"] and compilehub.report(loaded).graphs[0].calls == 1
 
 
-def test_a_hook_on_a_loaded_model_is_not_dropped_by_a_later_save(saved, tmp_path):
-    loaded = compilehub.load(saved[0])
-    loaded.register_forward_hook(lambda module, args, result: result * 2)
+@pytest.mark.parametrize("added", ["hook", "forward", "global hook"])
+def test_what_is_added_to_a_loaded_model_is_not_dropped_by_a_copy_or_a_save(added, saved, tmp_path, request):
+    loaded, x = compilehub.load(saved[0]), torch.randn(2, 4)
+    want, forward = loaded(x) * 2, loaded.forward
+    if added == "hook":
+        loaded.register_forward_hook(lambda module, args, result: result * 2)
+    elif added == "forward":
+        loaded.forward = lambda x: forward(x) * 2
+    else:
+        doubling = nn.modules.module.register_module_forward_hook(
+            lambda module, args, result: result * 2 if isinstance(module, type(loaded)) else None
+        )
+        request.addfinalizer(doubling.remove)
+    torch.testing.assert_close(copy.deepcopy(loaded)(x), want)
     with pytest.warns(UserWarning, match="must be given the model"):
         compilehub.save(loaded, tmp_path / "again")
-    with pytest.raises(CompilehubError, match="forward hooks"):
+    with pytest.raises(CompilehubError, match="does not hold"):
         compilehub.load(tmp_path / "again")
+
+
+def test_a_traced_model_loads_without_itself(tmp_path):
+    exporter()
+    model, x = torch.fx.symbolic_trace(mlp()).eval(), torch.randn(2, 4)
+    compilehub.save(compilehub.tune(model, [(x,)], backend="plain"), tmp_path / "saved")
+    torch.testing.assert_close(compilehub.load(tmp_path / "saved")(x), model(x))
