@@ -106,7 +106,10 @@ def can_view(module: nn.Module) -> bool:
     forward = uncompiled(inspect.getattr_static(kind, "forward"))
     has_forward = inspect.isfunction(forward) and (forward is not nn.Module.forward or "forward" in vars(module))
     has_slots = kind.__basicsize__ != nn.Module.__basicsize__
-    return has_forward and not has_slots
+    if has_slots or not has_forward:
+        return False
+    sees_every_read = inspect.isfunction(kind.__getattribute__)  # then it would wrap a view's `forward` again
+    return not sees_every_read or module.forward == object.__getattribute__(module, "forward")
 
 
 def has_own_call(kind: type[nn.Module]) -> bool:

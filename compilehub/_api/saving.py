@@ -110,7 +110,8 @@ def tunable(model: Any) -> nn.Module:
     plain = original_of(model)
     if not can_view(plain) or viewable_in_ddp(plain) is not None:
         kind = type(plain).__name__
-        raise CompilehubError(f"this {kind} is lazy, scripted or a wrapper; pass the plain module in it")
+        problem = f"this {kind} is lazy, scripted or a wrapper, or its forward is no plain method"
+        raise CompilehubError(f"{problem}; pass the plain module in it, or a module whose forward calls it")
     for name, module in plain.named_modules():
         if module.training:
             part = f"the model's {name!r}" if name else "the model"

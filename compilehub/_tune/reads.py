@@ -214,6 +214,8 @@ class _Recorder:
             query = query_begun_by(frame, package)
             if query:
                 self._open_queries[frame] = query
+        if package in ("typing", "typing_extensions") and code.co_name == "__instancecheck__":
+            self._note_protocol(frame)
         if package == "copy" or (package in ("dataclasses", "inspect") and code.co_name in _READING_EVERY_ATTRIBUTE):
             self._note_read_whole(frame)
         if package in _NOT_MODEL_CODE and not _is_torch_nn(frame):
@@ -243,6 +245,14 @@ class _Recorder:
             self.reads.mentions.add(mentions)
             if _is_torch_nn(frame):  # its own members are what such code goes through
                 self.reads.mentions.names -= set(_torch.MEMBERS) - was_mentioned
+
+    def _note_protocol(self, frame: types.FrameType) -> None:
+        """Note the members that `isinstance` asks an object for, where the class is a `Protocol`."""
+        protocol, instance = (frame.f_locals[name] for name in frame.f_code.co_varnames[:2])
+        for base in getattr(protocol, "__mro__", ()):
+            names = {name for name in (*vars(base), *inspect.get_annotations(base)) if not name.startswith("__")}
+            self.reads.asked_of[id(instance)] |= names
+            self.reads.mentions.names |= names
 
     def _on_environment_call(self, frame: types.FrameType) -> None:
         """Note the variable that the model's code reads. Any other use of `os.environ` is an effect."""

@@ -182,6 +182,7 @@ class Served:
     fast: torch.nn.Module
     is_bare: bool = False
     undo: list = field(default_factory=list)
+    was_edited: bool = False  # when a bare one was first saved; its `plain` has no edit
 
 
 class TunedMachine(RuleBasedStateMachine):
@@ -302,8 +303,9 @@ class TunedMachine(RuleBasedStateMachine):
         except compilehub.CompilehubError:
             has_only_parts = compilehub.report(each.fast).graphs[0].backend != self.backend
             # A change that no call reads may be one of the weights' checksum.
-            assert has_only_parts if is_bare else each.undo
+            assert has_only_parts if is_bare else each.undo or each.was_edited
             loaded = None
         shutil.rmtree(path)
         if loaded is not None and not (each.is_bare and not is_bare):  # that one's module is not the edited one
-            self.served.append(Served(model, loaded, is_bare, [] if is_bare else list(each.undo)))
+            was_edited = is_bare and bool(each.undo or each.was_edited)
+            self.served.append(Served(model, loaded, is_bare, [] if is_bare else list(each.undo), was_edited))

@@ -6,6 +6,7 @@ import importlib
 import logging
 import sys
 import types
+import typing
 from unittest import mock
 
 import pytest
@@ -14,6 +15,8 @@ from helpers import falls_back
 from torch import distributed, nn
 from torch.backends import cuda, cudnn
 from tuned_calls import Calling, answered, tuned
+
+import compilehub
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -164,3 +167,30 @@ def test_what_a_class_is(change):
     else:
         Doubled.register(Model)
     assert fast(x)[0] == 10
+
+
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+@pytest.mark.parametrize("owner", ["instance", "class"])
+def test_a_member_that_a_protocol_asks_for(owner):
+    @typing.runtime_checkable
+    class HasGain(typing.Protocol):
+        gain: float
+
+    class Config:
+        pass
+
+    config, x = Config(), torch.ones(3)
+    fast = tuned(Calling(lambda x: x * (3 if isinstance(config, HasGain) else 2)), (x,))
+    assert fast(x)[0] == 2 and answered(fast) == 1
+    (config if owner == "instance" else Config).gain = 1.0
+    assert fast(x)[0] == 3
+
+
+def test_a_forward_that_getattribute_wraps_is_refused():
+    class Wrapping(nn.Identity):
+        def __getattribute__(self, name):
+            found = super().__getattribute__(name)
+            return (lambda x: found(x) * 2) if name == "forward" else found
+
+    with pytest.raises(compilehub.CompilehubError, match="its forward is no plain method"):
+        tuned(Wrapping().eval(), (torch.ones(3),))
