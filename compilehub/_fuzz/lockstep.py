@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy
 import torch
 from torch import nn
 
@@ -12,7 +14,7 @@ from .. import _torch
 from .._catalog import hardware
 from .._errors import BadInput
 from .._verify import observation
-from .._verify.compare import Results
+from .._verify.compare import Results, is_close
 from .._verify.judge import judge
 from .._verify.observation import Arguments, Tolerance
 from .._verify.randomness import PrivateRandom
@@ -55,6 +57,7 @@ class Lockstep:
         self._outputs_in_order = outputs_in_order
         self._initial = Snapshot(model, weights=True)
         self.drew_numbers = False
+        self._drew_outside_torch = False
         self.restart()
 
     @property
@@ -71,8 +74,11 @@ class Lockstep:
         tensors = [*self._initial.tensors.values(), *_torch.tensors_in((args, kwargs))]
         accelerators = {tensor.device for tensor in tensors if not (tensor.is_cpu or tensor.is_meta)}
         before = _random_states(accelerators)
+        outside_before = _outside_random_states()
         with as_eager():
             result = self._plain(*args, **kwargs)
+        if _outside_random_states() != outside_before:
+            self._drew_outside_torch = True
         # Not every accelerator shows a draw in its generator's state.
         if _random_states(accelerators) != before or (accelerators and _has_dropout(self._initial.modules)):
             self.drew_numbers = True
@@ -112,7 +118,7 @@ class Lockstep:
         else:
             reference = Reference(want, rerun_eager)
             verdict = judge(got, reference)
-        if not reference.is_repeatable:
+        if not reference.is_repeatable or (self._drew_outside_torch and not _repeats_closely(reference)):
             raise BadInput(_NOT_REPEATABLE)
         return verdict.reason if verdict.rejects else None
 
@@ -156,6 +162,17 @@ def _random_states(accelerators: Iterable[torch.device]) -> list[Any]:
             if module is not None and hasattr(module, "get_rng_state"):
                 states.append(module.get_rng_state(str(device)))
         return [state.tolist() if torch.is_tensor(state) else state for state in states]
+
+
+def _outside_random_states() -> tuple[Any, ...]:
+    """The state of Python's and of NumPy's default generator."""
+    return random.getstate(), [numpy.asarray(part).tobytes() for part in numpy.random.get_state()]
+
+
+def _repeats_closely(reference: Reference) -> bool:
+    """Whether eager repeats up to rounding. Two draws often meet the looser test that a reference makes."""
+    again = reference.rerun(contextlib.nullcontext())
+    return all(is_close(again.get(label), reference.results[label]) for label in output_labels(reference.results))
 
 
 def _has_dropout(modules: Iterable[nn.Module]) -> bool:

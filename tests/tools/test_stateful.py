@@ -175,8 +175,10 @@ def test_a_wrong_entry_in_the_cache_is_found_at_once():
         assert_matches(InList(), (torch.randn(3, 4),), backend="acme")
 
 
-def test_a_model_that_eager_cannot_repeat_is_refused():
+@pytest.mark.parametrize("seed", [0, 10, 23])  # with the last two, eager's first results lie close together
+def test_a_model_that_eager_cannot_repeat_is_refused(seed):
     backend("acme", off_by_one)
+    random.seed(seed)
     noise = torch.compiler.disable(lambda: random.random() * 100)
     with pytest.raises(ValueError, match="other results each time"):
         assert_matches(lambda x: x.sin() + noise(), (torch.ones(3),), backend="acme")
