@@ -40,6 +40,21 @@ class OutsideViews:
         """Whether one of Python's `mmap` objects holds the address, as that of a NumPy `memmap` does."""
         return any(address in addresses for addresses in self._mmap_addresses)
 
+    def is_overlapped(self, storage: torch.UntypedStorage) -> bool:
+        """Whether a tensor on another storage shares its memory, as one that was read twice from a checkpoint does."""
+        own = self._cpu_addresses.get(storage, range(0))
+        others = (addresses for addresses in self._cpu_addresses.values() if addresses is not own)
+        return any(each.start < own.stop and own.start < each.stop for each in others)
+
+    @functools.cached_property
+    def _cpu_addresses(self) -> dict[torch.UntypedStorage, range]:
+        found = {}
+        for storage, (tensor, *_) in self._tensors_by_storage.items():
+            if tensor.is_cpu and not storage.resizable():  # memory that torch can resize is one storage's alone
+                start = _torch.storage_address(tensor)
+                found[storage] = range(start, start + storage.nbytes())
+        return found
+
     @functools.cached_property
     def _mmap_addresses(self) -> list[range]:
         maps = [each for each in gc.get_objects() if issubclass(type(each), mmap.mmap) and not each.closed]

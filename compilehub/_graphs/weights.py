@@ -175,6 +175,8 @@ def _move_out_of_file(weight: torch.Tensor, views: OutsideViews) -> bool:
     if any(each.is_conj() or each.is_neg() for each in tensors):  # `set_` cannot give a tensor those flags
         return False
     mapped = weight.untyped_storage()
+    if views.is_overlapped(mapped):
+        return False
     with _torch.unobserved(), torch.inference_mode(weight.is_inference()):
         own = mapped.clone()
         for each in tensors:

@@ -254,3 +254,16 @@ def test_a_weight_in_a_numpy_memmap_stays_there(tmp_path):
     assert watcher.unchanged([weight])
     array[0] = 9
     assert weight[0] == 9 and not watcher.unchanged([weight])
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_mapped_weight_keeps_sharing_memory_with_a_tensor_on_another_storage(start, tmp_path):
+    (tmp_path / "file").write_bytes(bytes(64))
+    file = torch.UntypedStorage.from_file(str(tmp_path / "file"), nbytes=64)
+    weight, other, neighbor = (torch.empty(0).set_(file[4 * a : 4 * b]) for a, b in [(0, 4), (start, 6), (6, 8)])
+    watcher = WeightWatcher([weight, neighbor])
+    assert watcher.unchanged([weight, neighbor])
+    assert _torch.is_copy_on_write(neighbor)
+    other.fill_(9)
+    assert weight[-1] == 9
+    assert not watcher.unchanged([weight, neighbor])
