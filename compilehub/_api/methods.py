@@ -1,4 +1,4 @@
-"""The methods of a tuned view, such as `generate`, whose calls of submodules go to the tuned parts."""
+"""The methods that a view takes over from its model's class: an own `__call__`, and those such as `generate`."""
 
 import functools
 import inspect
@@ -7,9 +7,45 @@ from typing import Any
 
 from torch import nn
 
+from .. import _torch
+from .._tune import routes
+from .._tune.bytecode import mentions_in
 from .._tune.tuned import Tuned
 from .dynamo_controls import is_dynamo_compiling
 from .link import is_view
+
+
+def call_own(view: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The `__call__` of a view whose module has one of its own, which `torch.compile` would compile too."""
+    call = view._compilehub_base.__call__
+    if is_dynamo_compiling() or not is_view(view):
+        return call(view, *args, **kwargs)
+    link = view._compilehub_link
+    if type(view) is not link.view_class:
+        return call(view, *args, **kwargs)
+    if link.call is not None:
+        return link.call(link.original, *args, **kwargs)
+    if _needs_view(call):
+        return call(view, *args, **kwargs)
+    with routes.routed([link.original], functools.partial(_call_through, view, routes.handler())):
+        return call(link.original, *args, **kwargs)
+
+
+def _needs_view(call: Callable[..., Any]) -> bool:
+    """Whether an own `__call__` bypasses torch's, so that no route is taken, and does not ask for a type."""
+    code = getattr(inspect.unwrap(call), "__code__", None)
+    if code is None:
+        return False
+    mentions = mentions_in(code)
+    return "__call__" not in mentions.names and "type" not in mentions.globals
+
+
+def _call_through(view: Any, outer: routes.Handler | None, module: nn.Module, args: Any, kwargs: Any) -> Any:
+    """A handler that sends the original's call to its view, and any other to the `outer` handler."""
+    if module is not view._compilehub_link.original:
+        return (outer or _torch.call_without_override)(module, args, kwargs)
+    with routes.suspended():
+        return _torch.call_without_override(view, args, kwargs)
 
 
 def methods_with_parts(base: type[nn.Module]) -> dict[str, Callable[..., Any]]:

@@ -1,7 +1,7 @@
 """The compiled view of a module: an instance of a subclass that shares the module's `__dict__`.
 
-Dynamo traces parts of this file when a view is inside another compiled model. Those parts come first in their
-functions, under `is_dynamo_compiling()`, and must not touch the link.
+Inside another compiled model, Dynamo traces a view's original. Where that cannot stand for the view, it traces parts of
+this file. They come first in their functions, under `is_dynamo_compiling()`, and must not touch the link.
 """
 
 import abc
@@ -24,7 +24,7 @@ from .compilation import Compilation, uncompiled
 from .ddp import ddp_forward_through, viewable_in_ddp
 from .dynamo_controls import is_dynamo_compiling, skip_frame, without_dynamo
 from .link import Link, can_view, has_own_call, is_view, original_of
-from .methods import methods_with_parts
+from .methods import call_own, methods_with_parts
 from .orig_mod import OrigModMixin
 
 _view_classes = weakref.WeakValueDictionary[tuple[int, bool], type]()  # by the base class's id, and `has_parts`
@@ -101,7 +101,7 @@ class _Forward:
             raise AttributeError("forward")
 
 
-class View(OrigModMixin, _torch.UnwrappedByTorch):
+class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
     """The mixin of a view's class.
 
     An instance that the model's own code made, as with `type(self)()`, has no link, and behaves as a plain model.
@@ -156,7 +156,7 @@ class View(OrigModMixin, _torch.UnwrappedByTorch):
         self._compilehub_base.apply(original_of(self), fn)
         return self
 
-    # A view equals its original, since hooks are handed whichever was called, and often look it up in a dict.
+    # A view equals its original, since hooks are handed the original, and often look it up in a dict of views.
     def __eq__(self, other: object) -> Any:
         if not is_view(self):
             return self is other
@@ -213,14 +213,12 @@ def _follow_class_change(view: View) -> bool:
     return True
 
 
-def _own_call(view: Any, *args: Any, **kwargs: Any) -> Any:
-    """The `__call__` of a view whose module has one of its own, which `torch.compile` would compile too."""
-    if is_dynamo_compiling() or not is_view(view):
-        return view._compilehub_base.__call__(view, *args, **kwargs)
-    link = view._compilehub_link
-    if type(view) is not link.view_class or link.call is None:
-        return view._compilehub_base.__call__(view, *args, **kwargs)  # type: ignore[attr-defined]
-    return link.call(link.original, *args, **kwargs)
+def _is_traced_as_original(module: nn.Module) -> bool:
+    """Whether a module that Dynamo has met is a view that its original can stand for."""
+    if not is_view(module) or original_of(module) is module:
+        return False
+    module._compilehub_link.compilation.note_absorbed()
+    return True
 
 
 def _note_absorbed(context: Any) -> None:
@@ -248,8 +246,11 @@ def _view_class(base: type[nn.Module], request: Request | Tuned) -> type:
 
 
 def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
-    for function in (_Forward.__get__, View.__eq__, View.__hash__, View.__getattr__, _own_call, is_view):
+    own = (_Forward.__get__, View.__eq__, View.__hash__, View.__getattr__, call_own, is_view, original_of)
+    for function in (*own, *_torch.HOOKED_CALL_FUNCTIONS):
         skip_frame(function)
+    if _torch.dynamo_fault() is None:
+        _torch.trace_originals_of_views(_is_traced_as_original)
 
     namespace: dict[str, Any] = {
         "__module__": base.__module__,
@@ -260,7 +261,7 @@ def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
         **(methods_with_parts(base) if has_parts else {}),
     }
     if has_own_call(base):
-        namespace["__call__"] = _own_call
+        namespace["__call__"] = call_own
     finalize = getattr(base, "__del__", None)
     if finalize:
 

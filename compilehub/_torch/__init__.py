@@ -11,6 +11,7 @@ _PARTS = (
     "modes",
     "unwinding",
     "modules",
+    "hooked_calls",
     "dicts",
     "dispatch",
     "storage",
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from .exports import *  # noqa: F403
     from .frames import *  # noqa: F403
     from .graphs import *  # noqa: F403
+    from .hooked_calls import *  # noqa: F403
     from .lowering import *  # noqa: F403
     from .modes import *  # noqa: F403
     from .modules import *  # noqa: F403

@@ -72,8 +72,17 @@ def call_without_override(module: nn.Module, args: Any, kwargs: Any) -> Any:
 
 def has_own_hooks(module: nn.Module) -> bool:
     """Whether calling the module does more than to call its `forward`."""
-    dicts = (*forward_hooks_of(module), *forward_hooks_of(None), module._backward_hooks, module._backward_pre_hooks)
-    return any(dicts)
+    home = nn.modules.module
+    return bool(
+        module._forward_pre_hooks
+        or module._forward_hooks
+        or module._backward_pre_hooks
+        or module._backward_hooks
+        or home._global_forward_pre_hooks
+        or home._global_forward_hooks
+        or home._global_backward_pre_hooks
+        or home._global_backward_hooks
+    )
 
 
 def forward_hooks_of(module: nn.Module | None) -> list[dict[int, Any]]:

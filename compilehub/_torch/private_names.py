@@ -20,6 +20,7 @@ ATTRIBUTES = {
         _is_any_autocast_enabled _is_tracing _len_torch_dispatch_stack _len_torch_function_stack
         _construct_storage_from_data_pointer _dispatch_get_all_op_names _storage_Use_Count DispatchKeySet
         _InferenceMode _exit_dual_level _is_fwd_grad_enabled _set_fwd_grad_enabled _will_engine_execute_node
+        _get_tracing_state
     """,
     "torch._C.DispatchKey": "BackendSelect CPU",
     "torch._C._FunctionBase": "_raw_saved_tensors",
@@ -51,12 +52,13 @@ ATTRIBUTES = {
     "torch._dynamo.guards": "_get_closure_vars",
     "torch._dynamo.guards.GuardBuilder": """
         CLOSURE_MATCH CONSTANT_MATCH EMPTY_NN_MODULE_HOOKS_DICT HASATTR NOT_PRESENT_IN_GENERIC_DICT SEQUENCE_LENGTH
-        add_python_lambda_leaf_guard_to_root arg_ref get requires_key_order_guarding
+        TYPE_MATCH add_python_lambda_leaf_guard_to_root arg_ref get requires_key_order_guarding
     """,
     "torch._dynamo.symbolic_convert.InstructionTranslator": "current_tx",
     "torch._dynamo.trace_rules": "check lookup",
     "torch._dynamo.types.ConvertFrameReturn()": "apply_to_code frame_exec_strategy guarded_code",
     "torch._dynamo.types.FrameAction": "DEFAULT RUN_ONLY SKIP",
+    "torch._dynamo.variables.builder.VariableBuilder": "install_guards wrap_module",
     "torch._dynamo.utils": """
         counters get_compilation_metrics graph_break_reasons guard_failures maybe_disable_inference_mode
     """,
@@ -81,7 +83,9 @@ ATTRIBUTES = {
         _backward_hooks _backward_pre_hooks _buffers _call_impl _compiled_call_impl _forward_hooks _forward_pre_hooks
         _load_from_state_dict _modules _parameters _replicate_for_data_parallel
     """,
-    "torch.nn.modules.module": "_global_forward_hooks _global_forward_pre_hooks",
+    "torch.nn.modules.module": """
+        _global_backward_hooks _global_backward_pre_hooks _global_forward_hooks _global_forward_pre_hooks _WrappedHook
+    """,
     "torch.ops.aten": "_assert_scalar _assert_tensor_metadata",
     "torch.ops.aten._assert_async": "msg",
     "torch.ops.aten.add": "_qualified_op_name",

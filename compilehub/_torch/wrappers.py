@@ -16,7 +16,10 @@ import torch._inductor.config
 from torch._C._dynamo import eval_frame as c_frames
 from torch._dynamo import config, convert_frame, eval_frame, trace_rules
 from torch._dynamo.comptime import comptime as comptime
+from torch._dynamo.guards import GuardBuilder
+from torch._dynamo.source import AttrSource
 from torch._dynamo.variables import UserFunctionVariable
+from torch._dynamo.variables.builder import VariableBuilder
 from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
@@ -145,6 +148,21 @@ def in_stance(earlier: Any) -> Iterator[None]:
         yield
     finally:
         eval_frame._set_stance(current)
+
+
+@functools.cache
+def trace_originals_of_views(is_traced_as_original: Callable[[Any], bool]) -> None:
+    """Have Dynamo take a view for its original from now on, as it takes torch's own wrapper for its module."""
+    wrap_module = VariableBuilder.wrap_module
+
+    def wrap_original(builder: Any, value: Any) -> Any:
+        if not is_traced_as_original(value):
+            return wrap_module(builder, value)
+        builder.install_guards(GuardBuilder.TYPE_MATCH)
+        source = AttrSource(AttrSource(builder.source, "_compilehub_link"), "original")
+        return VariableBuilder(builder.tx, source)(value._compilehub_link.original)
+
+    VariableBuilder.wrap_module = wrap_original  # type: ignore[method-assign, assignment]
 
 
 def traced_local(context: Any, name: str) -> Any:

@@ -142,7 +142,7 @@ def test_lazy_and_parametrized_modules():
     assert served(compiled) == ["quick"]
 
 
-def test_hooks_find_the_module_whichever_was_called():
+def test_a_hook_finds_the_module_by_its_view_or_its_original():
     model = Net()
     seen = []
     compiled = compilehub.compile(model)
