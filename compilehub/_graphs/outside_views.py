@@ -3,6 +3,7 @@
 import functools
 import gc
 import mmap
+import sys
 import weakref
 from collections import Counter
 
@@ -10,7 +11,7 @@ import numpy
 import torch
 
 from .. import _torch
-from .tensors import PLAIN_TENSORS
+from .tensors import PLAIN_TENSORS, storage_key
 
 # The storages that a search found exported, each with its count of tensors then. It spares a search on each call.
 _exported = weakref.WeakKeyDictionary[torch.UntypedStorage, int]()
@@ -18,6 +19,8 @@ _exported = weakref.WeakKeyDictionary[torch.UntypedStorage, int]()
 
 class OutsideViews:
     """The views from `.numpy()` and from DLPack at one moment. One search for them serves all of a model's weights."""
+
+    _has_collected = False
 
     def may_exist_for(self, weight: torch.Tensor) -> bool:
         storage = weight.untyped_storage()
@@ -28,7 +31,7 @@ class OutsideViews:
         if not storage.resizable() or _exported.get(storage) == total:  # `.numpy()` leaves it locked
             return True
         base = _torch.base_of(weight)
-        tensors = self._tensors_by_storage.get(storage, [])
+        tensors = self._tensors_by_storage.get(storage_key(weight), [])
         view_counts = Counter(id(_torch.base_of(each)) for each in tensors if _torch.base_of(each) is not each)
         view_counts[id(base)] += max(total - len(tensors), 0)  # those that only C++ knows, as autograd saves them
         is_exported = any(_may_be_exported(each, view_counts[id(each)]) for each in tensors)
@@ -40,19 +43,29 @@ class OutsideViews:
         """Whether one of Python's `mmap` objects holds the address, as that of a NumPy `memmap` does."""
         return any(address in addresses for addresses in self._mmap_addresses)
 
-    def is_overlapped(self, storage: torch.UntypedStorage) -> bool:
+    def is_storage_held(self, weight: torch.Tensor) -> bool:
+        """Whether anything but tensors refers to the weight's storage."""
+        fresh = torch.empty(0, device="cpu")
+        least = sys.getrefcount(fresh.untyped_storage())
+        if sys.getrefcount(weight.untyped_storage()) > least and not self._has_collected:
+            gc.collect()  # a loader's garbage may refer to it
+            self._has_collected = True
+        return sys.getrefcount(weight.untyped_storage()) > least
+
+    def is_overlapped(self, weight: torch.Tensor) -> bool:
         """Whether a tensor on another storage shares its memory, as one that was read twice from a checkpoint does."""
-        own = self._cpu_addresses.get(storage, range(0))
+        own = self._cpu_addresses.get(storage_key(weight), range(0))
         others = (addresses for addresses in self._cpu_addresses.values() if addresses is not own)
         return any(each.start < own.stop and own.start < each.stop for each in others)
 
     @functools.cached_property
-    def _cpu_addresses(self) -> dict[torch.UntypedStorage, range]:
+    def _cpu_addresses(self) -> dict[int, range]:
         found = {}
-        for storage, (tensor, *_) in self._tensors_by_storage.items():
+        for key, (tensor, *_) in self._tensors_by_storage.items():
+            storage = tensor.untyped_storage()
             if tensor.is_cpu and not storage.resizable():  # memory that torch can resize is one storage's alone
                 start = _torch.storage_address(tensor)
-                found[storage] = range(start, start + storage.nbytes())
+                found[key] = range(start, start + storage.nbytes())
         return found
 
     @functools.cached_property
@@ -62,13 +75,13 @@ class OutsideViews:
         return [range(array.ctypes.data, array.ctypes.data + array.size) for array in arrays]
 
     @functools.cached_property
-    def _tensors_by_storage(self) -> dict[torch.UntypedStorage, list[torch.Tensor]]:
+    def _tensors_by_storage(self) -> dict[int, list[torch.Tensor]]:
         """The tensors that Python knows. No reference to one may last, since `swap_tensors` refuses even a weak one."""
-        found: dict[torch.UntypedStorage, list[torch.Tensor]] = {}
+        found: dict[int, list[torch.Tensor]] = {}
         with _torch.unobserved():
             for tensor in gc.get_objects():
                 if type(tensor) in PLAIN_TENSORS and _torch.has_storage(tensor):
-                    found.setdefault(tensor.untyped_storage(), []).append(tensor)
+                    found.setdefault(storage_key(tensor), []).append(tensor)
         return found
 
 

@@ -174,9 +174,9 @@ def _move_out_of_file(weight: torch.Tensor, views: OutsideViews) -> bool:
     tensors = with_base(weight)
     if any(each.is_conj() or each.is_neg() for each in tensors):  # `set_` cannot give a tensor those flags
         return False
-    mapped = weight.untyped_storage()
-    if views.is_overlapped(mapped):
+    if views.is_storage_held(weight) or views.is_overlapped(weight):
         return False
+    mapped = weight.untyped_storage()
     with _torch.unobserved(), torch.inference_mode(weight.is_inference()):
         own = mapped.clone()
         for each in tensors:

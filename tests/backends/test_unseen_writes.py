@@ -267,3 +267,13 @@ def test_a_mapped_weight_keeps_sharing_memory_with_a_tensor_on_another_storage(s
     other.fill_(9)
     assert weight[-1] == 9
     assert not watcher.unchanged([weight, neighbor])
+
+
+def test_a_mapped_weight_keeps_a_storage_that_the_user_holds(tmp_path):
+    weight = mapped(torch.zeros(4), tmp_path)
+    storage = weight.untyped_storage()
+    watcher = WeightWatcher([weight])
+    assert watcher.unchanged([weight])
+    storage.copy_(torch.ones(4).untyped_storage())
+    assert weight.tolist() == [1] * 4
+    assert not watcher.unchanged([weight])
