@@ -95,6 +95,8 @@ class Compilation:
             if is_dynamo_compiling():  # inside a compiled parent, whose graph this joins
                 _torch.comptime(_note_absorbed)
                 return plain(*args, **kwargs)
+            if _torch.is_uncompiled():
+                return plain(*args, **kwargs)
             return (entry.settled or entry.call)(*args, **kwargs)
 
         compiled._compilehub = Mark(id(compiled), plain, self)  # type: ignore[attr-defined]

@@ -25,10 +25,18 @@ def call_own(view: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(view, *args, **kwargs)
     if link.call is not None:
         return link.call(link.original, *args, **kwargs)
+    if not isinstance(link.compilation, Tuned):  # as around DDP
+        return call(view, *args, **kwargs)
+    return link.compilation.parts.run(lambda: _call_tuned(view, call, args, kwargs), "__call__()")
+
+
+def _call_tuned(view: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Run an own `__call__` on the original where its way to `forward` can be routed, and otherwise on the view."""
     if _needs_view(call):
         return call(view, *args, **kwargs)
-    with routes.routed([link.original], functools.partial(_call_through, view, routes.handler())):
-        return call(link.original, *args, **kwargs)
+    original = view._compilehub_link.original
+    with routes.routed([original], functools.partial(_call_through, view, routes.handler())):
+        return call(original, *args, **kwargs)
 
 
 def _needs_view(call: Callable[..., Any]) -> bool:

@@ -215,7 +215,7 @@ def _follow_class_change(view: View) -> bool:
 
 def _is_traced_as_original(module: nn.Module) -> bool:
     """Whether a module that Dynamo has met is a view that its original can stand for."""
-    if not is_view(module) or original_of(module) is module:
+    if not is_view(module) or type(module) is not module._compilehub_link.view_class:
         return False
     module._compilehub_link.compilation.note_absorbed()
     return True

@@ -8,6 +8,8 @@ from dataclasses import replace
 from types import CodeType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
 
+import torch
+
 from .. import _pickles, _torch
 from .._builds.graph_builder import resettable
 from .._errors import PLUGIN_FAULTS, is_out_of_memory, summarize
@@ -18,6 +20,10 @@ from .._records.report import Decision, GraphBreak
 
 _UNLIMITED = 1 << 30
 _MOST_SECONDS_TO_ADD = 5  # how long to wait for Dynamo to add a graph that another thread has compiled
+_HOOKED = (
+    "its module has a hook from register_backward_hook, which needs eager's last operator. "
+    "Use register_full_backward_hook"
+)
 
 
 class TracedMeanwhile(Exception):
@@ -88,6 +94,7 @@ class Supervisor:
         self._graphs_due: Counter[int] = Counter()  # how many Dynamo has, once it has added the latest
         self._abandoned: dict[int, _UntracedFrame] = {}  # never to be traced again
         self._decisions: dict[int, Decision] = {}  # of those, to count their calls in
+        self._hooked: dict[str, Decision] = {}  # by name, of the frames that a backward hook keeps in eager
 
     def __reduce__(self) -> tuple[Any, ...]:  # torch's wrapper of a module pickles its callback, and so this
         return _pickles.reduce("Supervisor", SimpleNamespace(strict=self._log.strict), self._fullgraph)
@@ -102,11 +109,14 @@ class Supervisor:
         self._graphs_due.clear()
         self._abandoned.clear()
         self._decisions.clear()
+        self._hooked.clear()
 
     def __call__(self, frame: _torch.Frame) -> Any:
         """Trace a frame that has no graph for its arguments, or leave it to plain Python. Returns Dynamo's answer."""
         _torch.call_on_reset(ResetListeners)
         self.has_traced = True
+        if torch.is_grad_enabled() and _torch.has_hook_on_last_operator(frame.owner):
+            return self._leave_hooked(frame)
         abandoned = self._abandoned.get(id(frame.code))
         if abandoned is not None:
             if self._log.strict and abandoned.why.outcome == "failed":
@@ -142,6 +152,14 @@ class Supervisor:
         if frame.skip_reason and not _is_comprehension(frame.code):
             return self._leave_untraced(frame, Evaluation(DYNAMO, "not_traced", frame.skip_reason))
         return answer
+
+    def _leave_hooked(self, frame: _torch.Frame) -> Any:
+        """Run a frame in eager for this call, since its module's hook would get a whole graph's gradients."""
+        name = frame_name(frame.code)
+        if name not in self._hooked:
+            self._hooked[name] = self._log.record_plain_python(name, Evaluation(DYNAMO, "trace_failed", _HOOKED))
+        self._hooked[name].calls += 1
+        return frame.run_in_eager()
 
     def _trace(self, frame: _torch.Frame, extra_budget: int) -> Any:
         start = time.perf_counter()

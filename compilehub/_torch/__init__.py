@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 _PARTS = (
     "modes",
+    "eager_stance",
     "unwinding",
     "modules",
     "hooked_calls",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from .builds import *  # noqa: F403
     from .dicts import *  # noqa: F403
     from .dispatch import *  # noqa: F403
+    from .eager_stance import *  # noqa: F403
     from .exports import *  # noqa: F403
     from .frames import *  # noqa: F403
     from .graphs import *  # noqa: F403

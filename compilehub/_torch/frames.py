@@ -40,14 +40,16 @@ class Frame:
     """A frame that Dynamo has no graph for yet. `trace` sets the attributes that say how tracing went.
 
     Attributes:
+        owner: Its first argument, which for a method is `self`.
         compiled: Whether Dynamo compiled it.
         failing_guard: At the recompile limit, the guard that kept failing.
         skip_reason: Where Dynamo itself chose to run it as plain Python, the reason.
         graph_breaks: The file, the line and the reason of each one that the trace met.
     """
 
-    def __init__(self, code: types.CodeType, convert: Callable[[], ConvertFrameReturn]) -> None:
+    def __init__(self, code: types.CodeType, owner: object, convert: Callable[[], ConvertFrameReturn]) -> None:
         self.code = code
+        self.owner = owner
         self._convert = convert
         self.compiled = False
         self.failing_guard: str | None = None
@@ -100,6 +102,11 @@ class Frame:
         action = FrameAction.RUN_ONLY if from_now_on else FrameAction.SKIP
         return ConvertFrameReturn(FrameExecStrategy(action, FrameAction.DEFAULT), apply_to_code=from_now_on)
 
+    @staticmethod
+    def run_in_eager() -> ConvertFrameReturn:
+        """The answer that has this call of the frame, and all that it calls, run uncompiled."""
+        return ConvertFrameReturn(FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP), apply_to_code=False)
+
 
 def _tracing_settings(extra_budget: int) -> dict[str, Any]:
     """The changes to Dynamo's config under which a frame is traced."""
@@ -145,7 +152,9 @@ class _SupervisedCallback(convert_frame.CatchErrorsWrapper):
         if sys._getframe(1).f_code is decorators._nonrecursive_disable_wrapper_code:
             return Frame.run_as_python(from_now_on=False)
         convert = super().__call__
-        return self.supervisor(Frame(frame.f_code, lambda: convert(frame, *args, **kwargs)))
+        code = frame.f_code
+        owner = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+        return self.supervisor(Frame(code, owner, lambda: convert(frame, *args, **kwargs)))
 
 
 def supervise_frames(compiled: Any, supervisor: Callable[[Frame], Any]) -> None:

@@ -102,6 +102,24 @@ def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
     return call_with_guards
 
 
+def guard_own_backward_hooks(run: Callable[..., Any]) -> Callable[..., Any]:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import AttrSource, LocalSource
+
+    def run_with_guards(translator: Any) -> Any:
+        code = translator.f_code
+        name = code.co_varnames[0] if code.co_argcount else ""
+        module = translator.f_locals.get(name)
+        if torch.is_grad_enabled() and isinstance(module, torch.nn.Module) and "_backward_hooks" in vars(module):
+            source = LocalSource(name, is_input=True)
+            install_guard(AttrSource(source, "_backward_hooks").make_guard(GuardBuilder.SEQUENCE_LENGTH))
+            if module._backward_hooks:
+                install_guard(AttrSource(source, "_is_full_backward_hook").make_guard(GuardBuilder.CONSTANT_MATCH))
+        return run(translator)
+
+    return run_with_guards
+
+
 def guard_calls_of_layers(call_module: Callable[..., Any]) -> Callable[..., Any]:
     def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
         for name in ("__call__", "_call_impl"):  # Dynamo skips these, and goes to `forward`

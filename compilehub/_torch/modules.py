@@ -107,3 +107,9 @@ def own_way_of_calling(module: nn.Module) -> str | None:
 def is_called_by_dynamo() -> bool:
     """Whether the function that calls this one was itself called from Dynamo's own code."""
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("torch._dynamo")
+
+
+def has_hook_on_last_operator(module: object) -> bool:
+    """Whether it is a module with a hook from `register_backward_hook`, which torch puts on its last operator."""
+    is_initialized = isinstance(module, nn.Module) and "_backward_hooks" in vars(module)
+    return is_initialized and bool(nn.Module._get_backward_hooks(module)[1])  # type: ignore[arg-type]

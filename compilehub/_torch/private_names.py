@@ -45,7 +45,7 @@ ATTRIBUTES = {
         recompile_limit skip_nnmodule_hook_guards suppress_errors
     """,
     "torch._dynamo.decorators": "_nonrecursive_disable_wrapper_code",
-    "torch._dynamo.eval_frame": "_set_stance cached_backends innermost_fn skip_code",
+    "torch._dynamo.eval_frame": "DynamoStance _set_stance cached_backends innermost_fn skip_code",
     "torch._dynamo.eval_frame.OptimizedModule": "__getattr__",
     "torch._dynamo.eval_frame._stance": "stance",
     "torch._dynamo.exc": "BackendCompilerFailed SkipFrame unimplemented",
@@ -81,7 +81,8 @@ ATTRIBUTES = {
     "torch.nn.attention": "_cur_sdpa_kernel_backends _sdpa_kernel",
     "torch.nn.Module()": """
         _backward_hooks _backward_pre_hooks _buffers _call_impl _compiled_call_impl _forward_hooks _forward_pre_hooks
-        _load_from_state_dict _modules _parameters _replicate_for_data_parallel
+        _get_backward_hooks _is_full_backward_hook _load_from_state_dict _modules _parameters
+        _replicate_for_data_parallel
     """,
     "torch.nn.modules.module": """
         _global_backward_hooks _global_backward_pre_hooks _global_forward_hooks _global_forward_pre_hooks _WrappedHook

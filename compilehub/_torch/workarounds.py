@@ -30,6 +30,7 @@ from .guard_patches import (
     guard_inlined_functions,
     guard_methods_of_layers,
     guard_order_of_ordered_dicts,
+    guard_own_backward_hooks,
     guard_sign_of_zero,
 )
 from .private_names import resolve
@@ -134,6 +135,14 @@ WORKAROUNDS = (
         versions=("2.9", "2.13"),
         target="torch._dynamo.variables.nn_module.UnspecializedNNModuleVariable.call_function",
         wrap=guard_calls_of_layers,
+    ),
+    Workaround(
+        name="hook_on_last_operator",
+        bug="A hook from register_backward_hook gets a whole graph's gradients, and no guard notices one.",
+        upstream=None,
+        versions=("2.9", "2.13"),
+        target="torch._dynamo.symbolic_convert.InstructionTranslator.run",
+        wrap=guard_own_backward_hooks,
     ),
     Workaround(
         name="reordered_dict",

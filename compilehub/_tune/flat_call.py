@@ -105,7 +105,8 @@ class FlatCall(nn.Module):
             _torch.assume_equal(first, second)
         contents_before = list(map(trees.identity_of, containers))
         versions_before = list(map(_torch.version, slots))
-        returned = self.signature.call(self.model.forward, named)
+        with _torch.running_uncompiled():
+            returned = self.signature.call(self.model.forward, named)
 
         def slot_of(tensor: torch.Tensor) -> int:
             if all(tensor is not known for known in slots):

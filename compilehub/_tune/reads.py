@@ -149,11 +149,12 @@ def _tracing_instructions(found: Instructions, is_wanted: Callable[[Any], bool] 
 
     sys._getframe().f_trace_opcodes = True  # Python 3.12 sends no such event until some frame has asked
     previous = sys.gettrace()
-    sys.settrace(on_call)
-    try:
-        yield
-    finally:
-        sys.settrace(previous)
+    with _torch.running_uncompiled():  # a compiled child would run other code, or begin to compile
+        sys.settrace(on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(previous)
 
 
 class StandIn:

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import torch
 from torch import nn
 
 from .. import _torch
@@ -27,6 +28,8 @@ class _Route:
         self.users = 0
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # inside a compiled child
+            return _torch.call_without_override(self.module, args, kwargs)
         return (_handler.get() or _torch.call_without_override)(self.module, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,12 +1,13 @@
-"""The hooks and the own `__call__` of a compiled or tuned model are handed the plain model."""
+"""What runs around a compiled or tuned `forward`: hooks, an own `__call__`, and a compiled or tuned parent."""
 
 import contextlib
+import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from exporting import exporter
-from helpers import backend, served
+from helpers import backend, falls_back
 from torch import nn
 from torch.nn.modules import module as every_module
 
@@ -23,6 +24,15 @@ class Net(nn.Module):
         return self.layer(x) * scale
 
 
+class Outer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = Net()
+
+    def forward(self, x):
+        return self.inner(x * 2).sin()
+
+
 def compiled(model):
     backend("plain", devices={"cpu": 90})
     return compilehub.compile(model, strict=True)
@@ -33,9 +43,8 @@ def tuned(model):
     return compilehub.tune(model, [(torch.ones(3, 4),)], backend="plain", strict=True)
 
 
-def calls(model):
-    assert served(model) == ["plain"]
-    return compilehub.report(model).graphs[0].calls
+def backend_calls(model):
+    return sum(graph.calls for graph in compilehub.report(model).graphs if graph.backend == "plain")
 
 
 @pytest.mark.parametrize("make", [compiled, tuned])
@@ -47,7 +56,7 @@ def test_a_forward_hook_may_test_the_modules_type(make):
     model.register_forward_hook(lambda module, args, kwargs, y: y * 3 if module is model else None, with_kwargs=True)
     x = torch.randn(3, 4)
     torch.testing.assert_close(fast(x), model.forward(x + 1) * 3)
-    assert calls(fast) == 1
+    assert backend_calls(fast) == 1
 
 
 def test_global_and_backward_hooks_are_handed_the_plain_model():
@@ -70,7 +79,7 @@ def test_global_and_backward_hooks_are_handed_the_plain_model():
             stack.enter_context(register(note))
         fast(torch.randn(3, 4, requires_grad=True)).sum().backward()
     assert [module is model for module in seen] == [True] * 4
-    assert calls(fast) == 1
+    assert backend_calls(fast) == 1
 
 
 @pytest.mark.parametrize("make", [compiled, tuned])
@@ -86,7 +95,7 @@ def test_hooks_may_add_and_remove_hooks_and_run_after_an_error(make):
 
     handle = model.register_forward_pre_hook(add_once)
     fast(torch.ones(3, 4))
-    assert calls(fast) == 1
+    assert backend_calls(fast) == 1
     model.register_forward_pre_hook(lambda module, args: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fast(torch.ones(3, 4))
@@ -117,7 +126,7 @@ def test_an_own_call_around_a_build_answers_as_on_the_plain_model(kind):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(torch.no_grad()(lambda each: each(x)), [fast, model] * 10))
     torch.testing.assert_close(results, [model.forward(x) + 1] * 20)
-    assert calls(fast) == 10
+    assert backend_calls(fast) == 10
     assert set(vars(model)) == state
 
 
@@ -138,3 +147,74 @@ def test_inside_a_compiled_parent_the_plain_model_is_traced(make, outer):
     x = torch.randn(3, 4)
     torch.testing.assert_close(fast(x), torch.tanh((model.layer(x) + 1) / 4))
     assert len(graphs) == 1
+
+
+class PastForward(Net):
+    def __call__(self, x):
+        return super().forward(x) + 1
+
+
+@torch.no_grad()
+def test_an_own_call_that_bypasses_forward_is_served_by_parts():
+    model = PastForward()
+    fast = tuned(model)
+    x = torch.randn(3, 4)
+    torch.testing.assert_close(fast(x), model(x))
+    assert backend_calls(fast) == 1
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
+@pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.parametrize("how", [torch.compile, compilehub.compile])
+@torch.no_grad()
+def test_a_compiled_child_is_tuned_with_its_parent(how, is_warm):
+    child = Net()
+    model = nn.Sequential(how(child, backend="aot_eager"), nn.Tanh()).eval()
+    x = torch.randn(3, 4)
+    if is_warm:
+        model(x)
+    fast = tuned(model)
+    torch.testing.assert_close(fast(x), child(x).tanh())
+    assert backend_calls(fast) == 1
+    child.layer.bias.add_(1)
+    with pytest.raises(compilehub.CompilehubError, match="bias has changed"):
+        fast(x)
+
+
+@pytest.mark.filterwarnings("ignore:Using a non-full backward hook")
+@pytest.mark.parametrize("inplace", [False, True])
+@pytest.mark.parametrize("hooked", ["", "inner"])
+def test_a_hook_on_the_last_operator_gets_eagers_gradients_and_only_pauses_compiling(hooked, inplace):
+    backend("plain", devices={"cpu": 90})
+    model = Outer()
+    plain = copy.deepcopy(model)
+    fast = compilehub.compile(model, inplace=inplace)
+    x = torch.randn(3, 4)
+    fast(x)
+
+    def clamp(module, inputs, outputs):
+        return tuple(each if each is None else each.clamp(-0.1, 0.1) for each in inputs)
+
+    plain.get_submodule(hooked).register_backward_hook(clamp)
+    plain(x).sum().backward()
+    with model.get_submodule(hooked).register_backward_hook(clamp), falls_back("register_full_backward_hook"):
+        fast(x).sum().backward()
+    torch.testing.assert_close([p.grad for p in model.parameters()], [p.grad for p in plain.parameters()])
+    before = backend_calls(fast)
+    fast(x)
+    assert backend_calls(fast) > before
+
+
+@torch.no_grad()
+def test_a_function_compiled_with_fullgraph_is_tuned_with_its_caller():
+    sine = torch.compile(lambda x: x.sin(), backend="eager", fullgraph=True)
+
+    class Caller(Net):
+        def forward(self, x):
+            return sine(self.layer(x))
+
+    model = Caller()
+    fast = tuned(model)
+    x = torch.randn(3, 4)
+    torch.testing.assert_close(fast(x), model.layer(x).sin())
+    assert backend_calls(fast) == 1

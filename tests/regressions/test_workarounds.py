@@ -142,6 +142,20 @@ def late_hooks(compile):
     return x.grad.item() == -4
 
 
+def hook_on_last_operator(compile):
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return (x * 5).relu()
+
+    model = Scaled()
+    compiled = compile(model, backend="aot_eager")
+    x = torch.ones(1, requires_grad=True)
+    compiled(x)
+    model.register_backward_hook(lambda module, inputs, outputs: (inputs[0].clamp(max=0.5),))
+    compiled(x).backward()
+    return x.grad.item() == 2.5
+
+
 def unused_subscript(compile):
     compiled = compile(lambda x, index: x + len(x[index][0]), backend="aot_eager")
     compiled(torch.ones(2, 2), torch.tensor([1]))
@@ -250,6 +264,7 @@ IN_DYNAMO = (
     abandoned_generator,
     reentrant_checkpoint,
     late_hooks,
+    hook_on_last_operator,
     unused_subscript,
     absent_key,
     global_hooks,
