@@ -213,12 +213,13 @@ def _follow_class_change(view: View) -> bool:
     return True
 
 
-def _is_traced_as_original(module: nn.Module) -> bool:
-    """Whether a module that Dynamo has met is a view that its original can stand for."""
+def _original_to_trace(module: Any) -> nn.Module | None:
+    """The original that can stand for a view that Dynamo has met. None for any other module."""
     if not is_view(module) or type(module) is not module._compilehub_link.view_class:
-        return False
-    module._compilehub_link.compilation.note_absorbed()
-    return True
+        return None
+    link = module._compilehub_link
+    link.compilation.note_absorbed()
+    return link.original
 
 
 def _note_absorbed(context: Any) -> None:
@@ -250,7 +251,7 @@ def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
     for function in (*own, *_torch.HOOKED_CALL_FUNCTIONS):
         skip_frame(function)
     if _torch.dynamo_fault() is None:
-        _torch.trace_originals_of_views(_is_traced_as_original)
+        _torch.trace_originals_of_views(_original_to_trace)
 
     namespace: dict[str, Any] = {
         "__module__": base.__module__,

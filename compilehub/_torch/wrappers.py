@@ -151,16 +151,17 @@ def in_stance(earlier: Any) -> Iterator[None]:
 
 
 @functools.cache
-def trace_originals_of_views(is_traced_as_original: Callable[[Any], bool]) -> None:
+def trace_originals_of_views(original_to_trace: Callable[[Any], Any]) -> None:
     """Have Dynamo take a view for its original from now on, as it takes torch's own wrapper for its module."""
     wrap_module = VariableBuilder.wrap_module
 
     def wrap_original(builder: Any, value: Any) -> Any:
-        if not is_traced_as_original(value):
+        original = original_to_trace(value)
+        if original is None:
             return wrap_module(builder, value)
         builder.install_guards(GuardBuilder.TYPE_MATCH)
         source = AttrSource(AttrSource(builder.source, "_compilehub_link"), "original")
-        return VariableBuilder(builder.tx, source)(value._compilehub_link.original)
+        return VariableBuilder(builder.tx, source)(original)
 
     VariableBuilder.wrap_module = wrap_original  # type: ignore[method-assign, assignment]
 

@@ -367,6 +367,8 @@ class Inventory:
         if id(module) in self._reads.iterated:
             self._interest.iterated.add(path)
         is_iterated = whole or path in self._interest.iterated or not self._names.isdisjoint(_torch.MEMBERS)
+        if isinstance(module, _torch.UnwrappedByTorch):  # a view, whose `forward` reads from its original
+            self._pending.append((f"{path}._orig_mod", module._compilehub_plain, whole))
         attributes = vars(module)
         own = attributes.keys() - _torch.MODULE_STATE - self._harmless
         read = read | {"training"} if module is self._model else read

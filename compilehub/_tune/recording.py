@@ -82,7 +82,8 @@ class Recorder:
         """Record the calls that `use` makes."""
         model = self.whole.module
         forward = model.forward
-        parameters = inspect.signature(forward, follow_wrapped=False)
+        plain = forward._compilehub_plain if isinstance(forward, _torch.UnwrappedByTorch) else forward
+        parameters = inspect.signature(plain, follow_wrapped=False)
 
         @functools.wraps(forward)
         def recording(*args: Any, **kwargs: Any) -> Any:

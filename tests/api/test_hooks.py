@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -217,4 +218,39 @@ def test_a_function_compiled_with_fullgraph_is_tuned_with_its_caller():
     fast = tuned(model)
     x = torch.randn(3, 4)
     torch.testing.assert_close(fast(x), model.layer(x).sin())
+    assert backend_calls(fast) == 1
+
+
+class Scaled(Net):
+    def __init__(self):
+        super().__init__()
+        self.factor = 2.0
+        self.shift = torch.zeros(2)
+
+    def forward(self, x):
+        return self.layer(x) * self.factor + self.shift
+
+
+@pytest.mark.parametrize("edit", [lambda child: setattr(child, "factor", 7.0), lambda child: child.shift.add_(1)])
+@pytest.mark.parametrize(
+    "how", [torch.compile, compilehub.compile, functools.partial(compilehub.compile, inplace=True)]
+)
+@torch.no_grad()
+def test_a_tuned_model_notices_an_edit_of_a_compiled_childs_attribute(how, edit):
+    child = Scaled()
+    fast = tuned(nn.Sequential(how(child, backend="aot_eager")).eval())
+    x = torch.randn(3, 4)
+    torch.testing.assert_close(fast(x), Scaled.forward(child, x))
+    assert backend_calls(fast) == 1
+    edit(child)
+    with pytest.raises(compilehub.CompilehubError, match="has changed since it was tuned"):
+        fast(x)
+
+
+@torch.no_grad()
+def test_a_model_that_was_compiled_in_place_can_be_tuned():
+    model = compilehub.compile(Net(), backend="aot_eager", inplace=True)
+    fast = tuned(model)
+    x = torch.randn(3, 4)
+    torch.testing.assert_close(fast(x), model.layer(x))
     assert backend_calls(fast) == 1
