@@ -40,15 +40,23 @@ class GraphCache:
         function = _torch.uncompiled(function)
         if not isinstance(function, types.FunctionType) or _torch.is_never_traced(function):
             function = _traceable_caller(function)
+        code = function.__code__
         clone = types.FunctionType(
-            self._own_code(function),
-            function.__globals__,
-            function.__name__,
-            function.__defaults__,
-            function.__closure__,
+            self._own_code(function), function.__globals__, function.__name__, closure=function.__closure__
         )
-        clone.__kwdefaults__ = function.__kwdefaults__
-        return self.supervised(self.torch_compile(clone))
+
+        def follow_edits() -> None:
+            nonlocal code
+            clone.__defaults__ = function.__defaults__
+            clone.__kwdefaults__ = function.__kwdefaults__
+            if function.__code__ is not code:
+                clone.__code__ = own_code(function)
+                code = function.__code__
+
+        own_code = torch.compiler.disable(self._own_code)
+        follow_edits()
+        _torch.skip_frame(follow_edits)
+        return self.supervised(self.torch_compile(clone), before=follow_edits)
 
     def _own_code(self, function: types.FunctionType) -> types.CodeType:
         key = code_key(function)
@@ -68,8 +76,8 @@ class GraphCache:
         _torch.supervise_frames(compiled, self.router.supervisor)
         return compiled
 
-    def supervised(self, compiled: Callable[..., Any]) -> Callable[..., Any]:
-        """A function that calls `compiled`, and tells the supervisor how each call ends."""
+    def supervised(self, compiled: Callable[..., Any], before: Callable[[], None] | None = None) -> Callable[..., Any]:
+        """A function that calls `before` and `compiled`, and tells the supervisor how each call ends."""
         supervisor = self.router.supervisor
         untraced_frames = supervisor.untraced_frames
         stance = _torch.stance
@@ -80,6 +88,8 @@ class GraphCache:
                     with _torch.in_stance(supervisor.stance):
                         return call(*args, **kwargs)
                 supervisor.stance = stance()
+            if before:
+                before()
             while True:
                 try:
                     result = compiled(*args, **kwargs)

@@ -26,14 +26,16 @@ _NAMED_PARTS: dict[type, tuple[str, ...]] = {
 }
 _VIEWS_OF_DICTS: tuple[type, ...] = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _CACHED_FUNCTION = type(functools.cache(len))
+WRAPPERS = (functools.partial, _CACHED_FUNCTION)  # like a function, each can be given attributes
 _GENERATORS = (numpy.random.RandomState, numpy.random.Generator, random.Random)
 
 
 def parts_of(value: Any) -> dict[str, Any] | None:
     """The objects that `value` stands for, by name. None where it is of no such kind."""
     kind = type(value)
-    if kind in _NAMED_PARTS:
-        return {name: getattr(value, name) for name in _NAMED_PARTS[kind]}
+    for base, names in _NAMED_PARTS.items():
+        if issubclass(kind, base):
+            return {name: getattr(value, name) for name in names}
     if kind in _VIEWS_OF_DICTS:
         return {"mapping": gc.get_referents(value)[0]}
     if kind in (types.BuiltinMethodType, types.MethodWrapperType) or kind.__name__ == "cython_function_or_method":

@@ -162,9 +162,10 @@ class Inventory:
         contents = self._describe_contents(path, value, whole)
         if kind in weakref.ProxyTypes or issubclass(kind, type | logging.Logger):
             return kind, contents
-        if has_open_attributes(kind) or (whole and is_written_in_python(kind)):
-            self._add_attributes(path, value, whole)
-        elif contents is None:
+        is_open = has_open_attributes(kind) or (whole and is_written_in_python(kind))
+        if is_open or issubclass(kind, builtin_objects.WRAPPERS):
+            self._add_attributes(path, value, whole and is_open)
+        if contents is None and not is_open:
             return Opaque(value)
         return kind, contents
 

@@ -1,51 +1,17 @@
-"""What runs around a compiled or tuned `forward`: hooks, an own `__call__`, and a compiled or tuned parent."""
+"""What runs around a compiled or tuned `forward`: hooks, and an own `__call__`."""
 
 import contextlib
 import copy
-import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from exporting import exporter
 from helpers import backend, falls_back
+from small_models import Net, backend_calls, compiled, tuned
 from torch import nn
 from torch.nn.modules import module as every_module
 
 import compilehub
-
-
-class Net(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layer = nn.Linear(4, 2)
-        self.eval()
-
-    def forward(self, x, scale=1.0):
-        return self.layer(x) * scale
-
-
-class Outer(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.inner = Net()
-
-    def forward(self, x):
-        return self.inner(x * 2).sin()
-
-
-def compiled(model):
-    backend("plain", devices={"cpu": 90})
-    return compilehub.compile(model, strict=True)
-
-
-def tuned(model):
-    exporter()
-    return compilehub.tune(model, [(torch.ones(3, 4),)], backend="plain", strict=True)
-
-
-def backend_calls(model):
-    return sum(graph.calls for graph in compilehub.report(model).graphs if graph.backend == "plain")
 
 
 @pytest.mark.parametrize("make", [compiled, tuned])
@@ -131,25 +97,6 @@ def test_an_own_call_around_a_build_answers_as_on_the_plain_model(kind):
     assert set(vars(model)) == state
 
 
-class Exact(Net):
-    def forward(self, x):
-        return self.layer(x) + (1 if type(self) is Exact else 0)
-
-
-@pytest.mark.parametrize("make", [compiled, tuned])
-@pytest.mark.parametrize("outer", [torch.compile, compilehub.compile])
-@torch.no_grad()
-def test_inside_a_compiled_parent_the_plain_model_is_traced(make, outer):
-    model = Exact()
-    parent = nn.Sequential(make(model), nn.Tanh())
-    model.register_forward_hook(lambda module, args, y: y / 4 if module is model else None)
-    graphs = []
-    fast = outer(parent, backend=lambda graph, inputs: graphs.append(graph) or graph, fullgraph=True)
-    x = torch.randn(3, 4)
-    torch.testing.assert_close(fast(x), torch.tanh((model.layer(x) + 1) / 4))
-    assert len(graphs) == 1
-
-
 class PastForward(Net):
     def __call__(self, x):
         return super().forward(x) + 1
@@ -164,22 +111,13 @@ def test_an_own_call_that_bypasses_forward_is_served_by_parts():
     assert backend_calls(fast) == 1
 
 
-@pytest.mark.filterwarnings("error:Dynamo")
-@pytest.mark.parametrize("is_warm", [False, True])
-@pytest.mark.parametrize("how", [torch.compile, compilehub.compile])
-@torch.no_grad()
-def test_a_compiled_child_is_tuned_with_its_parent(how, is_warm):
-    child = Net()
-    model = nn.Sequential(how(child, backend="aot_eager"), nn.Tanh()).eval()
-    x = torch.randn(3, 4)
-    if is_warm:
-        model(x)
-    fast = tuned(model)
-    torch.testing.assert_close(fast(x), child(x).tanh())
-    assert backend_calls(fast) == 1
-    child.layer.bias.add_(1)
-    with pytest.raises(compilehub.CompilehubError, match="bias has changed"):
-        fast(x)
+class Outer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = Net()
+
+    def forward(self, x):
+        return self.inner(x * 2).sin()
 
 
 @pytest.mark.filterwarnings("ignore:Using a non-full backward hook")
@@ -204,53 +142,3 @@ def test_a_hook_on_the_last_operator_gets_eagers_gradients_and_only_pauses_compi
     before = backend_calls(fast)
     fast(x)
     assert backend_calls(fast) > before
-
-
-@torch.no_grad()
-def test_a_function_compiled_with_fullgraph_is_tuned_with_its_caller():
-    sine = torch.compile(lambda x: x.sin(), backend="eager", fullgraph=True)
-
-    class Caller(Net):
-        def forward(self, x):
-            return sine(self.layer(x))
-
-    model = Caller()
-    fast = tuned(model)
-    x = torch.randn(3, 4)
-    torch.testing.assert_close(fast(x), model.layer(x).sin())
-    assert backend_calls(fast) == 1
-
-
-class Scaled(Net):
-    def __init__(self):
-        super().__init__()
-        self.factor = 2.0
-        self.shift = torch.zeros(2)
-
-    def forward(self, x):
-        return self.layer(x) * self.factor + self.shift
-
-
-@pytest.mark.parametrize("edit", [lambda child: setattr(child, "factor", 7.0), lambda child: child.shift.add_(1)])
-@pytest.mark.parametrize(
-    "how", [torch.compile, compilehub.compile, functools.partial(compilehub.compile, inplace=True)]
-)
-@torch.no_grad()
-def test_a_tuned_model_notices_an_edit_of_a_compiled_childs_attribute(how, edit):
-    child = Scaled()
-    fast = tuned(nn.Sequential(how(child, backend="aot_eager")).eval())
-    x = torch.randn(3, 4)
-    torch.testing.assert_close(fast(x), Scaled.forward(child, x))
-    assert backend_calls(fast) == 1
-    edit(child)
-    with pytest.raises(compilehub.CompilehubError, match="has changed since it was tuned"):
-        fast(x)
-
-
-@torch.no_grad()
-def test_a_model_that_was_compiled_in_place_can_be_tuned():
-    model = compilehub.compile(Net(), backend="aot_eager", inplace=True)
-    fast = tuned(model)
-    x = torch.randn(3, 4)
-    torch.testing.assert_close(fast(x), model.layer(x))
-    assert backend_calls(fast) == 1
