@@ -16,6 +16,7 @@ TunedMachine.backend = sys.argv[1]
 end = time.monotonic() + 60 * float(sys.argv[2])
 first = round_number = int(sys.argv[3]) if sys.argv[3:] else 0
 MODELS = 5  # in a round
+LEAST_ROUNDS = 4  # fewer models say too little of the share of calls that builds answer
 ROUND = settings(
     max_examples=MODELS,
     stateful_step_count=60,
@@ -24,7 +25,7 @@ ROUND = settings(
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-while time.monotonic() < end:
+while time.monotonic() < end or round_number < first + LEAST_ROUNDS:
     run_state_machine_as_test(seed(round_number)(lambda: TunedMachine()), settings=ROUND)
     round_number += 1
 counts = TunedMachine.counts
