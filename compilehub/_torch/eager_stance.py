@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-
 _uncompiled = contextvars.ContextVar("uncompiled", default=False)
 is_uncompiled = _uncompiled.get
 
@@ -31,8 +29,7 @@ def _make_stance_ask() -> None:
     from torch._dynamo import eval_frame
 
     def get(stance: Any) -> Any:
-        # An export passes over compiled functions by itself, but needs Dynamo for operators such as `torch.cond`.
-        return "force_eager" if is_uncompiled() and not torch.compiler.is_exporting() else vars(stance)["stance"]
+        return "force_eager" if is_uncompiled() else vars(stance)["stance"]
 
     def set_(stance: Any, name: str) -> None:
         vars(stance)["stance"] = name

@@ -348,6 +348,8 @@ class _OperatorReads(_torch.OperatorMode):
         self._reads.written.update(map(storage_key, call.written))
         if _torch.draws_numbers(call.operator, call.arguments):
             self._reads.effect = "it draws random numbers, so no build can be checked"
+        if call.is_higher_order:  # such as `torch.cond`, which runs its functions unrecorded
+            self._reads.effect = f"it calls {call.operator}, whose functions cannot be watched"
         return call.run()
 
 

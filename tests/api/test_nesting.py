@@ -156,3 +156,13 @@ def test_a_tuned_model_watches_the_attributes_of_a_wrapped_function(wrap):
     function.factor = 7.0
     with pytest.raises(compilehub.CompilehubError, match="factor has changed"):
         fast(x)
+
+
+@torch.no_grad()
+def test_a_model_with_torch_cond_is_refused_with_the_cause():
+    class Branching(Net):
+        def forward(self, x):
+            return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (self.layer(x),))
+
+    with pytest.raises(compilehub.CompilehubError, match="it calls cond, whose functions cannot be watched"):
+        tuned(Branching())
