@@ -5,7 +5,7 @@ torch hands the hooks the object that it takes `forward` from. So its code is ru
 """
 
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -54,7 +54,7 @@ class _StandIn:
         return _BoundHooks(value, self.module) if name in FORWARD_HOOKS else value
 
 
-class _BoundHooks(Mapping[int, Callable[..., Any]]):
+class _BoundHooks:
     """A dict of hooks, each of which is handed `module`. It is no copy, since a hook may add or remove another."""
 
     def __init__(self, hooks: dict[int, Callable[..., Any]], module: nn.Module) -> None:
@@ -64,11 +64,10 @@ class _BoundHooks(Mapping[int, Callable[..., Any]]):
     def __len__(self) -> int:
         return len(self._hooks)
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._hooks)
+    def items(self) -> list[tuple[int, Callable[..., Any]]]:
+        return [(key, self._bind(hook)) for key, hook in list(self._hooks.items())]
 
-    def __getitem__(self, key: int) -> Callable[..., Any]:
-        hook = self._hooks[key]
+    def _bind(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         return lambda _, *args: hook(self._module, *args)
 
 
@@ -81,6 +80,6 @@ HOOKED_CALL_FUNCTIONS = (
     _StandIn.__getattr__,
     _BoundHooks.__init__,
     _BoundHooks.__len__,
-    _BoundHooks.__iter__,
-    _BoundHooks.__getitem__,
+    _BoundHooks.items,
+    _BoundHooks._bind,
 )
