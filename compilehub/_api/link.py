@@ -21,6 +21,7 @@ class Link:
         base: The class that the original had when the view was made.
         view_class: The class that the view was given, which subclasses `base`.
         reached: The names of the children that the model's other methods have fetched from the view.
+        uncompiled_methods: The names of the methods that ran on the original, and whose calls were not all routed.
         compilation: What compiles and reports: a `Compilation`, or for a tuned model a `Tuned`.
         class_forward: `base.forward` as it was when it was compiled.
         forward: `class_forward`, compiled.
@@ -40,6 +41,7 @@ class Link:
         self.base = type(original)
         self.view_class = view_class
         self.reached: set[str] = set()
+        self.uncompiled_methods: set[str] = set()
 
     def use(self, compilation: Compilation | Tuned, forward: Callable[..., Any]) -> None:
         """Serve the view's calls with `forward`, and forget whatever was compiled before."""
@@ -83,16 +85,17 @@ def is_view(thing: object) -> TypeGuard[Linkable]:
     return issubclass(type(thing), Linkable) and hasattr(thing, "_compilehub_link")
 
 
-def original_of(module: Any) -> nn.Module:
-    """The plain module behind a view or torch's wrapper, or else `module`.
+def stands_for_original(thing: object) -> TypeGuard[Linkable]:
+    """Whether `thing` is a view whose class has not been replaced by a subclass, which the original would lack."""
+    return is_view(thing) and type(thing) is thing._compilehub_link.view_class
 
-    A view whose class has been replaced by a subclass is returned as it is: the original lacks what that class adds.
-    """
+
+def original_of(module: Any) -> nn.Module:
+    """The plain module that a view or torch's wrapper stands for, or else `module`."""
     if not is_view(module):
         module = uncompiled(module)
-    link = module._compilehub_link if is_view(module) else None
-    if isinstance(link, Link) and type(module) is link.view_class:
-        return link.original
+    if stands_for_original(module):
+        return module._compilehub_link.original
     return module  # type: ignore[no-any-return]
 
 

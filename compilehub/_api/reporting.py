@@ -40,11 +40,12 @@ def report(compiled: Any = None) -> Report:
         breaks = [graph_break for log in logs for graph_break in log.graph_breaks]
     breaks = list(dict.fromkeys(breaks))
     notes = list(process_notes) if compiled is None else []
-    if not decisions:
-        return Report([], notes=notes or _why_no_graph(compiled), graph_breaks=breaks)
     for part in _parts_of(compiled):
         if is_view(part):
             notes += map(_note_on_uncompiled, _uncompiled_submodules(part._compilehub_link))
+            notes += map(_note_on_method, sorted(part._compilehub_link.uncompiled_methods))
+    if not decisions:
+        return Report([], notes=notes or _why_no_graph(compiled), graph_breaks=breaks)
     graphs = [decision._snapshot() for decision in decisions]
     tuned = compilation_of(compiled)
     about = copy.deepcopy(tuned.about) if isinstance(tuned, Tuned) else {}
@@ -173,6 +174,13 @@ def _why_no_graph(compiled: Any) -> list[str]:
 def _was_left_uncompiled(compiled: Any) -> bool:
     """Whether `compile` returned this object for `disable=True`. For None, whether it returned any."""
     return bool(left_uncompiled) if compiled is None else id(compiled) in left_uncompiled
+
+
+def _note_on_method(name: str) -> str:
+    return (
+        f"{name}() hands `self` to other code, so it ran on the plain model. There only `self(...)` is compiled, "
+        "until the method returns or yields. To compile more, move the use of `self` into a method of its own."
+    )
 
 
 def _uncompiled_submodules(link: Link) -> list[str]:

@@ -23,8 +23,8 @@ from .callable import torch_wrapper_attribute
 from .compilation import Compilation, uncompiled
 from .ddp import ddp_forward_through, viewable_in_ddp
 from .dynamo_controls import is_dynamo_compiling, skip_frame, without_dynamo
-from .link import Link, can_view, has_own_call, is_view, original_of
-from .methods import call_own, methods_with_parts
+from .link import Link, can_view, has_own_call, is_view, original_of, stands_for_original
+from .methods import Member, call_own, members_for_views
 from .orig_mod import OrigModMixin
 
 _view_classes = weakref.WeakValueDictionary[tuple[int, bool], type]()  # by the base class's id, and `has_parts`
@@ -206,8 +206,10 @@ def _set_class(module: object, kind: type) -> None:
 
 def _follow_class_change(view: View) -> bool:
     """Make the view anew if its original has been given another class. Returns whether it has."""
-    link = getattr(view, "_compilehub_link", None)
-    if link is None or type(view) is not link.view_class or type(link.original) is link.base:
+    if not stands_for_original(view):
+        return False
+    link = view._compilehub_link
+    if type(link.original) is link.base:
         return False
     point_at(view, link.original, link.compilation.request)
     return True
@@ -215,7 +217,7 @@ def _follow_class_change(view: View) -> bool:
 
 def _original_to_trace(module: Any) -> nn.Module | None:
     """The original that can stand for a view that Dynamo has met. None for any other module."""
-    if not is_view(module) or type(module) is not module._compilehub_link.view_class:
+    if not stands_for_original(module):
         return None
     link = module._compilehub_link
     link.compilation.note_absorbed()
@@ -247,8 +249,8 @@ def _view_class(base: type[nn.Module], request: Request | Tuned) -> type:
 
 
 def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
-    own = (_Forward.__get__, View.__eq__, View.__hash__, View.__getattr__, call_own, is_view, original_of)
-    for function in (*own, *_torch.HOOKED_CALL_FUNCTIONS):
+    own = (_Forward.__get__, Member.__get__, View.__eq__, View.__hash__, View.__getattr__, call_own)
+    for function in (*own, is_view, stands_for_original, original_of, *_torch.HOOKED_CALL_FUNCTIONS):
         skip_frame(function)
     if _torch.dynamo_fault() is None:
         _torch.trace_originals_of_views(_original_to_trace)
@@ -259,7 +261,7 @@ def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
         "__doc__": base.__doc__,
         "_compilehub_base": base,
         "forward": _Forward(base),
-        **(methods_with_parts(base) if has_parts else {}),
+        **members_for_views(base, View, has_parts),
     }
     if has_own_call(base):
         namespace["__call__"] = call_own

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-_GLOBAL_HOOKS = [f"_global_{way}_{kind}" for way in ("forward", "backward") for kind in ("hooks", "pre_hooks")]
+from .modules import GLOBAL_HOOKS
+
 _NEVER_EDITED = {"torch", "compilehub", *sys.stdlib_module_names}
 
 
@@ -93,7 +94,7 @@ def guard_global_hooks(call_module: Callable[..., Any]) -> Callable[..., Any]:
     def call_with_guards(variable: Any, translator: Any, *args: Any, **kwargs: Any) -> Any:
         nonlocal guarded
         if translator.output is not guarded:
-            for name in _GLOBAL_HOOKS:
+            for name in GLOBAL_HOOKS:
                 hooks = AttrSource(translator.import_source("torch.nn.modules.module"), name)
                 install_guard(hooks.make_guard(GuardBuilder.SEQUENCE_LENGTH))
             guarded = translator.output

@@ -11,12 +11,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from .modules import FORWARD_HOOKS, has_own_hooks
+from .modules import FORWARD_HOOKS, GLOBAL_FORWARD_HOOKS, has_own_hooks
 
 _TORCH_GLOBALS = vars(nn.modules.module)
 _is_dynamo_compiling = torch.compiler.is_dynamo_compiling  # bound once, since every call of a view asks
 _is_jit_tracing = torch._C._get_tracing_state
-_GLOBAL_FORWARD_HOOKS = ("_global_forward_pre_hooks", "_global_forward_hooks")
 
 
 class HooksGetPlainModule:
@@ -36,7 +35,7 @@ class HooksGetPlainModule:
 
 def _globals_for(module: nn.Module) -> dict[str, Any]:
     """The globals of torch's call, with `module` bound wherever it hands a module on."""
-    bound: dict[str, Any] = {name: _BoundHooks(_TORCH_GLOBALS[name], module) for name in _GLOBAL_FORWARD_HOOKS}
+    bound: dict[str, Any] = {name: _BoundHooks(_TORCH_GLOBALS[name], module) for name in GLOBAL_FORWARD_HOOKS}
     bound["BackwardHook"] = lambda _, *hooks: _TORCH_GLOBALS["BackwardHook"](module, *hooks)
     bound["_WrappedHook"] = lambda hook, _: _TORCH_GLOBALS["_WrappedHook"](hook, module)
     return _TORCH_GLOBALS | bound

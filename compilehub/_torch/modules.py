@@ -8,6 +8,8 @@ from torch import nn
 
 MEMBERS = ("_parameters", "_buffers", "_modules")  # the names of the dicts that `members_of` gives
 FORWARD_HOOKS = ("_forward_pre_hooks", "_forward_hooks")
+GLOBAL_FORWARD_HOOKS = ("_global_forward_pre_hooks", "_global_forward_hooks")
+GLOBAL_HOOKS = (*GLOBAL_FORWARD_HOOKS, "_global_backward_pre_hooks", "_global_backward_hooks")
 CALL_OVERRIDE = "_compiled_call_impl"  # what `Module.compile` sets. A module's `__call__` prefers it.
 MODULE_STATE = frozenset(name for name in vars(nn.Module()) if name.startswith("_"))
 

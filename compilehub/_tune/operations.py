@@ -22,20 +22,29 @@ _READING_VALUES = ("item", "tolist", "numpy", "__array__", "__float__")
 
 
 def checksum_of_call(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> dict[str, str]:
-    """The checksum, under a name for the release of torch and the devices with which it can be compared."""
-    recorder = _Recorder(flat.model, inputs)
-    with recorder:
-        outputs = flat(*inputs)
+    """The checksum of the model's own operations, under a name for the release of torch and the devices."""
+    checksum = _Recorder(flat.model, inputs, with_libraries=False).checksum_of(flat)
     devices = sorted({tensor.device.type for tensor in (*inputs, *flat.model.parameters())})
     release = torch.__version__.partition("+")[0]
-    return {f"torch {release} on {', '.join(devices)}": checksum_of((recorder.operations, recorder.text_of(outputs)))}
+    return {f"torch {release} on {', '.join(devices)}": checksum}
+
+
+def record_of_libraries(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> dict[str, str]:
+    """The checksum of all operations, model libraries' too, and the releases that ran them."""
+    recorder = _Recorder(flat.model, inputs, with_libraries=True)
+    checksum = recorder.checksum_of(flat)
+    releases = [f"{name} {getattr(sys.modules.get(name), '__version__', '')}" for name in sorted(recorder.libraries)]
+    return {"checksum": checksum, "releases": ", ".join(releases)}
 
 
 class _Recorder(torch.overrides.TorchFunctionMode):
-    """A mode that writes down each operation of the model's own code, with where its tensors come from."""
+    """A mode that writes down each operation of the model's code, with where its tensors come from."""
 
-    def __init__(self, model: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> None:
+    def __init__(self, model: torch.nn.Module, inputs: Sequence[torch.Tensor], with_libraries: bool) -> None:
         self.operations: list[str] = []
+        self.libraries = {"torch"}
+        self._inputs = inputs
+        self._with_libraries = with_libraries
         self._has_read_values = False
         self._names = WeakIdKeyDictionary()
         for name, weight in (*model.named_parameters(), *model.named_buffers()):
@@ -43,17 +52,29 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         for number, tensor in enumerate(inputs):
             self._names[tensor] = f"input {number}"
 
+    def checksum_of(self, flat: FlatCall) -> str:
+        """The checksum of the operations and the outputs of a call."""
+        with self:
+            outputs = flat(*self._inputs)
+        return checksum_of((self.operations, self.text_of(outputs)))
+
     def __torch_function__(self, function: Any, kinds: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
         name = _name_of(function)
         if name in _READING_VALUES:
             self._has_read_values = True
         tensors = _torch.tensors_in(result)
-        if (tensors or name in ("__setitem__", "__set__")) and _is_models_own(sys._getframe(1)):
+        if (tensors or name in ("__setitem__", "__set__")) and self._is_recorded(_calling_package(sys._getframe(1))):
             self.operations.append(f"{name}{self.text_of((args, kwargs or {}))}")
             for number, tensor in enumerate(tensors):
                 self._names[tensor] = f"result {number} of {len(self.operations)}"
         return result
+
+    def _is_recorded(self, package: str | None) -> bool:
+        if package and is_from_library(package):
+            self.libraries.add(package)
+            return self._with_libraries
+        return package is not None
 
     def text_of(self, value: Any) -> str:
         """An argument as text that is the same in each process."""
@@ -82,17 +103,17 @@ def _name_of(function: Callable[..., Any]) -> str:
     return name
 
 
-def _is_models_own(frame: types.FrameType | None) -> bool:
-    """Whether the model's code is the caller. A model library's operations, and ours, change with its releases."""
+def _calling_package(frame: types.FrameType | None) -> str | None:
+    """The package whose code runs an operation. None for our own, which change with our releases."""
     is_in_layer = False
     while frame:
         module = str(frame.f_globals.get("__name__"))
         package = module.partition(".")[0]
         if package == "compilehub":
-            return is_in_layer
+            return "torch" if is_in_layer else None
         if package != "torch":
-            return not is_from_library(module)
+            return package
         if module.startswith("torch.nn.modules."):
             is_in_layer = True
         frame = frame.f_back
-    return False
+    return None

@@ -13,7 +13,7 @@ from .._verify.compare import coarsest, plain_tolerance
 from .._verify.verdict import Verdict
 from .examples import Example
 from .flat_call import FlatCall
-from .operations import checksum_of_call
+from .operations import checksum_of_call, record_of_libraries
 from .reads import Instructions, record_call
 from .trees import NotCovered
 from .watcher import ModelWatcher
@@ -33,14 +33,11 @@ def made_for(flat: FlatCall, example: Example) -> dict[str, Any]:
     dtypes = [tensor.dtype for tensor in (*example.tensors, *flat.model.parameters())]
     precision = name_of_dtype(coarsest(dtypes) or torch.float32)
     answers = try_answers(flat, recipes)
-    operations = checksum_of_call(flat, list(map(made_up, recipes))) if answers is not None else {}
-    return {
-        "inputs": recipes,
-        "arguments": example.template,
-        "eager": answers,
-        "dtype": precision,
-        "operations": operations,
-    }
+    stored = {"inputs": recipes, "arguments": example.template, "eager": answers, "dtype": precision}
+    if answers is not None:
+        stored["operations"] = checksum_of_call(flat, list(map(made_up, recipes)))
+        stored["libraries"] = record_of_libraries(flat, list(map(made_up, recipes)))
+    return stored
 
 
 def judge(run: Callable[..., Any], stored: Mapping[str, Any], is_exact: bool) -> Verdict:
@@ -86,6 +83,11 @@ def why_other_operations(flat: FlatCall, stored: Mapping[str, Any]) -> str | Non
     if any(saved.get(name, checksum) != checksum for name, checksum in checksums.items()):
         return "its call runs other operations, or gives them other numbers"
     return None
+
+
+def libraries_here(flat: FlatCall, stored: Mapping[str, Any]) -> dict[str, str]:
+    """The record of the libraries' operations for the made-up call, to compare with the stored one."""
+    return record_of_libraries(flat, list(map(made_up, stored["inputs"])))
 
 
 def try_answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers | None:

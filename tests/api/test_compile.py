@@ -11,6 +11,7 @@ import pickle
 import pytest
 import torch
 from helpers import backend, fail, fails_on, falls_back, gate, mlp, outcomes, python, served
+from small_models import Net
 from torch import nn
 
 import compilehub
@@ -20,18 +21,6 @@ from compilehub import CompilehubError
 @pytest.fixture(autouse=True)
 def quick():
     return backend("quick", devices={"cpu": 90})
-
-
-class Net(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layer = nn.Linear(4, 2)
-
-    def forward(self, x, scale=1.0):
-        return self.layer(x) * scale
-
-    def predict(self, x):
-        return self(x).argmax(-1)
 
 
 @pytest.mark.parametrize(

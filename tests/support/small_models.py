@@ -17,6 +17,9 @@ class Net(nn.Module):
     def forward(self, x, scale=1.0):
         return self.layer(x) * scale
 
+    def predict(self, x):
+        return self(x).argmax(-1)
+
 
 def compiled(model):
     backend("plain", devices={"cpu": 90})

@@ -363,3 +363,22 @@ def test_load_knows_a_setting_that_is_now_kept_elsewhere(tmp_path, model_of):
         compilehub.load(path, model_of(CHOSEN, "imported"))
     with mock.patch.dict(os.environ, KEYWORD="50"), pytest.raises(compilehub.CompilehubError, match="another value"):
         compilehub.load(path, model_of(CHOSEN, "imported"))
+
+
+LIBRARY = INSTALLED + "__version__ = '1.0'"
+
+
+def test_a_build_serves_under_a_librarys_new_release_only_if_that_runs_the_same_operations(tmp_path, model_of):
+    path = tmp_path / "saved"
+    compilehub.save(compilehub.tune(model_of(LIBRARY, "timm"), [(torch.ones(2),)], backend="onnxruntime"), path)
+    upgraded = LIBRARY.replace("1.0", "2.0").replace("low", "lower")
+    x = torch.full((2,), 100.0)
+    loaded = compilehub.load(path, model_of(upgraded, "timm"), strict=True)
+    assert loaded(x)[0] == 300 and answered(loaded) == 1
+
+    changed = model_of(upgraded.replace("max=900.0", "max=50.0"), "timm")
+    with pytest.warns(compilehub.FallbackWarning, match=r"other operations here .timm 2\.0.*saved .timm 1\.0"):
+        loaded = compilehub.load(path, changed)
+    assert loaded(x)[0] == 200 and answered(loaded) == 0
+    with pytest.raises(compilehub.CompilehubError, match="tune and save it again"):
+        compilehub.load(path, changed, strict=True)

@@ -1,0 +1,204 @@
+"""The methods and properties of a compiled or tuned model: they answer as on the plain one, with compiled calls."""
+
+import asyncio
+import copy
+import functools
+import inspect
+import sys
+
+import pytest
+import torch
+from helpers import backend
+from small_models import Net, backend_calls, compiled, tuned
+
+import compilehub
+
+pytestmark = pytest.mark.usefixtures("inference")
+views = pytest.mark.parametrize("make", [compiled, tuned])
+X = torch.arange(12.0).view(3, 4)
+
+
+def scale_of(model):
+    return 3 if type(model) is Asking else 1
+
+
+def scaled(method):
+    @functools.wraps(method)
+    def wrapper(*args):
+        return method(*args) * scale_of(args[0])
+
+    return wrapper
+
+
+class Base(Net):
+    def inherited(self, x):
+        return self(x) * scale_of(self)
+
+
+class Asking(Base):
+    count = 0
+
+    def by_type(self, x):
+        return self(x) * {Asking: 3}.get(type(self), 1)
+
+    def by_helper(self, x):
+        return self(x) * scale_of(self)
+
+    def by_alias(self, x):
+        model = self
+        return model(x) * scale_of(model)
+
+    def by_closure(self, x):
+        return self(x) * next(scale_of(self) for _ in range(1))
+
+    def by_private(self, x):
+        return self.forward(x) * self._scale()
+
+    def by_property(self, x):
+        return self.forward(x) * self.scale
+
+    def by_cached_property(self, x):
+        return self.forward(x) * self.cached_scale
+
+    def by_classmethod(self, x):
+        return self.forward(x) * self.class_scale()
+
+    def by_index(self, x):
+        return self(x) * self[0]
+
+    @scaled
+    def by_decorator(self, x):
+        return self(x)
+
+    @torch.no_grad()
+    def without_gradients(self, x):
+        return self(x) * scale_of(self)
+
+    by_partial = functools.partialmethod(by_helper)
+
+    def inherited(self, x):
+        return super().inherited(x)
+
+    def _scale(self):
+        return scale_of(self)
+
+    def __getitem__(self, index):
+        return scale_of(self)
+
+    @property
+    def scale(self):
+        return scale_of(self)
+
+    @scale.setter
+    def scale(self, value):
+        self.was_set_on = type(self)
+
+    @functools.cached_property
+    def cached_scale(self):
+        return scale_of(self)
+
+    @classmethod
+    def class_scale(cls):
+        return 3 if cls is Asking else 1
+
+    def counted(self):
+        type(self).count += 1
+        return self
+
+    def past_call(self, x):
+        return self.forward(x) * scale_of(self)
+
+    def stream(self, x):
+        yield self(x) * scale_of(self)
+
+    async def serve(self, x):
+        return self(x) * scale_of(self)
+
+
+@views
+def test_a_method_that_asks_for_the_type_answers_as_on_the_plain_model(make):
+    model = Asking()
+    fast = make(model)
+    names = [name for name in vars(Asking) if name.startswith("by_")] + ["without_gradients", "inherited"]
+    for calls, name in enumerate(names, start=1):
+        torch.testing.assert_close(getattr(fast, name)(X), model(X) * 3, msg=name)
+        assert backend_calls(fast) == calls, name
+    assert not compilehub.report(fast).notes
+
+
+@views
+def test_a_method_or_a_setter_writes_to_the_models_own_class(make, monkeypatch):
+    monkeypatch.setattr(Asking, "count", 0)
+    fast = make(Asking())
+    assert fast.counted() is fast and Asking.count == 1
+    fast.scale = 2
+    assert fast.was_set_on is Asking
+
+
+@views
+def test_the_report_names_a_method_whose_calls_cannot_be_compiled(make):
+    model = Asking()
+    fast = make(model)
+    assert inspect.iscoroutinefunction(fast.serve)
+    results = [fast.past_call(X), asyncio.run(fast.serve(X)), next(fast.stream(X))]
+    torch.testing.assert_close(results, [model(X) * 3] * 3)
+    assert [note.partition("(")[0] for note in compilehub.report(fast).notes] == ["past_call", "serve", "stream"]
+
+
+class Ordinary(Net):
+    steps = 0
+
+    @torch.no_grad()
+    def generate(self, x):
+        self.steps += 1
+        if isinstance(self, Net) and hasattr(self, "layer"):
+            self.last = getattr(self, "missing", x)
+        return [self.forward(each) for each in (x, x)]
+
+    def stream(self, x):
+        yield self(x)
+        yield self.forward(x if self.steps else -x)
+
+
+@views
+def test_an_ordinary_method_has_every_call_compiled(make):
+    fast = make(Ordinary())
+    fast.generate(X)
+    assert backend_calls(fast) == 2
+
+
+@views
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its bytecode does not show that `self` is only called")
+def test_an_ordinary_generator_has_every_call_compiled(make):
+    fast = make(Ordinary())
+    list(fast.stream(X))
+    assert backend_calls(fast) == 2
+
+
+@views
+def test_a_method_follows_a_patch_of_its_class(make, monkeypatch):
+    model = Asking()
+    fast = make(model)
+    monkeypatch.setattr(Net, "predict", Asking.by_helper)
+    torch.testing.assert_close(fast.predict(X), model(X) * 3)
+    assert backend_calls(fast) == 1
+
+
+def test_a_routed_method_is_an_ordinary_bound_method():
+    model = Asking()
+    fast = compiled(model)
+    assert fast.by_helper == fast.by_helper
+    assert inspect.signature(fast.by_helper) == inspect.signature(model.by_helper)
+    copied = copy.deepcopy(fast.by_helper)
+    expected = model(X) * 3
+    model.layer.weight.zero_()
+    torch.testing.assert_close(copied(X), expected)
+    assert backend_calls(copied.__self__) == 1
+
+
+def test_a_routed_method_can_be_compiled_whole():
+    backend("plain", devices={"cpu": 90})
+    model = Asking()
+    whole = compilehub.compile(compilehub.compile(model).by_helper, fullgraph=True, strict=True)
+    torch.testing.assert_close(whole(X), model(X) * 3)
+    assert backend_calls(whole) == 1
