@@ -26,6 +26,7 @@ class Link:
         class_forward: `base.forward` as it was when it was compiled.
         forward: `class_forward`, compiled.
         call: The class's own `__call__`, compiled, if it has one.
+        own_call: For a tuned model, that `__call__`, and whether it must run on the original.
         instance_forward: A `forward` that was set on the instance, and its compiled form. They are one pair, so that
             no thread reads one without the other.
     """
@@ -42,6 +43,7 @@ class Link:
         self.view_class = view_class
         self.reached: set[str] = set()
         self.uncompiled_methods: set[str] = set()
+        self.own_call: tuple[Any, bool] = (None, False)
 
     def use(self, compilation: Compilation | Tuned, forward: Callable[..., Any]) -> None:
         """Serve the view's calls with `forward`, and forget whatever was compiled before."""

@@ -8,7 +8,8 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -18,7 +19,7 @@ from .._tune.bytecode import mentions_in
 from .._tune.tuned import Tuned
 from .dynamo_controls import is_dynamo_compiling, without_dynamo
 from .link import Link, original_of, stands_for_original
-from .self_uses import may_tell_view, own_function_in
+from .self_uses import is_own_member, may_tell_view
 
 _TAKEN_OVER_ELSEWHERE = {"forward", "__call__", "__del__"}
 _ABOUT_VIEW_ITSELF = {"__class_getitem__", "__getattribute__", "__getstate__", "__init__", "__new__", "__setstate__"}
@@ -34,7 +35,9 @@ def call_own(view: Any, /, *args: Any, **kwargs: Any) -> Any:
         return link.call(link.original, *args, **kwargs)
     if not isinstance(link.compilation, Tuned):  # as around DDP
         return call(view, *args, **kwargs)
-    return _run(view, "__call__", call, args, kwargs)
+    if link.own_call[0] is not call:
+        link.own_call = (call, is_own_member(call, link.base) and may_tell_view(call, link.base))
+    return _run(view, "__call__", call, args, kwargs, needs_original=link.own_call[1])
 
 
 def members_for_views(base: type[nn.Module], mixin: type, has_parts: bool) -> dict[str, "Member"]:
@@ -42,19 +45,28 @@ def members_for_views(base: type[nn.Module], mixin: type, has_parts: bool) -> di
     kept = _TAKEN_OVER_ELSEWHERE.union(_ABOUT_VIEW_ITSELF, *map(vars, mixin.__mro__[:-1]))
     members = {}
     for name in {name for kind in base.__mro__ for name in vars(kind)} - kept:
-        member = _class_attribute(base, name)
-        if own_function_in(member) or (has_parts and _may_call_parts(name, member)):
-            members[name] = _Property() if isinstance(member, property) else Member()
+        member, holder = _class_attribute(base, name)
+        if is_own_member(member, holder) or (has_parts and _may_call_parts(name, member)):
+            members[name] = _Property() if inspect.isdatadescriptor(member) else Member()
     return members
+
+
+class _Known(NamedTuple):
+    """What a `Member` has found out about the class's attribute."""
+
+    member: Any
+    needs_original: bool
+    wrapper: Callable[..., Any] | None  # of a function whose body runs during its call
 
 
 class Member:
     """A method or a property of the model's class, as a view has it. It follows later patches of that class."""
 
-    def __set_name__(self, view_class: type, name: str) -> None:
-        self.view_class: Any = view_class
+    def __set_name__(self, view_class: Any, name: str) -> None:
+        self.view_class = view_class
+        self.base = view_class._compilehub_base
         self.name = name
-        self._wrapped: tuple[Any, Any] = (None, None)  # the class's method and its wrapper, so that two reads are equal
+        self._known = _Known(None, False, None)
 
     def __get__(self, view: Any, owner: type | None = None) -> Any:
         if view is None:
@@ -65,31 +77,55 @@ class Member:
 
     def _get(self, view: Any) -> Any:
         link = view._compilehub_link
-        member = _class_attribute(link.base, self.name)
-        needs_original = may_tell_view(member, link.base)
-        if needs_original and isinstance(member, property | functools.cached_property | classmethod):
-            return member.__get__(link.original, link.base)
-        if needs_original and _runs_later(member):  # no route would be there by then
+        member, needs_original, wrapper = self._look_up()
+        if wrapper and (needs_original or (_has_parts(link) and _may_call_parts(self.name, member))):
+            return types.MethodType(wrapper, view)
+        if not needs_original:
+            return getattr(super(self.view_class, view), self.name)
+        if inspect.isfunction(member):  # its body runs later, when no route is there
             link.uncompiled_methods.add(self.name)
-            return member.__get__(link.original, link.base)
-        if needs_original or (_has_parts(link) and _may_call_parts(self.name, member)):
-            if self._wrapped[0] is not member:
-                self._wrapped = (member, _wrap(self.name, getattr(link.base, self.name)))
-            return types.MethodType(self._wrapped[1], view)
-        return getattr(super(self.view_class, view), self.name)
+            return types.MethodType(member, link.original)
+        with _routed_to(view):
+            value = member.__get__(link.original, self.base)
+        is_method = callable(value) and not isinstance(member, property | functools.cached_property | classmethod)
+        return _RoutedCallable(view, value) if is_method and not isinstance(value, type | nn.Module) else value
+
+    def _look_up(self) -> _Known:
+        member, holder = _class_attribute(self.base, self.name)
+        if member is not self._known.member:
+            needs_original = is_own_member(member, holder) and may_tell_view(member, self.base)
+            is_wrapped = inspect.isfunction(member) and not _runs_later(member)
+            wrapper = _wrap(self.name, member, needs_original) if is_wrapped else None
+            self._known = _Known(member, needs_original, wrapper)
+        return self._known
 
 
 class _Property(Member):
     def __set__(self, view: Any, value: Any) -> None:
-        _class_attribute(self.view_class._compilehub_base, self.name).__set__(original_of(view), value)
+        self._look_up().member.__set__(original_of(view), value)
 
     def __delete__(self, view: Any) -> None:
-        _class_attribute(self.view_class._compilehub_base, self.name).__delete__(original_of(view))
+        self._look_up().member.__delete__(original_of(view))
 
 
-def _class_attribute(base: type, name: str) -> Any:
-    """An attribute as its class holds it, before any binding. None if there is none."""
-    return next((vars(kind)[name] for kind in base.__mro__ if name in vars(kind)), None)
+class _RoutedCallable:
+    """What another descriptor, such as `functools.cache`, has bound to the original. It keeps its attributes."""
+
+    def __init__(self, view: Any, bound: Callable[..., Any]) -> None:
+        self._view = view
+        self.__wrapped__ = bound
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with _routed_to(self._view):
+            return self.__wrapped__(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("__wrapped__"), name)
+
+
+def _class_attribute(base: type, name: str) -> tuple[Any, type]:
+    """An attribute before any binding, or None, and the class that holds it."""
+    return next(((vars(kind)[name], kind) for kind in base.__mro__ if name in vars(kind)), (None, base))
 
 
 def _has_parts(link: Link) -> bool:
@@ -101,30 +137,28 @@ def _may_call_parts(name: str, member: Any) -> bool:
     return not name.startswith("_") and not hasattr(nn.Module, name) and inspect.isfunction(member)
 
 
-def _runs_later(member: Any) -> bool:
-    """Whether a method's body runs only after its call has returned."""
+def _runs_later(function: Callable[..., Any]) -> bool:
+    """Whether a function's body runs only after its call has returned."""
     kinds = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
-    return any(is_kind(own_function_in(member)) for is_kind in kinds)
+    return any(is_kind(each) for is_kind in kinds for each in (function, inspect.unwrap(function)))
 
 
-def _wrap(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+def _wrap(name: str, plain: Callable[..., Any], needs_original: bool) -> Callable[..., Any]:
     @functools.wraps(plain)
     def method(view: Any, /, *args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling() or not stands_for_original(view):
             return plain(view, *args, **kwargs)
-        return _run(view, name, plain, args, kwargs)
+        return _run(view, name, plain, args, kwargs, needs_original)
 
     return method
 
 
-def _run(view: Any, name: str, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def _run(view: Any, name: str, plain: Callable[..., Any], args: Any, kwargs: Any, needs_original: bool) -> Any:
     """Run a method on the view or on its original, with its calls of submodules going to their tuned parts."""
     link = view._compilehub_link
 
     def call() -> Any:
-        if may_tell_view(_class_attribute(link.base, name), link.base):
-            return _run_on_original(view, name, plain, args, kwargs)
-        return plain(view, *args, **kwargs)
+        return _run_on_original(view, name, plain, args, kwargs) if needs_original else plain(view, *args, **kwargs)
 
     return link.compilation.parts.run(call, f"{name}()") if _has_parts(link) else call()
 
@@ -137,9 +171,14 @@ def _run_on_original(view: Any, name: str, plain: Callable[..., Any], args: Any,
         link.reached |= mentions.of_self
         if "forward" in mentions.names:
             link.uncompiled_methods.add(name)
-    with routes.routed([link.original], functools.partial(_call_through, view, routes.handler())):
+    with _routed_to(view):
         result = plain(link.original, *args, **kwargs)
     return view if result is link.original else result
+
+
+def _routed_to(view: Any) -> AbstractContextManager[None]:
+    """A context in which this thread's calls of the original go to its view."""
+    return routes.routed([view._compilehub_link.original], functools.partial(_call_through, view, routes.handler()))
 
 
 def _call_through(view: Any, outer: routes.Handler | None, module: nn.Module, args: Any, kwargs: Any) -> Any:

@@ -4,75 +4,113 @@ import dis
 import functools
 import inspect
 import itertools
+import sys
 import types
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._tune.reads import is_models_code
 
 _WRAPPERS = {property: "fget", functools.cached_property: "func", functools.partialmethod: "func"}
-_ON_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_RETURN = "RETURN_VALUE"
+_UNKNOWN = "unknown"
+_HARMLESS = {*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR", "POP_TOP", _RETURN}
 _SAME_FOR_VIEWS = ("getattr", "hasattr", "setattr", "delattr", "isinstance")
+_READING_FRAMES = {"locals", "currentframe"}
 _PASSED_OVER = ("EXTENDED_ARG", "DUP_TOP", "COPY")  # `self.count += 1` copies `self` on the stack
 
 
-def own_function_in(member: Any) -> types.FunctionType | None:
-    """The function behind a method or a property. None for other attributes, and for a trusted library's code."""
-    if isinstance(member, staticmethod):
-        return None
-    for kind, name in _WRAPPERS.items():
-        if isinstance(member, kind):
-            member = getattr(member, name)
-    if not inspect.isroutine(member):
-        return None
-    function = inspect.unwrap(member, stop=_is_own_function)
-    return function if _is_own_function(function) else None
-
-
-def _is_own_function(function: Any) -> bool:
-    return inspect.isfunction(function) and is_models_code(function.__globals__)
+def is_own_member(member: Any, holder: type) -> bool:
+    """Whether a class's attribute is a method, a property or another descriptor, and no trusted library's."""
+    function = _function_in(member)
+    if function:
+        return is_models_code(function.__globals__)
+    is_built_in = inspect.isgetsetdescriptor(member) or inspect.ismemberdescriptor(member)
+    if is_built_in or isinstance(member, staticmethod) or not hasattr(type(member), "__get__"):
+        return False
+    home = sys.modules.get(holder.__module__)
+    return home is None or is_models_code(vars(home))
 
 
 def may_tell_view(member: Any, base: type) -> bool:
-    """Whether a member of `base`, or one that it reaches by `super`, hands `self` to other code or takes its class."""
+    """Whether an own member of `base`, or one that it reaches by `super`, may see the type or identity of `self`."""
     members = [member]
     for each in members:  # it grows as it is read
-        function = own_function_in(each)
-        if function is None:
-            continue
-        if isinstance(each, classmethod) or _hands_on_first_argument(function.__code__):
+        function = _function_in(each)
+        if function is None or not _uses_in(function, base, set()) <= _HARMLESS:
             return True
         if "super" in function.__code__.co_names:
-            named = [vars(kind).get(name) for kind in base.__mro__ for name in function.__code__.co_names]
-            members += [other for other in named if own_function_in(other) and other not in members]
+            named = [(vars(kind).get(name), kind) for kind in base.__mro__ for name in function.__code__.co_names]
+            members += [other for other, kind in named if is_own_member(other, kind) and other not in members]
     return False
+
+
+def _function_in(member: Any) -> types.FunctionType | None:
+    """The function that a method or a property hands `self` to, past trusted decorators. None if that is not known."""
+    if type(member) in _WRAPPERS:
+        member = getattr(member, _WRAPPERS[type(member)])
+    if not inspect.isfunction(member):
+        return None
+    function = inspect.unwrap(member, stop=lambda each: is_models_code(getattr(each, "__globals__", {})))
+    return function if inspect.isfunction(function) else member
+
+
+def _uses_in(function: types.FunctionType, base: type, seen: set[str]) -> set[str]:
+    """The opcodes that take `self` in a function, or the result of a method such as `eval`, which returns it."""
+    found = _read(function.__code__)
+    uses = set(found.of_self)
+    for name in found.of_results.keys() - seen:
+        callees = filter(None, (_function_in(vars(kind).get(name)) for kind in base.__mro__))
+        if any(_RETURN in _uses_in(callee, base, seen | {name}) for callee in callees):
+            uses |= found.of_results[name]
+    return uses
+
+
+@dataclass
+class _Uses:
+    """The opcodes that take `self`, and by the name of its attribute, those that take what a call of that returns."""
+
+    of_self: set[str] = field(default_factory=set)
+    of_results: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
 @functools.lru_cache(maxsize=4096)
-def _hands_on_first_argument(code: types.CodeType) -> bool:
-    return not code.co_argcount or _hands_on(code, code.co_varnames[0])
+def _read(code: types.CodeType) -> _Uses:
+    uses = _Uses()
+    if code.co_argcount and _READING_FRAMES.isdisjoint(code.co_names):
+        _add_uses(code, code.co_varnames[0], uses)
+    else:
+        uses.of_self.add(_UNKNOWN)
+    if "super" in code.co_names:
+        for name in code.co_names:
+            uses.of_results[name] |= {_UNKNOWN, _RETURN}
+    return uses
 
 
-def _hands_on(code: types.CodeType, name: str) -> bool:
-    """Whether the code, or a function inside it, uses a variable in a way that could show its type or identity."""
-    inner = [each for each in code.co_consts if inspect.iscode(each) and name in each.co_freevars]
-    if any(_hands_on(each, name) for each in inner):
-        return True
+def _add_uses(code: types.CodeType, variable: str, uses: _Uses) -> None:
+    """Add how the code, and each function inside it, uses a variable."""
+    for inner in filter(inspect.iscode, code.co_consts):
+        if variable in inner.co_freevars:
+            _add_uses(inner, variable, uses)
     instructions = [each for each in dis.get_instructions(code) if each.opname not in _PASSED_OVER]
-    callees = {_start_of(each) for each in instructions if each.opname.startswith("CALL")} - {None}
-    load = "LOAD_DEREF" if name in (*code.co_cellvars, *code.co_freevars) else "LOAD_FAST"
-    before = None
-    for instruction, following in itertools.pairwise(instructions):
+    pairs = list(itertools.pairwise(instructions))
+    after_call = {_start_of(call): after.opname for call, after in pairs if call.opname.startswith("CALL")}
+    after_call.pop(None, None)
+    load = "LOAD_DEREF" if variable in (*code.co_cellvars, *code.co_freevars) else "LOAD_FAST"
+    for before, (instruction, following) in zip([None, *instructions], pairs, strict=False):
         loaded = instruction.argval if type(instruction.argval) is tuple else (instruction.argval,)
         if before and before.opname == "LOAD_GLOBAL" and before.argval in _SAME_FOR_VIEWS:
             loaded = loaded[1:]
-        before = instruction
-        if load not in instruction.opname or name not in loaded:
+        if load not in instruction.opname or variable not in loaded:
             continue
-        if name in loaded[:-1]:  # from Python 3.13, one instruction may load two variables
-            return True
-        if following.opname not in (*_ON_ATTRIBUTES, "RETURN_VALUE") and _start_of(instruction) not in callees:
-            return True
-    return False
+        if variable in loaded[:-1]:  # from Python 3.13, one instruction may load two variables
+            uses.of_self.add(_UNKNOWN)
+        elif following.opname in _ATTRIBUTE_LOADS:
+            uses.of_results[following.argval].add(after_call.get(_start_of(instruction), _UNKNOWN))
+        elif _start_of(instruction) not in after_call:
+            uses.of_self.add(following.opname)
 
 
 def _start_of(instruction: dis.Instruction) -> tuple[int, int] | None:

@@ -72,6 +72,12 @@ def call_without_override(module: nn.Module, args: Any, kwargs: Any) -> Any:
     return module._call_impl(*args, **kwargs)
 
 
+def module_calling_override() -> nn.Module | None:
+    """The module whose `__call__` has called the caller as its `CALL_OVERRIDE`. torch does not pass it."""
+    frame = sys._getframe(2)
+    return frame.f_locals["self"] if frame.f_code is nn.Module._wrapped_call_impl.__code__ else None
+
+
 def has_own_hooks(module: nn.Module) -> bool:
     """Whether calling the module does more than to call its `forward`."""
     home = nn.modules.module

@@ -82,7 +82,7 @@ ATTRIBUTES = {
     "torch.nn.Module()": """
         _backward_hooks _backward_pre_hooks _buffers _call_impl _compiled_call_impl _forward_hooks _forward_pre_hooks
         _get_backward_hooks _is_full_backward_hook _load_from_state_dict _modules _parameters
-        _replicate_for_data_parallel
+        _replicate_for_data_parallel _wrapped_call_impl
     """,
     "torch.nn.modules.module": """
         _global_backward_hooks _global_backward_pre_hooks _global_forward_hooks _global_forward_pre_hooks _WrappedHook

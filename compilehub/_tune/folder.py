@@ -30,6 +30,8 @@ def write(tuned: Tuned, path: Path, metadata: Any, needs_model: str | None) -> N
         needs_model: The code that a call of the model runs around its builds, if any.
     """
     parts = [(part, export) for part in tuned.parts for export in part.exports if export.serving]
+    if tuned.learner and tuned.exports:  # a part that has not been called since a change is not tuned again
+        parts = [(part, export) for part, export in parts if not export.why_stale()]
     exports = [*((tuned, export) for export in tuned.exports), *parts]
     change = next(filter(None, (export.why_stale() for _, export in exports)), None)
     if change:

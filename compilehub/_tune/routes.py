@@ -30,18 +30,28 @@ class _Route:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():  # inside a compiled child
             return _torch.call_without_override(self.module, args, kwargs)
+        module = _torch.module_calling_override()
+        if module is not None and module is not self.module:  # a view shares the `__dict__`, or a clone has copied it
+            return _torch.call_without_override(module, args, kwargs)
         return (_handler.get() or _torch.call_without_override)(self.module, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a copy of the module, which another thread may be making, has no route
 
 
+def _route_of(module: nn.Module) -> _Route | None:
+    """The module's route, which may be new. None if the module is compiled."""
+    found = vars(module).get(_torch.CALL_OVERRIDE)
+    if isinstance(found, _Route):
+        return found if vars(found.module) is vars(module) else _Route(module)
+    return None if found else _Route(module)
+
+
 @contextlib.contextmanager
 def routed(modules: Iterable[nn.Module], to: Handler) -> Iterator[None]:
     """A context in which this thread's calls of the modules go to a handler. A compiled one stays as it is."""
     with _lock:
-        found = [vars(module).get(_torch.CALL_OVERRIDE) or _Route(module) for module in modules]
-        taken = [route for route in found if isinstance(route, _Route)]
+        taken = [route for route in map(_route_of, modules) if route]
         for route in taken:
             route.users += 1
             vars(route.module)[_torch.CALL_OVERRIDE] = route

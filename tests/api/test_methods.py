@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -28,6 +29,14 @@ def scaled(method):
         return method(*args) * scale_of(args[0])
 
     return wrapper
+
+
+class Decorator:
+    def __init__(self, method):
+        self.method = method
+
+    def __get__(self, model, owner=None):
+        return functools.partial(self.method, model)
 
 
 class Base(Net):
@@ -74,6 +83,25 @@ class Asking(Base):
     def without_gradients(self, x):
         return self(x) * scale_of(self)
 
+    def by_result_of_eval(self, x):
+        model = self.to("cpu").eval()
+        return model(x) * scale_of(model)
+
+    def by_own_result(self, x):
+        return self(x) * scale_of(self._itself())
+
+    def _itself(self):
+        return self.eval()
+
+    def by_locals(self, x):
+        return self(x) * scale_of(locals()["self"])
+
+    @functools.singledispatchmethod
+    def by_dispatch(self, x):
+        return self(x) * scale_of(self)
+
+    by_cache = functools.cache(by_helper)
+    by_descriptor = Decorator(by_helper)
     by_partial = functools.partialmethod(by_helper)
 
     def inherited(self, x):
@@ -104,6 +132,11 @@ class Asking(Base):
     def counted(self):
         type(self).count += 1
         return self
+
+    def clone(self):
+        new = object.__new__(type(self))
+        vars(new).update(vars(self), _modules={"layer": torch.nn.Identity()})
+        return new
 
     def past_call(self, x):
         return self.forward(x) * scale_of(self)
@@ -156,6 +189,7 @@ class Ordinary(Net):
         return [self.forward(each) for each in (x, x)]
 
     def stream(self, x):
+        self.to(x.device).eval()
         yield self(x)
         yield self.forward(x if self.steps else -x)
 
@@ -202,3 +236,32 @@ def test_a_routed_method_can_be_compiled_whole():
     whole = compilehub.compile(compilehub.compile(model).by_helper, fullgraph=True, strict=True)
     torch.testing.assert_close(whole(X), model(X) * 3)
     assert backend_calls(whole) == 1
+
+
+@views
+def test_a_clone_that_a_method_makes_of_the_models_dict_answers_for_itself(make):
+    clone = make(Asking()).clone()
+    torch.testing.assert_close(clone(X), X)
+    fast = compilehub.compile(clone, backend="aot_eager")
+    torch.testing.assert_close(fast.by_helper(X), X * 3)
+    assert compilehub.report(fast).graphs[0].calls == 1
+
+
+@views
+def test_another_thread_is_served_while_a_method_runs_on_the_plain_model(make):
+    class Threaded(Net):
+        def elsewhere(self, pool):
+            assert type(self) is Threaded
+            return pool.submit(torch.no_grad()(lambda: fast(X))).result()
+
+    fast = make(Threaded())
+    with ThreadPoolExecutor(1) as pool:
+        fast.elsewhere(pool)
+    assert backend_calls(fast) == 1
+
+
+def test_a_cached_method_keeps_its_attributes():
+    fast = compiled(Asking())
+    fast.by_cache(X)
+    fast.by_cache.cache_clear()
+    assert fast.by_cache.cache_info().currsize == 0

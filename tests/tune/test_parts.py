@@ -97,3 +97,17 @@ def test_strict_and_a_model_without_a_part_raise():
     head.score = nn.Identity().eval()
     with pytest.raises(CompilehubError, match="does not export whole"):
         compilehub.tune(head, [(torch.randn(3, 4),)], backend=NAME)
+
+
+@pytest.mark.slow
+def test_a_part_that_was_not_called_since_an_edit_is_left_out_of_a_folder(tmp_path):
+    model = Coder().eval()
+    x = torch.randn(3, 4)
+    tuned = tuned_for(model, lambda each: (each(x), each.encode(x)), is_given=False)
+    model.encoder[0].bias.add_(1)
+    tuned(x)
+    compilehub.warmup(tuned)
+    compilehub.save(tuned, tmp_path / "saved")
+    loaded = compilehub.load(tmp_path / "saved", model)
+    torch.testing.assert_close((loaded(x), loaded.encode(x)), (model(x), model.encode(x)))
+    assert calls_by_frame(loaded) == {"Coder.forward": 1}
