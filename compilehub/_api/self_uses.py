@@ -23,7 +23,9 @@ _PASSED_OVER = ("EXTENDED_ARG", "DUP_TOP", "COPY")  # `self.count += 1` copies `
 
 
 def is_own_member(member: Any, holder: type) -> bool:
-    """Whether a class's attribute is a method, a property or another descriptor, and no trusted library's."""
+    """Whether a class's attribute is a method, a property or another descriptor of the model's own code."""
+    if isinstance(member, classmethod):  # a library's too, so that `from_pretrained` makes a plain model
+        return True
     function = _function_in(member)
     if function:
         return is_models_code(function.__globals__)

@@ -97,8 +97,7 @@ class _Forward:
             view.__dict__["forward"] = uncompiled(forward)
 
     def __delete__(self, view: Any) -> None:
-        if view.__dict__.pop("forward", None) is None:
-            raise AttributeError("forward")
+        view.__dict__.pop("forward", None)  # it is not there if the view's own was put back
 
 
 class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
@@ -122,7 +121,8 @@ class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
     def __class__(self) -> type:
         if is_dynamo_compiling():
             return self._compilehub_base  # type: ignore[no-any-return]
-        if _torch.is_called_by_dynamo():  # it mixes `type(x)` with `x.__class__`, and needs them equal
+        # Dynamo mixes `type(x)` with `x.__class__`, and needs them equal.
+        if not is_view(self) or _torch.is_called_by_dynamo():
             return type(self)
         return type(original_of(self))
 

@@ -4,6 +4,7 @@ The user's own code goes by value, with its globals as they are now. Importing i
 """
 
 import contextlib
+import functools
 import io
 import linecache
 import marshal
@@ -103,6 +104,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _code, (marshal.dumps(value), source if is_in_memory else None)
         if issubclass(type(value), nn.Module) and parametrize.is_parametrized(value):  # it refuses to be pickled
             return object.__new__, (type(value),), dict(vars(value))
+        if type(value) is functools.cached_property:  # before Python 3.12 it holds a lock
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if type(value) is _Globals:
             return vars, (value.module,)
         reduced = super().reducer_override(value)

@@ -29,13 +29,23 @@ def guard_inlined_functions(bind_args: Callable[..., Any]) -> Callable[..., Any]
             if variable.get_source() is None and function.__closure__:  # its cells then get sources too
                 name = translator.output.install_global_by_id("___function", function)
                 variable = UserFunctionVariable(function, source=GlobalSource(name))
-            source = variable.get_source()
+            source = _source_of_function(variable.get_source())
             if source is not None and function not in guarded:
                 guarded.add(function)
                 install_guard(source.make_guard(GuardBuilder.CLOSURE_MATCH))
         return bind_args(variable, translator, *args, **kwargs)
 
     return bind_args_with_guard
+
+
+def _source_of_function(source: Any) -> Any:
+    """`source`, mended where Dynamo asks for the `__func__` of `type(descriptor).__get__`, which is not bound."""
+    from torch._dynamo.source import AttrSource, TypeSource
+
+    method = source.base if isinstance(source, AttrSource) and source.member == "__func__" else None
+    if isinstance(method, AttrSource) and method.member == "__get__" and isinstance(method.base, TypeSource):
+        return method
+    return source
 
 
 def guard_sign_of_zero(equals_match: Callable[..., Any]) -> Callable[..., Any]:

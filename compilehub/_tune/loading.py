@@ -117,7 +117,7 @@ def _watch_same_model(
         remedy = "restore its code, settings and hooks, or tune it again"
         raise CompilehubError(f"the model is not the one saved in {path}: {difference}; {remedy}")
     for flat, builder in replayed:
-        builder.compare_libraries(flat)
+        builder.why_outdated = replay.why_other_libraries(flat, builder.replay)
     return watcher
 
 
@@ -132,8 +132,7 @@ class FolderBuilder(ReadyBuilder):
         self._device = device
         self._is_bare = is_bare
         self.branches: Instructions = set()  # those that the model takes for the made-up call
-        self._has_other_releases = False
-        self._why_outdated: str | None = None
+        self.why_outdated: str | None = None  # for the model that it is loaded with
         self._key = contract["key"]
         self._sizes = Sizes.from_json(contract["sizes"])
         optional = {key: contract[key] for key in ("properties", "default_dtype", "tf32") if key in contract}
@@ -158,17 +157,6 @@ class FolderBuilder(ReadyBuilder):
         search = self._stored["search"]
         return graph_of(flat, len(self._sizes.shapes), search["frame"], search["inputs"], self._device)
 
-    def compare_libraries(self, flat: FlatCall) -> None:
-        """Set the build aside if torch's layers or a model library now run other operations. Format 1 has no record."""
-        saved = self.replay.get("libraries")
-        if not saved:
-            return
-        here = replay.libraries_here(flat, self.replay)
-        self._has_other_releases = here["releases"] != saved["releases"]
-        if here["checksum"] != saved["checksum"]:
-            problem = f"the model runs other operations here ({here['releases']}) than when it was saved"
-            self._why_outdated = f"{problem} ({saved['releases']}); tune and save it again"
-
     def serve(self, log: DecisionLog, samplers: Samplers, watcher: ModelWatcher | None) -> ServedExport:
         """Load the build into its runtime. If that fails, or it computes otherwise here, eager is next."""
         loaded = Evaluation(self._own.candidate, "served", "it was loaded", seconds=self._own.seconds)
@@ -178,15 +166,15 @@ class FolderBuilder(ReadyBuilder):
         server.settle(self._judge)
         self._build = None
         export = ServedExport(self._key, self._sizes, self.layout, server, watcher, self.replay)
-        if watcher and (watcher.may_read_sizes() or self._has_other_releases):
+        if watcher and watcher.may_read_sizes():
             export.checked_sizes = CheckedSizes(self.branches)
         return export
 
     def why_skipped(self, candidate: Candidate) -> Evaluation | None:
         if candidate.backend == EAGER:
             return None
-        if self._why_outdated:
-            return Evaluation(candidate, "unusable", self._why_outdated)
+        if self.why_outdated:
+            return Evaluation(candidate, "unusable", self.why_outdated)
         why = folder_index.why_unloadable(candidate.backend, self.graph.device)
         return Evaluation(candidate, *why) if why else None
 

@@ -30,7 +30,7 @@ def checksum_of_call(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> dict[str
 
 
 def record_of_libraries(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> dict[str, str]:
-    """The checksum of all operations, model libraries' too, and the releases that ran them."""
+    """The checksum of all operations, model libraries' too, and the releases of those libraries."""
     recorder = _Recorder(flat.model, inputs, with_libraries=True)
     checksum = recorder.checksum_of(flat)
     releases = [f"{name} {getattr(sys.modules.get(name), '__version__', '')}" for name in sorted(recorder.libraries)]
@@ -42,7 +42,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
 
     def __init__(self, model: torch.nn.Module, inputs: Sequence[torch.Tensor], with_libraries: bool) -> None:
         self.operations: list[str] = []
-        self.libraries = {"torch"}
+        self.libraries: set[str] = set()
         self._inputs = inputs
         self._with_libraries = with_libraries
         self._has_read_values = False

@@ -85,9 +85,21 @@ def why_other_operations(flat: FlatCall, stored: Mapping[str, Any]) -> str | Non
     return None
 
 
-def libraries_here(flat: FlatCall, stored: Mapping[str, Any]) -> dict[str, str]:
-    """The record of the libraries' operations for the made-up call, to compare with the stored one."""
-    return record_of_libraries(flat, list(map(made_up, stored["inputs"])))
+def why_other_libraries(flat: FlatCall, stored: Mapping[str, Any]) -> str | None:
+    """Why torch's layers or a model library may compute otherwise than when the model was tuned, or None.
+
+    A library's new release may branch at any size, so one call cannot vouch for it. Format 1 has no such record.
+    """
+    saved = stored.get("libraries")
+    if not saved:
+        return None
+    here = record_of_libraries(flat, list(map(made_up, stored["inputs"])))
+    remedy = "tune and save the model again"
+    if here["releases"] != saved["releases"]:
+        return f"it was saved with {saved['releases']}, and the model runs on {here['releases']}; {remedy}"
+    if here["checksum"] != saved["checksum"]:
+        return f"torch's layers or a model library run other operations than when it was saved; {remedy}"
+    return None
 
 
 def try_answers(run: Callable[..., Any], recipes: Sequence[Any]) -> Answers | None:

@@ -265,3 +265,48 @@ def test_a_cached_method_keeps_its_attributes():
     fast.by_cache(X)
     fast.by_cache.cache_clear()
     assert fast.by_cache.cache_info().currsize == 0
+
+
+class Factory(Net):
+    def __init__(self):
+        super().__init__()
+        self.kind = self.__class__.__name__
+
+
+def test_an_instance_of_the_views_type_is_a_plain_model():
+    made = type(compiled(Factory()))()
+    assert made.kind == "Factory" and not isinstance(made, int)
+    torch.testing.assert_close(made.predict(X), made.layer(X).argmax(-1))
+
+
+@views
+def test_a_forward_that_was_put_back_can_be_deleted(make):
+    model = Net()
+    fast = make(model)
+    own = fast.forward
+    fast.forward = lambda x: own(x) * 3
+    fast.forward = own
+    del fast.forward
+    torch.testing.assert_close(fast(X), model(X))
+    assert backend_calls(fast) == 1
+
+
+def test_a_descriptor_that_forward_reads_is_compiled():
+    class Setting:
+        def __get__(self, model, owner=None):
+            return model.stored
+
+        def __set__(self, model, value):
+            model.stored = value
+
+    class Scaled(Net):
+        scale = Setting()
+
+        def forward(self, x):
+            return x * self.scale
+
+    fast = compiled(Scaled())
+    for scale in (2, 3):
+        fast.scale = scale
+        torch.testing.assert_close(fast(X), X * scale)
+    assert backend_calls(fast) == 2

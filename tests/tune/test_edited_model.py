@@ -368,17 +368,23 @@ def test_load_knows_a_setting_that_is_now_kept_elsewhere(tmp_path, model_of):
 LIBRARY = INSTALLED + "__version__ = '1.0'"
 
 
-def test_a_build_serves_under_a_librarys_new_release_only_if_that_runs_the_same_operations(tmp_path, model_of):
+@pytest.mark.parametrize(
+    "edit, cause",
+    [
+        (("1.0", "2.0"), r"saved with timm 1\.0, and the model runs on timm 2\.0"),
+        (("max=900.0", "max=50.0"), "other operations"),
+    ],
+)
+def test_the_model_answers_if_its_library_has_another_release_or_other_operations(tmp_path, model_of, edit, cause):
     path = tmp_path / "saved"
     compilehub.save(compilehub.tune(model_of(LIBRARY, "timm"), [(torch.ones(2),)], backend="onnxruntime"), path)
-    upgraded = LIBRARY.replace("1.0", "2.0").replace("low", "lower")
     x = torch.full((2,), 100.0)
-    loaded = compilehub.load(path, model_of(upgraded, "timm"), strict=True)
-    assert loaded(x)[0] == 300 and answered(loaded) == 1
+    for same in (compilehub.load(path, model_of(LIBRARY, "timm")), compilehub.load(path)):
+        assert same(x)[0] == 300 and answered(same) == 1
 
-    changed = model_of(upgraded.replace("max=900.0", "max=50.0"), "timm")
-    with pytest.warns(compilehub.FallbackWarning, match=r"other operations here .timm 2\.0.*saved .timm 1\.0"):
+    changed = model_of(LIBRARY.replace(*edit), "timm")
+    with pytest.warns(compilehub.FallbackWarning, match=cause):
         loaded = compilehub.load(path, changed)
-    assert loaded(x)[0] == 200 and answered(loaded) == 0
-    with pytest.raises(compilehub.CompilehubError, match="tune and save it again"):
+    assert torch.equal(loaded(x), changed(x)) and answered(loaded) == 0
+    with pytest.raises(compilehub.CompilehubError, match="tune and save the model again"):
         compilehub.load(path, changed, strict=True)

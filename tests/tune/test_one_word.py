@@ -1,6 +1,7 @@
 """`tune(model)`: it answers at once, learns from real calls, and follows the model."""
 
 import copy
+import functools
 import logging
 import threading
 import time
@@ -133,6 +134,19 @@ def test_a_model_that_cannot_be_sent_says_why_and_is_tuned_in_place_with_calls()
         compilehub.warmup(tuned, [(x,)])
     assert not is_served(tuned, x)
     assert is_served(compilehub.tune(model, [(x,)], backend=NAME, strict=True), x)
+
+
+@pytest.mark.slow
+def test_a_class_with_a_cached_property_reaches_the_worker():
+    class Sized(nn.Linear):
+        @functools.cached_property
+        def size(self):
+            return self.weight.numel()
+
+    x = torch.randn(2, 4)
+    tuned = compilehub.tune(Sized(4, 2).eval(), backend=NAME, strict=True)
+    compilehub.warmup(tuned, [(x,)])
+    assert is_served(tuned, x)
 
 
 @pytest.mark.slow
