@@ -92,6 +92,11 @@ def stands_for_original(thing: object) -> TypeGuard[Linkable]:
     return is_view(thing) and type(thing) is thing._compilehub_link.view_class
 
 
+def share_state(view: Linkable) -> None:
+    """Give a view its original's `__dict__`, which may have been replaced."""
+    object.__setattr__(view, "__dict__", view._compilehub_link.original.__dict__)
+
+
 def original_of(module: Any) -> nn.Module:
     """The plain module that a view or torch's wrapper stands for, or else `module`."""
     if not is_view(module):

@@ -11,14 +11,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from torch import nn
+from torch import jit, nn
 
 from .. import _torch
 from .._tune import routes
 from .._tune.bytecode import mentions_in
 from .._tune.tuned import Tuned
 from .dynamo_controls import is_dynamo_compiling, without_dynamo
-from .link import Link, original_of, stands_for_original
+from .link import Link, original_of, share_state, stands_for_original
 from .self_uses import is_own_member, may_tell_view
 
 _TAKEN_OVER_ELSEWHERE = {"forward", "__call__", "__del__"}
@@ -171,8 +171,11 @@ def _run_on_original(view: Any, name: str, plain: Callable[..., Any], args: Any,
         link.reached |= mentions.of_self
         if "forward" in mentions.names:
             link.uncompiled_methods.add(name)
-    with _routed_to(view):
-        result = plain(link.original, *args, **kwargs)
+    try:
+        with _routed_to(view):
+            result = plain(link.original, *args, **kwargs)
+    finally:
+        share_state(view)
     return view if result is link.original else result
 
 
@@ -183,7 +186,7 @@ def _routed_to(view: Any) -> AbstractContextManager[None]:
 
 def _call_through(view: Any, outer: routes.Handler | None, module: nn.Module, args: Any, kwargs: Any) -> Any:
     """A handler that sends the original's call to its view, and any other to the `outer` handler."""
-    if module is not view._compilehub_link.original:
+    if module is not view._compilehub_link.original or jit.is_tracing():
         return (outer or _torch.call_without_override)(module, args, kwargs)
     with routes.suspended():
         return _torch.call_without_override(view, args, kwargs)

@@ -18,7 +18,7 @@ _RETURN = "RETURN_VALUE"
 _UNKNOWN = "unknown"
 _HARMLESS = {*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR", "POP_TOP", _RETURN}
 _SAME_FOR_VIEWS = ("getattr", "hasattr", "setattr", "delattr", "isinstance")
-_READING_FRAMES = {"locals", "currentframe"}
+_INTROSPECTION = {"locals", "currentframe", "__code__", "__defaults__", "__kwdefaults__", "__func__", "__self__"}
 _PASSED_OVER = ("EXTENDED_ARG", "DUP_TOP", "COPY")  # `self.count += 1` copies `self` on the stack
 
 
@@ -81,7 +81,7 @@ class _Uses:
 @functools.lru_cache(maxsize=4096)
 def _read(code: types.CodeType) -> _Uses:
     uses = _Uses()
-    if code.co_argcount and _READING_FRAMES.isdisjoint(code.co_names):
+    if code.co_argcount and _INTROSPECTION.isdisjoint(code.co_names):
         _add_uses(code, code.co_varnames[0], uses)
     else:
         uses.of_self.add(_UNKNOWN)

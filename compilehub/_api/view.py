@@ -7,6 +7,7 @@ this file. They come first in their functions, under `is_dynamo_compiling()`, an
 import abc
 import copy
 import functools
+import inspect
 import sys
 import types
 import weakref
@@ -23,7 +24,7 @@ from .callable import torch_wrapper_attribute
 from .compilation import Compilation, uncompiled
 from .ddp import ddp_forward_through, viewable_in_ddp
 from .dynamo_controls import is_dynamo_compiling, skip_frame, without_dynamo
-from .link import Link, can_view, has_own_call, is_view, original_of, stands_for_original
+from .link import Link, can_view, has_own_call, is_view, original_of, share_state, stands_for_original
 from .methods import Member, call_own, members_for_views
 from .orig_mod import OrigModMixin
 
@@ -42,8 +43,8 @@ def point_at(view: Any, module: nn.Module, request: Request | Tuned, now: bool =
     link = Link(module, _view_class(type(module), request))
     compile_link(link, request, now)
     _set_class(view, link.view_class)
-    object.__setattr__(view, "__dict__", module.__dict__)
     object.__setattr__(view, "_compilehub_link", link)
+    share_state(view)
 
 
 def compile_link(link: Link, request: Request | Tuned, now: bool = True) -> None:
@@ -66,7 +67,8 @@ class _Forward:
         # Every call of the view runs this, so its usual path calls no helper.
         if view is None:
             return self.base.forward
-        instance_forward = view.__dict__.get("forward")
+        state = view.__dict__
+        instance_forward = state.get("forward")
         if is_dynamo_compiling():  # inside a compiled parent, whose graph this joins
             _torch.comptime(_note_absorbed)
             return functools.partial(self.base.forward, view) if instance_forward is None else instance_forward
@@ -76,6 +78,9 @@ class _Forward:
             return types.MethodType(self.base.forward, view) if instance_forward is None else instance_forward
         if type(link.original) is not link.base and without_dynamo(_follow_class_change)(view):
             return view.forward
+        if link.original.__dict__ is not state:
+            share_state(view)
+            instance_forward = view.__dict__.get("forward")
 
         if instance_forward is not None:
             if link.instance_forward[0] is not instance_forward:
@@ -93,6 +98,8 @@ class _Forward:
         # Putting back what was read from the view must not leave the original compiled.
         if link and getattr(forward, "__func__", None) is link.forward:
             view.__dict__.pop("forward", None)
+        elif inspect.ismethod(forward) and forward.__self__ is view:  # as in `self.forward = self.fused_forward`
+            view.__dict__["forward"] = types.MethodType(uncompiled(forward.__func__), original_of(view))
         else:
             view.__dict__["forward"] = uncompiled(forward)
 
@@ -144,7 +151,13 @@ class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
         elif name == "__class__":
             _set_class(self if issubclass(value, View) else original_of(self), value)
             _follow_class_change(self)
+        elif is_dynamo_compiling() or not is_view(self):
+            super().__setattr__(name, value)
+        elif name == "__dict__":
+            object.__setattr__(self._compilehub_link.original, name, value)
+            share_state(self)
         else:
+            share_state(self)
             super().__setattr__(name, value)
 
     # A walk over the modules meets the original, as it does under torch's wrapper, so that `type(m) is` holds.
@@ -181,10 +194,14 @@ class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if not is_view(self):
             return _copy_unlinked(self, functools.partial(copy.deepcopy, memo=memo))
+        request = self._compilehub_link.compilation.request
+        copied = object.__new__(self._compilehub_link.view_class)
+        memo[id(self)] = copied  # the module's state may lead back here
         original = copy.deepcopy(self._orig_mod, memo)
-        if id(self) not in memo:  # the module's state may lead back here
-            memo[id(self)] = make_view(original, self._compilehub_link.compilation.request)
-        return memo[id(self)]
+        if isinstance(request, Tuned) and not vars(original):  # the plain model is being copied, and has led here
+            return original
+        point_at(copied, original, request)
+        return copied
 
     def _replicate_for_data_parallel(self) -> nn.Module:
         return make_view(self._orig_mod._replicate_for_data_parallel(), self._compilehub_link.compilation.request)
@@ -250,7 +267,7 @@ def _view_class(base: type[nn.Module], request: Request | Tuned) -> type:
 
 def _make_view_class(base: type[nn.Module], has_parts: bool) -> type:
     own = (_Forward.__get__, Member.__get__, View.__eq__, View.__hash__, View.__getattr__, call_own)
-    for function in (*own, is_view, stands_for_original, original_of, *_torch.HOOKED_CALL_FUNCTIONS):
+    for function in (*own, is_view, share_state, stands_for_original, original_of, *_torch.HOOKED_CALL_FUNCTIONS):
         skip_frame(function)
     if _torch.dynamo_fault() is None:
         _torch.trace_originals_of_views(_original_to_trace)

@@ -29,12 +29,9 @@ def checksum_of_call(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> dict[str
     return {f"torch {release} on {', '.join(devices)}": checksum}
 
 
-def record_of_libraries(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> dict[str, str]:
-    """The checksum of all operations, model libraries' too, and the releases of those libraries."""
-    recorder = _Recorder(flat.model, inputs, with_libraries=True)
-    checksum = recorder.checksum_of(flat)
-    releases = [f"{name} {getattr(sys.modules.get(name), '__version__', '')}" for name in sorted(recorder.libraries)]
-    return {"checksum": checksum, "releases": ", ".join(releases)}
+def checksum_with_libraries(flat: FlatCall, inputs: Sequence[torch.Tensor]) -> str:
+    """The checksum of all operations, those of model libraries too."""
+    return _Recorder(flat.model, inputs, with_libraries=True).checksum_of(flat)
 
 
 class _Recorder(torch.overrides.TorchFunctionMode):
@@ -42,7 +39,6 @@ class _Recorder(torch.overrides.TorchFunctionMode):
 
     def __init__(self, model: torch.nn.Module, inputs: Sequence[torch.Tensor], with_libraries: bool) -> None:
         self.operations: list[str] = []
-        self.libraries: set[str] = set()
         self._inputs = inputs
         self._with_libraries = with_libraries
         self._has_read_values = False
@@ -71,10 +67,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         return result
 
     def _is_recorded(self, package: str | None) -> bool:
-        if package and is_from_library(package):
-            self.libraries.add(package)
-            return self._with_libraries
-        return package is not None
+        return package is not None and (self._with_libraries or not is_from_library(package))
 
     def text_of(self, value: Any) -> str:
         """An argument as text that is the same in each process."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +12,10 @@ from .._errors import summarize
 from .._graphs.tensors import name_of_dtype
 from .._verify.compare import coarsest, plain_tolerance
 from .._verify.verdict import Verdict
+from .arguments import is_from_library
 from .examples import Example
 from .flat_call import FlatCall
-from .operations import checksum_of_call, record_of_libraries
+from .operations import checksum_of_call, checksum_with_libraries
 from .reads import Instructions, record_call
 from .trees import NotCovered
 from .watcher import ModelWatcher
@@ -36,8 +38,20 @@ def made_for(flat: FlatCall, example: Example) -> dict[str, Any]:
     stored = {"inputs": recipes, "arguments": example.template, "eager": answers, "dtype": precision}
     if answers is not None:
         stored["operations"] = checksum_of_call(flat, list(map(made_up, recipes)))
-        stored["libraries"] = record_of_libraries(flat, list(map(made_up, recipes)))
+        stored["all_operations"] = checksum_with_libraries(flat, list(map(made_up, recipes)))
+        stored["libraries"] = _libraries_run_by(lambda: _answers(flat, recipes))
     return stored
+
+
+def _libraries_run_by(call: Callable[[], object]) -> dict[str, str]:
+    """The release of each model library whose code a call runs."""
+    modules = {str(namespace.get("__name__")) for _, namespace in record_call(call).code.with_globals()}
+    packages = {module.partition(".")[0] for module in modules if is_from_library(module)}
+    return {package: _release_of(package) for package in sorted(packages)}
+
+
+def _release_of(package: str) -> str:
+    return str(getattr(sys.modules.get(package), "__version__", "of no known release"))
 
 
 def judge(run: Callable[..., Any], stored: Mapping[str, Any], is_exact: bool) -> Verdict:
@@ -90,14 +104,12 @@ def why_other_libraries(flat: FlatCall, stored: Mapping[str, Any]) -> str | None
 
     A library's new release may branch at any size, so one call cannot vouch for it. Format 1 has no such record.
     """
-    saved = stored.get("libraries")
-    if not saved:
-        return None
-    here = record_of_libraries(flat, list(map(made_up, stored["inputs"])))
     remedy = "tune and save the model again"
-    if here["releases"] != saved["releases"]:
-        return f"it was saved with {saved['releases']}, and the model runs on {here['releases']}; {remedy}"
-    if here["checksum"] != saved["checksum"]:
+    for package, release in stored.get("libraries", {}).items():
+        if release != _release_of(package):
+            return f"it was saved with {package} {release}, and this is {package} {_release_of(package)}; {remedy}"
+    saved = stored.get("all_operations")
+    if saved and saved != checksum_with_libraries(flat, list(map(made_up, stored["inputs"]))):
         return f"torch's layers or a model library run other operations than when it was saved; {remedy}"
     return None
 

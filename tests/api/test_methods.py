@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from exporting import exporter
 from helpers import backend
 from small_models import Net, backend_calls, compiled, tuned
 
@@ -310,3 +311,66 @@ def test_a_descriptor_that_forward_reads_is_compiled():
         fast.scale = scale
         torch.testing.assert_close(fast(X), X * scale)
     assert backend_calls(fast) == 2
+
+
+class Editing(Net):
+    factor = 2
+
+    def forward(self, x):
+        return self.layer(x) * self.factor
+
+    def restore(self):
+        state = dict(self.__dict__)
+        self.factor = 8
+        self.__dict__ = state
+
+    def restore_on_plain(self):
+        Editing.restore(self)
+
+    def doubled(self, x):
+        return self.layer(x) * 2
+
+    def fuse(self):
+        self.forward = self.doubled
+
+    def remember(self):
+        self.callback = self.doubled
+
+    def traced(self, x):
+        return torch.jit.trace(self, x)
+
+    def parameter_names(self):
+        return self.forward.__code__.co_varnames
+
+
+@pytest.mark.parametrize("method", ["restore", "restore_on_plain"])
+def test_a_replaced_dict_stays_shared(method):
+    model = Editing()
+    fast = compiled(model)
+    getattr(fast, method)()
+    assert vars(fast) is vars(model) and model.factor == 2
+    model.__dict__ = dict(vars(model))
+    fast.factor = 5
+    torch.testing.assert_close(fast(X), model.layer(X) * 5)
+    assert backend_calls(fast) == 1
+
+
+@pytest.mark.parametrize("method", ["fuse", "remember"])
+@pytest.mark.filterwarnings("ignore::compilehub.FallbackWarning")
+def test_a_tuned_model_that_holds_its_own_method_can_be_copied(method):
+    model = Editing()
+    exporter()
+    fast = compilehub.tune(model, [(X,)], backend="plain")
+    getattr(fast, method)()
+    expected = model(X)
+    copies = [copy.deepcopy(fast), copy.deepcopy(model)]
+    model.layer.weight.zero_()
+    torch.testing.assert_close([each(X) for each in copies], [expected] * 2)
+
+
+@views
+def test_a_method_may_trace_or_inspect_forward(make):
+    model = Editing()
+    fast = make(model)
+    torch.testing.assert_close(fast.traced(X)(X), model(X))
+    assert fast.parameter_names() == ("self", "x")

@@ -371,7 +371,7 @@ LIBRARY = INSTALLED + "__version__ = '1.0'"
 @pytest.mark.parametrize(
     "edit, cause",
     [
-        (("1.0", "2.0"), r"saved with timm 1\.0, and the model runs on timm 2\.0"),
+        (("1.0", "2.0"), r"saved with timm 1\.0, and this is timm 2\.0"),
         (("max=900.0", "max=50.0"), "other operations"),
     ],
 )
@@ -388,3 +388,14 @@ def test_the_model_answers_if_its_library_has_another_release_or_other_operation
     assert torch.equal(loaded(x), changed(x)) and answered(loaded) == 0
     with pytest.raises(compilehub.CompilehubError, match="tune and save the model again"):
         compilehub.load(path, changed, strict=True)
+
+
+def test_a_librarys_release_counts_where_its_code_runs_no_operation(tmp_path, model_of):
+    caller = "import timm, torch\nclass Model(torch.nn.Module):\n def forward(self, x): return timm.shift(x * 2)"
+    library = LIBRARY + "\ndef shift(y): return y + 1 if len(y) > 16 else y"
+    model_of(library, "timm")
+    compilehub.save(compilehub.tune(model_of(caller, "own"), [(torch.ones(3),)], backend="onnxruntime"), tmp_path / "a")
+    model_of(library.replace("1.0", "2.0").replace("16", "8"), "timm")
+    with pytest.warns(compilehub.FallbackWarning, match="saved with timm 1"):
+        loaded = compilehub.load(tmp_path / "a", model_of(caller, "own"))
+    assert loaded(torch.ones(3))[0] == 2 and loaded(torch.ones(12))[0] == 3
