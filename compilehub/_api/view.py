@@ -195,7 +195,7 @@ class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
         if not is_view(self):
             return _copy_unlinked(self, functools.partial(copy.deepcopy, memo=memo))
         request = self._compilehub_link.compilation.request
-        copied = object.__new__(self._compilehub_link.view_class)
+        copied: Any = object.__new__(self._compilehub_link.view_class)
         memo[id(self)] = copied  # the module's state may lead back here
         original = copy.deepcopy(self._orig_mod, memo)
         if isinstance(request, Tuned) and not vars(original):  # the plain model is being copied, and has led here
