@@ -19,7 +19,7 @@ from .._tune.bytecode import mentions_in
 from .._tune.tuned import Tuned
 from .dynamo_controls import is_dynamo_compiling, without_dynamo
 from .link import Link, original_of, share_state, stands_for_original
-from .self_uses import is_own_member, may_tell_view
+from .self_uses import is_own_member, may_tell_view, returns_self
 
 _TAKEN_OVER_ELSEWHERE = {"forward", "__call__", "__del__"}
 _ABOUT_VIEW_ITSELF = {"__class_getitem__", "__getattribute__", "__getstate__", "__init__", "__new__", "__setstate__"}
@@ -176,7 +176,8 @@ def _run_on_original(view: Any, name: str, plain: Callable[..., Any], args: Any,
             result = plain(link.original, *args, **kwargs)
     finally:
         share_state(view)
-    return view if result is link.original else result
+    # A calling method stays on the view unless `returns_self` holds, so only then may the result be the view.
+    return view if result is link.original and returns_self(name, link.base) else result
 
 
 def _routed_to(view: Any) -> AbstractContextManager[None]:

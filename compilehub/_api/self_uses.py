@@ -16,6 +16,7 @@ _WRAPPERS = {property: "fget", functools.cached_property: "func", functools.part
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 _RETURN = "RETURN_VALUE"
 _UNKNOWN = "unknown"
+_ANY_USE = {_UNKNOWN, _RETURN}
 _HARMLESS = {*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR", "POP_TOP", _RETURN}
 _SAME_FOR_VIEWS = ("getattr", "hasattr", "setattr", "delattr", "isinstance")
 _INTROSPECTION = {"locals", "currentframe", "__code__", "__defaults__", "__kwdefaults__", "__func__", "__self__"}
@@ -41,12 +42,19 @@ def may_tell_view(member: Any, base: type) -> bool:
     members = [member]
     for each in members:  # it grows as it is read
         function = _function_in(each)
-        if function is None or not _uses_in(function, base, set()) <= _HARMLESS:
+        if function is None or not _uses_in(function, base, frozenset()) <= _HARMLESS:
             return True
         if "super" in function.__code__.co_names:
             named = [(vars(kind).get(name), kind) for kind in base.__mro__ for name in function.__code__.co_names]
             members += [other for other, kind in named if is_own_member(other, kind) and other not in members]
     return False
+
+
+def returns_self(name: str, base: type, seen: frozenset[str] = frozenset()) -> bool:
+    """Whether the code of a class's method shows that it may return `self`, as `eval` does."""
+    outer = list(filter(None, (_function_in(vars(kind).get(name)) for kind in base.__mro__)))
+    functions = {*outer, *filter(inspect.isfunction, map(inspect.unwrap, outer))}
+    return any(_RETURN in _uses_in(function, base, seen | {name}) for function in functions)
 
 
 def _function_in(member: Any) -> types.FunctionType | None:
@@ -59,13 +67,12 @@ def _function_in(member: Any) -> types.FunctionType | None:
     return function if inspect.isfunction(function) else member
 
 
-def _uses_in(function: types.FunctionType, base: type, seen: set[str]) -> set[str]:
+def _uses_in(function: types.FunctionType, base: type, seen: frozenset[str]) -> set[str]:
     """The opcodes that take `self` in a function, or the result of a method such as `eval`, which returns it."""
     found = _read(function.__code__)
     uses = set(found.of_self)
     for name in found.of_results.keys() - seen:
-        callees = filter(None, (_function_in(vars(kind).get(name)) for kind in base.__mro__))
-        if any(_RETURN in _uses_in(callee, base, seen | {name}) for callee in callees):
+        if returns_self(name, base, seen):
             uses |= found.of_results[name]
     return uses
 
@@ -87,7 +94,7 @@ def _read(code: types.CodeType) -> _Uses:
         uses.of_self.add(_UNKNOWN)
     if "super" in code.co_names:
         for name in code.co_names:
-            uses.of_results[name] |= {_UNKNOWN, _RETURN}
+            uses.of_results[name] |= _ANY_USE
     return uses
 
 
@@ -110,7 +117,8 @@ def _add_uses(code: types.CodeType, variable: str, uses: _Uses) -> None:
         if variable in loaded[:-1]:  # from Python 3.13, one instruction may load two variables
             uses.of_self.add(_UNKNOWN)
         elif following.opname in _ATTRIBUTE_LOADS:
-            uses.of_results[following.argval].add(after_call.get(_start_of(instruction), _UNKNOWN))
+            use = after_call.get(_start_of(instruction))
+            uses.of_results[following.argval] |= {use} if use else _ANY_USE
         elif _start_of(instruction) not in after_call:
             uses.of_self.add(following.opname)
 

@@ -32,6 +32,10 @@ def scaled(method):
     return wrapper
 
 
+def passed_through(method):
+    return functools.wraps(method)(lambda model: method(model))
+
+
 class Decorator:
     def __init__(self, method):
         self.method = method
@@ -94,6 +98,12 @@ class Asking(Base):
     def _itself(self):
         return self.eval()
 
+    def by_hidden_result(self, x):
+        return self.forward(x) * scale_of(self._itself_from_list())
+
+    def _itself_from_list(self):
+        return [self][0]
+
     def by_locals(self, x):
         return self(x) * scale_of(locals()["self"])
 
@@ -130,6 +140,7 @@ class Asking(Base):
     def class_scale(cls):
         return 3 if cls is Asking else 1
 
+    @passed_through
     def counted(self):
         type(self).count += 1
         return self
