@@ -19,7 +19,7 @@ from .._tune.bytecode import mentions_in
 from .._tune.tuned import Tuned
 from .dynamo_controls import is_dynamo_compiling, without_dynamo
 from .link import Link, original_of, share_state, stands_for_original
-from .self_uses import is_own_member, may_tell_view, returns_self
+from .self_uses import is_own_member, may_return_self, may_tell_view
 
 _TAKEN_OVER_ELSEWHERE = {"forward", "__call__", "__del__"}
 _ABOUT_VIEW_ITSELF = {"__class_getitem__", "__getattribute__", "__getstate__", "__init__", "__new__", "__setstate__"}
@@ -116,8 +116,7 @@ class _RoutedCallable:
         self.__wrapped__ = bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        with _routed_to(self._view):
-            return self.__wrapped__(*args, **kwargs)
+        return _call_routed(self._view, self.__wrapped__, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("__wrapped__"), name)
@@ -172,12 +171,20 @@ def _run_on_original(view: Any, name: str, plain: Callable[..., Any], args: Any,
         if "forward" in mentions.names:
             link.uncompiled_methods.add(name)
     try:
-        with _routed_to(view):
-            result = plain(link.original, *args, **kwargs)
+        result = _call_routed(view, plain, (view, *args), kwargs)
     finally:
         share_state(view)
-    # A calling method stays on the view unless `returns_self` holds, so only then may the result be the view.
-    return view if result is link.original and returns_self(name, link.base) else result
+    # A calling method stays on the view unless `may_return_self` holds, so only then may the result be the view.
+    return view if result is link.original and may_return_self(name, link.base) else result
+
+
+def _call_routed(view: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Call a function with the original in place of its view, so that `other is self` holds in `model.merge(model)`."""
+    original = view._compilehub_link.original
+    args = [original if value is view else value for value in args]
+    kwargs = {name: original if value is view else value for name, value in kwargs.items()}
+    with _routed_to(view):
+        return function(*args, **kwargs)
 
 
 def _routed_to(view: Any) -> AbstractContextManager[None]:

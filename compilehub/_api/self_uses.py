@@ -4,6 +4,7 @@ import dis
 import functools
 import inspect
 import itertools
+import re
 import sys
 import types
 from collections import defaultdict
@@ -18,8 +19,9 @@ _RETURN = "RETURN_VALUE"
 _UNKNOWN = "unknown"
 _ANY_USE = {_UNKNOWN, _RETURN}
 _HARMLESS = {*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR", "POP_TOP", _RETURN}
-_SAME_FOR_VIEWS = ("getattr", "hasattr", "setattr", "delattr", "isinstance")
-_INTROSPECTION = {"locals", "currentframe", "__code__", "__defaults__", "__kwdefaults__", "__func__", "__self__"}
+_SAME_FOR_VIEWS = ("hasattr", "setattr", "delattr", "isinstance")
+_OF_METHODS = {"__code__", "__defaults__", "__kwdefaults__", "__func__", "__self__"}
+_INTROSPECTION = {"locals", "currentframe", "__getattribute__", *_OF_METHODS}
 _PASSED_OVER = ("EXTENDED_ARG", "DUP_TOP", "COPY")  # `self.count += 1` copies `self` on the stack
 
 
@@ -50,11 +52,21 @@ def may_tell_view(member: Any, base: type) -> bool:
     return False
 
 
-def returns_self(name: str, base: type, seen: frozenset[str] = frozenset()) -> bool:
-    """Whether the code of a class's method shows that it may return `self`, as `eval` does."""
-    outer = list(filter(None, (_function_in(vars(kind).get(name)) for kind in base.__mro__)))
-    functions = {*outer, *filter(inspect.isfunction, map(inspect.unwrap, outer))}
-    return any(_RETURN in _uses_in(function, base, seen | {name}) for function in functions)
+def may_return_self(name: str, base: type, seen: frozenset[str] = frozenset()) -> bool:
+    """Whether a class's method returns `self`, as `eval` does, or is a public one of the model's that hands it on."""
+    # A private method's result goes to other methods, which would then have to run on the original.
+    is_public = name != "forward" and (not name.startswith("_") or name.endswith("__"))
+    for kind in base.__mro__:
+        member = vars(kind).get(name)
+        outer = _function_in(member)
+        if outer is None:
+            continue
+        functions = filter(inspect.isfunction, {outer, inspect.unwrap(outer)})
+        uses = {use for function in functions for use in _uses_in(function, base, seen | {name})}
+        is_own_method = inspect.isfunction(member) and is_own_member(member, kind)
+        if _RETURN in uses or (is_public and is_own_method and not uses <= _HARMLESS):
+            return True
+    return False
 
 
 def _function_in(member: Any) -> types.FunctionType | None:
@@ -72,7 +84,7 @@ def _uses_in(function: types.FunctionType, base: type, seen: frozenset[str]) -> 
     found = _read(function.__code__)
     uses = set(found.of_self)
     for name in found.of_results.keys() - seen:
-        if returns_self(name, base, seen):
+        if may_return_self(name, base, seen):
             uses |= found.of_results[name]
     return uses
 
@@ -108,9 +120,11 @@ def _add_uses(code: types.CodeType, variable: str, uses: _Uses) -> None:
     after_call = {_start_of(call): after.opname for call, after in pairs if call.opname.startswith("CALL")}
     after_call.pop(None, None)
     load = "LOAD_DEREF" if variable in (*code.co_cellvars, *code.co_freevars) else "LOAD_FAST"
-    for before, (instruction, following) in zip([None, *instructions], pairs, strict=False):
+    for index, (instruction, following) in enumerate(pairs):
+        before = instructions[index - 1]
+        callee = before.argval if before.opname == "LOAD_GLOBAL" else None
         loaded = instruction.argval if type(instruction.argval) is tuple else (instruction.argval,)
-        if before and before.opname == "LOAD_GLOBAL" and before.argval in _SAME_FOR_VIEWS:
+        if callee in _SAME_FOR_VIEWS:
             loaded = loaded[1:]
         if load not in instruction.opname or variable not in loaded:
             continue
@@ -119,8 +133,16 @@ def _add_uses(code: types.CodeType, variable: str, uses: _Uses) -> None:
         elif following.opname in _ATTRIBUTE_LOADS:
             use = after_call.get(_start_of(instruction))
             uses.of_results[following.argval] |= {use} if use else _ANY_USE
+        elif callee == "getattr" and _is_fixed_name(instructions[index + 1 : index + 4]):
+            uses.of_results[following.argval] |= _ANY_USE
         elif _start_of(instruction) not in after_call:
             uses.of_self.add(following.opname)
+
+
+def _is_fixed_name(instructions: list[dis.Instruction]) -> bool:
+    """Whether the instructions after `getattr(self` load a constant, at most a simple default, and then call."""
+    opcodes = " ".join(each.opname for each in instructions)
+    return bool(re.match(r"LOAD_CONST (LOAD_(CONST|FAST|DEREF|SMALL_INT)\w* )?(PRE)?CALL", opcodes))
 
 
 def _start_of(instruction: dis.Instruction) -> tuple[int, int] | None:
