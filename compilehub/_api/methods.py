@@ -116,7 +116,7 @@ class _RoutedCallable:
         self.__wrapped__ = bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _call_routed(self._view, self.__wrapped__, args, kwargs)
+        return call_routed(self._view, self.__wrapped__, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("__wrapped__"), name)
@@ -171,14 +171,14 @@ def _run_on_original(view: Any, name: str, plain: Callable[..., Any], args: Any,
         if "forward" in mentions.names:
             link.uncompiled_methods.add(name)
     try:
-        result = _call_routed(view, plain, (view, *args), kwargs)
+        result = call_routed(view, plain, (view, *args), kwargs)
     finally:
         share_state(view)
     # A calling method stays on the view unless `may_return_self` holds, so only then may the result be the view.
     return view if result is link.original and may_return_self(name, link.base) else result
 
 
-def _call_routed(view: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def call_routed(view: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Call a function with the original in place of its view, so that `other is self` holds in `model.merge(model)`."""
     original = view._compilehub_link.original
     args = [original if value is view else value for value in args]

@@ -83,6 +83,9 @@ def _uses_in(function: types.FunctionType, base: type, seen: frozenset[str]) -> 
     """The opcodes that take `self` in a function, or the result of a method such as `eval`, which returns it."""
     found = _read(function.__code__)
     uses = set(found.of_self)
+    # A bound method holds `self`, and may be stored, as a hook is. A view's `forward` is bound to the original.
+    if any(inspect.isfunction(inspect.getattr_static(base, name, None)) for name in found.fetched - {"forward"}):
+        uses.add(_UNKNOWN)
     for name in found.of_results.keys() - seen:
         if may_return_self(name, base, seen):
             uses |= found.of_results[name]
@@ -91,10 +94,17 @@ def _uses_in(function: types.FunctionType, base: type, seen: frozenset[str]) -> 
 
 @dataclass
 class _Uses:
-    """The opcodes that take `self`, and by the name of its attribute, those that take what a call of that returns."""
+    """How a function uses `self`.
+
+    Attributes:
+        of_self: The opcodes that take `self`.
+        of_results: By the name of an attribute of `self`, the opcodes that take what a call of it returns.
+        fetched: The names of the attributes that are read, and not seen to be called at once.
+    """
 
     of_self: set[str] = field(default_factory=set)
     of_results: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    fetched: set[str] = field(default_factory=set)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -133,8 +143,11 @@ def _add_uses(code: types.CodeType, variable: str, uses: _Uses) -> None:
         elif following.opname in _ATTRIBUTE_LOADS:
             use = after_call.get(_start_of(instruction))
             uses.of_results[following.argval] |= {use} if use else _ANY_USE
+            if not use and following.opname != "LOAD_METHOD":
+                uses.fetched.add(following.argval)
         elif callee == "getattr" and _is_fixed_name(instructions[index + 1 : index + 4]):
             uses.of_results[following.argval] |= _ANY_USE
+            uses.fetched.add(following.argval)
         elif _start_of(instruction) not in after_call:
             uses.of_self.add(following.opname)
 

@@ -25,7 +25,7 @@ from .compilation import Compilation, uncompiled
 from .ddp import ddp_forward_through, viewable_in_ddp
 from .dynamo_controls import is_dynamo_compiling, skip_frame, without_dynamo
 from .link import Link, can_view, has_own_call, is_view, original_of, share_state, stands_for_original
-from .methods import Member, call_own, members_for_views
+from .methods import Member, call_own, call_routed, members_for_views
 from .orig_mod import OrigModMixin
 
 _view_classes = weakref.WeakValueDictionary[tuple[int, bool], type]()  # by the base class's id, and `has_parts`
@@ -165,9 +165,14 @@ class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
         root = self if is_dynamo_compiling() else original_of(self)
         return self._compilehub_base.named_modules(root, *args, **kwargs)
 
-    def apply(self, fn: Callable[[nn.Module], None]) -> "View":
-        self._compilehub_base.apply(original_of(self), fn)
-        return self
+    def apply(self, /, *args: Any, **kwargs: Any) -> Any:
+        original = original_of(self)
+        apply = self._compilehub_base.apply
+        if apply is nn.Module.apply or original is self:
+            result = apply(original, *args, **kwargs)
+        else:  # the model's own may mean something else, and call the model
+            result = call_routed(self, apply, (self, *args), kwargs)
+        return self if result is original else result
 
     # A view equals its original, since hooks are handed the original, and often look it up in a dict of views.
     def __eq__(self, other: object) -> Any:

@@ -1,6 +1,7 @@
 """Methods that return `self` or are handed the model: they see the plain model, and their caller keeps the view."""
 
 import functools
+import pickle
 
 import pytest
 import torch
@@ -64,6 +65,24 @@ class Fluent(Net):
 
     is_same_by_partial = functools.partialmethod(is_same)
 
+    def doubled(self, module, inputs, output):
+        return output * 2
+
+    def add_hook(self):
+        self.layer.register_forward_hook(self.doubled)
+
+    def wrap_forward(self):
+        self.inner_forward = self.forward
+        self.forward = self.doubled_forward
+
+    def doubled_forward(self, x):
+        return self.inner_forward(x) * 2
+
+
+class OwnApply(Net):
+    def apply(self, x, scale=1):
+        return self(x) * scale
+
 
 def test_a_method_that_returns_the_model_gives_the_view_back(make):
     fast = make(Fluent())
@@ -83,3 +102,19 @@ def test_the_view_as_an_argument_is_self(make):
     fast = make(Fluent())
     assert fast.is_same(fast) and fast.is_same(other=fast) and fast.is_same_by_partial(fast)
     assert not fast.is_same(Fluent())
+
+
+@pytest.mark.parametrize("method", ["add_hook", "wrap_forward"])
+def test_a_bound_method_that_is_stored_leaves_the_plain_model_plain(make, method):
+    model = Fluent()
+    expected = model(X) * 2
+    getattr(make(model), method)()
+    results = [model(X), pickle.loads(pickle.dumps(model))(X), torch.jit.trace(model, X)(X)]
+    torch.testing.assert_close(results, [expected] * 3)
+
+
+def test_a_models_own_apply_keeps_its_arguments_and_its_result(make):
+    model = OwnApply()
+    fast = make(model)
+    torch.testing.assert_close(fast.apply(X, scale=2), model(X) * 2)
+    assert backend_calls(fast) == 1
