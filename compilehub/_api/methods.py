@@ -85,10 +85,12 @@ class Member:
         if inspect.isfunction(member):  # its body runs later, when no route is there
             link.uncompiled_methods.add(self.name)
             return types.MethodType(member, link.original)
-        with _routed_to(view):
+        with _routed_to(view, self.name):
             value = member.__get__(link.original, self.base)
         is_method = callable(value) and not isinstance(member, property | functools.cached_property | classmethod)
-        return _RoutedCallable(view, value) if is_method and not isinstance(value, type | nn.Module) else value
+        if is_method and not isinstance(value, type | nn.Module):
+            return _RoutedCallable(view, self.name, value)
+        return value
 
     def _look_up(self) -> _Known:
         member, holder = _class_attribute(self.base, self.name)
@@ -111,12 +113,13 @@ class _Property(Member):
 class _RoutedCallable:
     """What another descriptor, such as `functools.cache`, has bound to the original. It keeps its attributes."""
 
-    def __init__(self, view: Any, bound: Callable[..., Any]) -> None:
+    def __init__(self, view: Any, name: str, bound: Callable[..., Any]) -> None:
         self._view = view
+        self._name = name
         self.__wrapped__ = bound
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_routed(self._view, self.__wrapped__, args, kwargs)
+        return call_routed(self._view, self._name, self.__wrapped__, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("__wrapped__"), name)
@@ -171,30 +174,35 @@ def _run_on_original(view: Any, name: str, plain: Callable[..., Any], args: Any,
         if "forward" in mentions.names:
             link.uncompiled_methods.add(name)
     try:
-        result = call_routed(view, plain, (view, *args), kwargs)
+        result = call_routed(view, name, plain, (view, *args), kwargs)
     finally:
         share_state(view)
     # A calling method stays on the view unless `may_return_self` holds, so only then may the result be the view.
     return view if result is link.original and may_return_self(name, link.base) else result
 
 
-def call_routed(view: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+def call_routed(view: Any, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Call a function with the original in place of its view, so that `other is self` holds in `model.merge(model)`."""
     original = view._compilehub_link.original
     args = [original if value is view else value for value in args]
-    kwargs = {name: original if value is view else value for name, value in kwargs.items()}
-    with _routed_to(view):
+    kwargs = {key: original if value is view else value for key, value in kwargs.items()}
+    with _routed_to(view, name):
         return function(*args, **kwargs)
 
 
-def _routed_to(view: Any) -> AbstractContextManager[None]:
-    """A context in which this thread's calls of the original go to its view."""
-    return routes.routed([view._compilehub_link.original], functools.partial(_call_through, view, routes.handler()))
+def _routed_to(view: Any, name: str) -> AbstractContextManager[None]:
+    """A context for the member `name`, in which this thread's calls of the original go to its view."""
+    link = view._compilehub_link
+    outer = routes.handler() or _torch.call_without_override
 
+    def call_view(module: nn.Module, args: Any, kwargs: Any) -> Any:
+        if module is not link.original or jit.is_tracing():
+            return outer(module, args, kwargs)
+        # Checkpointing repeats a call in the backward, when the route may be gone. Both must run the same code.
+        if _torch.may_be_checkpointed():
+            link.uncompiled_methods.add(name)
+            return outer(module, args, kwargs)
+        with routes.suspended():
+            return _torch.call_without_override(view, args, kwargs)
 
-def _call_through(view: Any, outer: routes.Handler | None, module: nn.Module, args: Any, kwargs: Any) -> Any:
-    """A handler that sends the original's call to its view, and any other to the `outer` handler."""
-    if module is not view._compilehub_link.original or jit.is_tracing():
-        return (outer or _torch.call_without_override)(module, args, kwargs)
-    with routes.suspended():
-        return _torch.call_without_override(view, args, kwargs)
+    return routes.routed([link.original], call_view)

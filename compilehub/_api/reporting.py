@@ -179,7 +179,8 @@ def _was_left_uncompiled(compiled: Any) -> bool:
 def _note_on_method(name: str) -> str:
     return (
         f"{name}() hands `self` to other code, so it ran on the plain model. There only `self(...)` is compiled, "
-        "until the method returns or yields. To compile more, move the use of `self` into a method of its own."
+        "until the method returns or yields, and not under checkpointing. "
+        "To compile more, move the use of `self` into a method of its own."
     )
 
 

@@ -168,10 +168,10 @@ class View(OrigModMixin, _torch.UnwrappedByTorch, _torch.HooksGetPlainModule):
     def apply(self, /, *args: Any, **kwargs: Any) -> Any:
         original = original_of(self)
         apply = self._compilehub_base.apply
-        if apply is nn.Module.apply or original is self:
+        if apply is nn.Module.apply or not stands_for_original(self):
             result = apply(original, *args, **kwargs)
         else:  # the model's own may mean something else, and call the model
-            result = call_routed(self, apply, (self, *args), kwargs)
+            result = call_routed(self, "apply", apply, (self, *args), kwargs)
         return self if result is original else result
 
     # A view equals its original, since hooks are handed the original, and often look it up in a dict of views.

@@ -47,6 +47,13 @@ def has_saved_tensor_hooks() -> bool:
     return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
 
 
+def may_be_checkpointed() -> bool:
+    """Whether this may be a checkpoint's forward, of either kind, or its repeat in the backward."""
+    # The `forward` of an `autograd.Function`, as of a reentrant checkpoint, runs with forward gradients off.
+    in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
+    return in_function or has_saved_tensor_hooks() or in_backward()
+
+
 @contextlib.contextmanager
 def no_saved_tensor_hooks() -> Iterator[None]:
     """Hide the caller's saved-tensor hooks, such as checkpointing's, from what runs inside."""
