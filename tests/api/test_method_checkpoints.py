@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from small_models import backend_calls
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -39,10 +40,6 @@ class Product(nn.Module):
         return self(x), type(self)
 
 
-def backend_calls(fast):
-    return sum(graph.calls for graph in compilehub.report(fast).graphs if graph.backend == "aot_eager")
-
-
 def gradients(model):
     return [parameter.grad for parameter in model.parameters()]
 
@@ -55,7 +52,7 @@ def test_a_method_that_checkpoints_its_model_gives_eagers_gradients(method, reen
     for model in (plain, fast):
         getattr(model, method)(X, reentrant).sum().backward()
     torch.testing.assert_close(gradients(fast), gradients(plain))
-    assert backend_calls(fast) == 1  # the call outside the checkpoint
+    assert backend_calls(fast, "aot_eager") == 1  # the call outside the checkpoint
     assert compilehub.report(fast).notes[0].startswith(f"{method}()")
 
 
@@ -72,4 +69,4 @@ def test_a_method_that_its_caller_checkpoints_gives_eagers_gradients(reentrant):
 def test_inference_mode_is_not_taken_for_checkpointing():
     fast = compilehub.compile(Product(), backend="aot_eager")
     fast.predict(X)
-    assert backend_calls(fast) == 1
+    assert backend_calls(fast, "aot_eager") == 1

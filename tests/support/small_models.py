@@ -31,5 +31,5 @@ def tuned(model):
     return compilehub.tune(model, [(torch.ones(3, 4),)], backend="plain", strict=True)
 
 
-def backend_calls(model):
-    return sum(graph.calls for graph in compilehub.report(model).graphs if graph.backend == "plain")
+def backend_calls(model, name="plain"):
+    return sum(graph.calls for graph in compilehub.report(model).graphs if graph.backend == name)
